@@ -1,0 +1,49 @@
+VERSION  := 0.1.0
+PLATFORM  = $(shell go env GOOS)_$(shell go env GOARCH)
+PLUGIN    = registry.terraform.io/kubecycle/kubecycle/$(VERSION)/$(PLATFORM)/terraform-provider-kubecycle_v$(VERSION)
+CONDA    ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
+
+export CGO_ENABLED := 0
+export CHECKPOINT_DISABLE := 1
+export AWS_EC2_METADATA_DISABLED := true
+export AWS_ENDPOINT_URL := http://127.0.0.1:1
+
+ifeq ($(shell command -v go; true),)
+$(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
+endif
+
+.PHONY: build install demo cluster test lint docs
+
+build:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
+
+# Terraform and OpenTofu both search this folder.
+install: build
+	mkdir -p "$(HOME)/.terraform.d/plugins/$(dir $(PLUGIN))"
+	cp .tools/mirror/$(PLUGIN) "$(HOME)/.terraform.d/plugins/$(PLUGIN)"
+
+demo: .tools/env build
+	@go build -o .tools/demo ./test/demo && .tools/demo
+
+cluster: .tools/env build
+	@go build -o .tools/demo ./test/demo && .tools/demo -stay
+
+# The tests mostly wait for controllers, so more of them run at once than there are cores.
+test: .tools/env build
+	go test -count=1 -p 3 -parallel 4 -timeout 25m ./...
+
+lint: .tools/lint
+	go vet ./...
+	.tools/lint/bin/golangci-lint run
+
+docs: .tools/env
+	PATH="$(CURDIR)/.tools/env/bin:$$PATH" go -C tools tool tfplugindocs generate --provider-dir .. --provider-name kubecycle
+
+# Each tools/NAME.txt pins the conda-forge packages of one environment.
+.tools/%: tools/%.txt
+	$(if $(CONDA),,$(error micromamba is missing: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html, or put conda on PATH))
+	rm -rf $@
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge --file $< || { rm -rf $@; exit 1; }
+	touch $@
+
+-include make/*.mk

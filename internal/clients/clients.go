@@ -1,0 +1,158 @@
+// Package clients builds the provider's connections on first use, and tells apart a
+// configuration that is not known yet, a cluster that does not exist, and one that does
+// not answer.
+package clients
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+var (
+	// ErrUnknown means that the provider block depends on values known only after apply.
+	ErrUnknown = wait.Problem{
+		Object: "The provider block", Cause: "depends on values that are not known yet",
+		Remedy: "Apply the resources that it depends on first.",
+	}
+	// ErrNotConfigured means that the provider block names no cluster.
+	ErrNotConfigured = wait.Problem{
+		Object: "The provider", Cause: "has no connection to a cluster, and never falls back to localhost or ~/.kube/config",
+		Remedy: "Set eks.cluster_name, kubernetes.config_path or kubernetes.host in the provider block, or KUBE_CONFIG_PATH.",
+	}
+	// ErrNoCluster means that EKS has no such cluster: it is not created yet, or deleted.
+	ErrNoCluster = errors.New("EKS has no such cluster")
+)
+
+// Settings is the provider block, with its environment variables applied.
+type Settings struct {
+	Kubernetes kube.Config
+	// EKSCluster, when set, replaces all of Kubernetes but its ProxyURL.
+	EKSCluster string
+	AWS        cloud.Config
+	QPS        float32
+	Burst      int
+	// AllowTeardown names clusters, and node groups as cluster/group.
+	AllowTeardown []string
+
+	KubernetesUnknown    bool
+	AWSUnknown           bool
+	AllowTeardownUnknown bool
+}
+
+// Clients is what the provider hands to every resource.
+type Clients struct {
+	Settings
+	limiter flowcontrol.RateLimiter
+
+	mu  sync.Mutex
+	aws *cloud.Client
+}
+
+// New makes no call and reads no file.
+func New(settings Settings) *Clients {
+	return &Clients{Settings: settings, limiter: flowcontrol.NewTokenBucketRateLimiter(settings.QPS, settings.Burst)}
+}
+
+// TeardownAllowed reports whether this run may tear down a cluster, or a cluster/group.
+func (c *Clients) TeardownAllowed(name string) bool { return slices.Contains(c.AllowTeardown, name) }
+
+// Cloud returns the AWS client.
+func (c *Clients) Cloud(ctx context.Context) (*cloud.Client, error) {
+	if c.AWSUnknown {
+		return nil, ErrUnknown
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	if c.aws == nil {
+		c.aws, err = cloud.NewClient(ctx, c.AWS)
+	}
+	return c.aws, err
+}
+
+// Cluster is a connection that has answered, and the cluster that answered.
+type Cluster struct {
+	*kube.Client
+	Identity Identity
+}
+
+// Connect reaches the cluster. It keeps nothing between calls, since one apply may create
+// or replace the cluster. Any error but the three above means that it is unreachable.
+func (c *Clients) Connect(ctx context.Context) (*Cluster, error) {
+	var (
+		cluster Cluster
+		config  *rest.Config
+		err     error
+	)
+	switch {
+	case c.KubernetesUnknown:
+		err = ErrUnknown
+	case c.EKSCluster != "":
+		config, cluster.Identity, err = c.fromEKS(ctx)
+	case c.Kubernetes.IsSet():
+		config, err = c.Kubernetes.REST()
+	default:
+		err = ErrNotConfigured
+	}
+	if err != nil {
+		return nil, err
+	}
+	config.RateLimiter = c.limiter
+	if cluster.Client, err = kube.NewClient(config); err != nil {
+		return nil, err
+	}
+	if cluster.Identity.UID, err = cluster.ClusterUID(ctx); err != nil {
+		return nil, err
+	}
+	return &cluster, nil
+}
+
+func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
+	client, err := c.Cloud(ctx)
+	if err != nil {
+		return nil, Identity{}, err
+	}
+	cluster, err := client.Cluster(ctx, c.EKSCluster)
+	if err != nil {
+		return nil, Identity{}, err
+	}
+	if cluster == nil {
+		return nil, Identity{}, fmt.Errorf("%w: %w", ErrNoCluster, wait.Problem{
+			Object: "EKS cluster " + c.EKSCluster, Cause: "does not exist in " + client.Region,
+			Remedy: "Check eks.cluster_name, the region and the account. If this configuration creates the cluster, add it to depends_on.",
+		})
+	}
+	if aws.ToString(cluster.Endpoint) == "" || cluster.CertificateAuthority == nil {
+		return nil, Identity{}, wait.Problem{
+			Object: "EKS cluster " + c.EKSCluster, Cause: fmt.Sprintf("is %s and has no endpoint", cluster.Status),
+			Remedy: "Run again when it is ACTIVE.",
+		}
+	}
+	config, err := kube.Config{
+		Host: *cluster.Endpoint, CACertificate: aws.ToString(cluster.CertificateAuthority.Data), ProxyURL: c.Kubernetes.ProxyURL,
+	}.REST()
+	if err != nil {
+		return nil, Identity{}, err
+	}
+	config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(client.TokenSource(c.EKSCluster))))
+	return config, EKSIdentity(cluster), nil
+}
+
+// EKSIdentity is the part of a cluster's identity that EKS knows.
+func EKSIdentity(cluster *ekstypes.Cluster) Identity {
+	return Identity{ARN: aws.ToString(cluster.Arn), CreatedAt: aws.ToTime(cluster.CreatedAt).UTC().Format(time.RFC3339Nano)}
+}

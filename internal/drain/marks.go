@@ -1,0 +1,126 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+)
+
+// Mark is a reversible change to a node.
+type Mark string
+
+// The marks. Their names are stored on nodes, so they never change.
+const (
+	Cordon             Mark = "cordon"
+	LeaveLoadBalancers Mark = "leave-load-balancers"
+	// Avoid steers evicted pods away from a node that is next.
+	Avoid Mark = "avoid"
+	// Keep stops the cluster autoscaler from removing a node that is still empty.
+	Keep Mark = "keep"
+)
+
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+var avoidTaint = corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule}
+
+func isAvoidTaint(taint corev1.Taint) bool { return taint.MatchTaint(&avoidTaint) }
+
+func (m Mark) isOn(node *corev1.Node) bool {
+	switch m {
+	case Cordon:
+		return node.Spec.Unschedulable
+	case LeaveLoadBalancers:
+		return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
+	case Avoid:
+		return slices.ContainsFunc(node.Spec.Taints, isAvoidTaint)
+	default:
+		return metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled)
+	}
+}
+
+func (m Mark) put(node *corev1.Node) {
+	switch m {
+	case Cordon:
+		node.Spec.Unschedulable = true
+	case LeaveLoadBalancers:
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+	case Avoid:
+		node.Spec.Taints = append(node.Spec.Taints, avoidTaint)
+	case Keep:
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
+	}
+}
+
+func (m Mark) lift(node *corev1.Node) {
+	switch m {
+	case Cordon:
+		node.Spec.Unschedulable = false
+	case LeaveLoadBalancers:
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	case Avoid:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isAvoidTaint)
+	case Keep:
+		delete(node.Annotations, scaleDownDisabled)
+	}
+}
+
+// Marker is the annotation under which one kind of operation lists the marks that it set.
+// The list changes in the same write as the mark, so a later run undoes exactly those,
+// and never a cordon or label that was someone else's.
+type Marker string
+
+// On returns this marker's marks on a node.
+func (k Marker) On(node metav1.Object) []Mark {
+	var marks []Mark
+	for name := range strings.FieldsFuncSeq(node.GetAnnotations()[string(k)], func(r rune) bool { return r == ',' }) {
+		marks = append(marks, Mark(name))
+	}
+	return marks
+}
+
+// Set puts marks on a node.
+func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
+	return client.EditNode(ctx, ref, func(node *corev1.Node) {
+		own := k.On(node)
+		for _, mark := range marks {
+			if !mark.isOn(node) {
+				mark.put(node)
+				own = append(own, mark)
+			}
+		}
+		k.list(node, own)
+	})
+}
+
+// Clear lifts those of the given marks that this marker set, or all of its marks when none is given.
+func (k Marker) Clear(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
+	return client.EditNode(ctx, ref, func(node *corev1.Node) {
+		var kept []Mark
+		for _, mark := range k.On(node) {
+			if len(marks) == 0 || slices.Contains(marks, mark) {
+				mark.lift(node)
+			} else {
+				kept = append(kept, mark)
+			}
+		}
+		k.list(node, kept)
+	})
+}
+
+func (k Marker) list(node *corev1.Node, marks []Mark) {
+	if len(marks) == 0 {
+		delete(node.Annotations, string(k))
+		return
+	}
+	names := make([]string, len(marks))
+	for i, mark := range marks {
+		names[i] = string(mark)
+	}
+	slices.Sort(names)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, string(k), strings.Join(slices.Compact(names), ","))
+}

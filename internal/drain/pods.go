@@ -1,0 +1,81 @@
+package drain
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const doNotDisrupt = "karpenter.sh/do-not-disrupt"
+
+// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node.
+func Evictable(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return !kube.PodFinished(pod) &&
+		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
+		(owner == nil || owner.Kind != "DaemonSet")
+}
+
+func critical(pod *corev1.Pod) bool {
+	return pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
+}
+
+func toleratesCordon(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	})
+}
+
+func podProblem(pod *corev1.Pod, cause, remedy string) wait.Problems {
+	return wait.Problems{{Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: cause, Remedy: remedy}}
+}
+
+// needsConsent names what would be lost for good with the pod.
+func (o Options) needsConsent(pod *corev1.Pod) wait.Problems {
+	if !o.EvictUnmanagedPods && metav1.GetControllerOf(pod) == nil {
+		return podProblem(pod, "has no controller, so nothing would recreate it",
+			"Delete such pods, or set drain.evict_unmanaged_pods = true.")
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil && !o.DeleteEmptyDirData {
+			return podProblem(pod, "would lose the data in its emptyDir volume "+volume.Name,
+				"Set drain.delete_emptydir_data = true if emptyDir data may be lost.")
+		}
+	}
+	return nil
+}
+
+// protected honours do-not-disrupt, which is "true" or a duration counted from the pod's start.
+func protected(pod *corev1.Pod, now time.Time) wait.Problems {
+	const remedy = "Let the pod finish or remove its " + doNotDisrupt + " annotation, or raise drain.timeout."
+	value := strings.ToLower(strings.TrimSpace(pod.Annotations[doNotDisrupt]))
+	if value == "true" {
+		return podProblem(pod, "cannot be evicted while it has the annotation "+doNotDisrupt, remedy)
+	}
+	duration, err := time.ParseDuration(value)
+	if err != nil {
+		return nil
+	}
+	until := now.Add(duration)
+	if pod.Status.StartTime != nil {
+		until = pod.Status.StartTime.Add(duration)
+	}
+	if !now.Before(until) {
+		return nil
+	}
+	return podProblem(pod, "cannot be evicted yet: "+doNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
+}
+
+func stillTerminating(pod *corev1.Pod) wait.Problems {
+	if len(pod.Finalizers) > 0 {
+		return podProblem(pod, "is still terminating, held by finalizer "+strings.Join(pod.Finalizers, ", "),
+			"Check the controller that owns the finalizer, then apply again to continue.")
+	}
+	return podProblem(pod, "is still terminating", "Raise drain.timeout above the pod's grace period, then apply again to continue.")
+}

@@ -1,0 +1,177 @@
+package kube
+
+import (
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/mitchellh/go-homedir"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Config says how to reach a cluster. Its other fields override what the kubeconfigs say.
+type Config struct {
+	ConfigPaths     []string
+	Context         string
+	ContextAuthInfo string
+	ContextCluster  string
+
+	Host          string
+	TLSServerName string
+	ProxyURL      string
+	CACertificate string
+	Insecure      bool
+
+	Token             string
+	Username          string
+	Password          string
+	ClientCertificate string
+	ClientKey         string
+	Exec              *Exec
+}
+
+// Exec is a credential plugin.
+type Exec struct {
+	APIVersion string
+	Command    string
+	Args       []string
+	Env        map[string]string
+}
+
+// IsSet reports whether the configuration names a cluster at all.
+func (c Config) IsSet() bool { return c.Host != "" || len(c.ConfigPaths) > 0 }
+
+// REST resolves the configuration. It reads only the files that it names, and has no default address.
+func (c Config) REST() (*rest.Config, error) {
+	files, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	overrides, err := c.overrides()
+	if err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*files, c.Context, overrides, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = fmt.Errorf("no context is selected, or its cluster has no server")
+	}
+	if err != nil {
+		problem := wait.Problem{Object: "The provider's kubernetes settings", Cause: "are not usable: " + err.Error(), Remedy: "Correct them."}
+		if contexts := slices.Sorted(maps.Keys(files.Contexts)); len(contexts) > 0 {
+			problem.Remedy = "Correct them, or set kubernetes.config_context to one of: " + wait.Names(contexts) + "."
+		}
+		return nil, problem
+	}
+	return config, nil
+}
+
+func (c Config) load() (*clientcmdapi.Config, error) {
+	rules := clientcmd.ClientConfigLoadingRules{}
+	unreadable := func(err error) error {
+		return wait.Problem{
+			Object: "The kubeconfig in kubernetes.config_path", Cause: "cannot be read: " + err.Error(),
+			Remedy: "Give the path of a kubeconfig file, not its content.",
+		}
+	}
+	for _, path := range c.ConfigPaths {
+		if strings.ContainsAny(path, "\n{") { // never echoed: it would hold credentials
+			return nil, unreadable(fmt.Errorf("the value is not a path"))
+		}
+		path, err := homedir.Expand(path)
+		if err == nil {
+			_, err = os.Stat(path) // the loader would skip a missing file
+		}
+		if err != nil {
+			return nil, unreadable(err)
+		}
+		rules.Precedence = append(rules.Precedence, path)
+	}
+	files, err := rules.Load()
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return files, nil
+}
+
+func (c Config) overrides() (*clientcmd.ConfigOverrides, error) {
+	overrides := &clientcmd.ConfigOverrides{
+		Context: clientcmdapi.Context{AuthInfo: c.ContextAuthInfo, Cluster: c.ContextCluster},
+		ClusterInfo: clientcmdapi.Cluster{
+			TLSServerName: c.TLSServerName, ProxyURL: c.ProxyURL, InsecureSkipTLSVerify: c.Insecure,
+		},
+		AuthInfo: clientcmdapi.AuthInfo{Token: c.Token, Username: c.Username, Password: c.Password},
+	}
+	var problems wait.Problems
+	read := func(attribute, text string, parse func(string) ([]byte, error)) []byte {
+		if text == "" {
+			return nil
+		}
+		value, err := parse(text)
+		if err != nil {
+			problems = append(problems, wait.Problem{Object: "kubernetes." + attribute, Cause: err.Error(), Remedy: "Correct it in the provider block or in its KUBE_ variable."})
+		}
+		return value
+	}
+	overrides.ClusterInfo.Server = string(read("host", c.Host, parseHost))
+	overrides.ClusterInfo.CertificateAuthorityData = read("cluster_ca_certificate", c.CACertificate, ParsePEM)
+	overrides.AuthInfo.ClientCertificateData = read("client_certificate", c.ClientCertificate, ParsePEM)
+	overrides.AuthInfo.ClientKeyData = read("client_key", c.ClientKey, ParsePEM)
+	read("proxy_url", c.ProxyURL, parseProxy)
+
+	if c.Exec != nil {
+		exec := &clientcmdapi.ExecConfig{
+			APIVersion: c.Exec.APIVersion, Command: c.Exec.Command, Args: c.Exec.Args,
+			InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+		}
+		for _, name := range slices.Sorted(maps.Keys(c.Exec.Env)) {
+			exec.Env = append(exec.Env, clientcmdapi.ExecEnvVar{Name: name, Value: c.Exec.Env[name]})
+		}
+		overrides.AuthInfo.Exec = exec
+	}
+	return overrides, problems.Err()
+}
+
+// The parsers' errors never repeat the value, which may hold a credential.
+
+func parseHost(host string) ([]byte, error) {
+	if !strings.Contains(host, "://") {
+		host = "https://" + host
+	}
+	address, err := url.Parse(host)
+	if err != nil || address.Hostname() == "" || address.User != nil || (address.Scheme != "https" && address.Scheme != "http") {
+		return nil, fmt.Errorf("is not an address such as https://api.example.com:6443")
+	}
+	return []byte(address.String()), nil
+}
+
+func parseProxy(proxy string) ([]byte, error) {
+	address, err := url.Parse(proxy)
+	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, address.Scheme) {
+		return nil, fmt.Errorf("is not an http, https or socks5 URL")
+	}
+	return []byte(proxy), nil
+}
+
+// ParsePEM accepts PEM text, indented or not, or its base64 as kubeconfigs and EKS give it.
+func ParsePEM(text string) ([]byte, error) {
+	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), "")); err == nil {
+		text = string(decoded)
+	}
+	var flush []byte
+	for line := range strings.Lines(text) {
+		flush = append(flush, strings.TrimSpace(line)+"\n"...)
+	}
+	if block, _ := pem.Decode(flush); block == nil {
+		return nil, fmt.Errorf("is neither PEM text nor its base64; for a path, use file()")
+	}
+	return flush, nil
+}

@@ -1,0 +1,79 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+)
+
+// Lister is the List method of a typed, dynamic or metadata client.
+type Lister[L runtime.Object] func(context.Context, metav1.ListOptions) (L, error)
+
+// Visit calls visit for every item, holding few pages in memory at a time.
+// A list that breaks off is an error, never a short result.
+func Visit[T, L runtime.Object](ctx context.Context, what string, list Lister[L], options metav1.ListOptions, visit func(T)) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	})
+	pages.PageBufferSize = 1
+	err := pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
+		item, ok := object.(T)
+		if !ok {
+			return fmt.Errorf("got a %T", object)
+		}
+		visit(item)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("list %s: %w", what, err)
+	}
+	return nil
+}
+
+// List returns every item, without its managed fields.
+func List[T interface {
+	runtime.Object
+	metav1.Object
+}, L runtime.Object](ctx context.Context, what string, list Lister[L], options metav1.ListOptions) ([]T, error) {
+	var items []T
+	err := Visit(ctx, what, list, options, func(item T) {
+		item.SetManagedFields(nil)
+		items = append(items, item)
+	})
+	return items, err
+}
+
+// Nodes returns the matching nodes without their image lists, which are most of their size.
+func (c *Client) Nodes(ctx context.Context, selector labels.Selector) ([]*corev1.Node, error) {
+	var nodes []*corev1.Node
+	err := Visit(ctx, "nodes", c.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, func(node *corev1.Node) {
+		node.ManagedFields, node.Status.Images = nil, nil
+		nodes = append(nodes, node)
+	})
+	return nodes, err
+}
+
+// NodeMetadata is Nodes for callers that poll.
+func (c *Client) NodeMetadata(ctx context.Context, selector labels.Selector) ([]*metav1.PartialObjectMetadata, error) {
+	list := c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List
+	return List[*metav1.PartialObjectMetadata](ctx, "nodes", list, metav1.ListOptions{LabelSelector: selector.String()})
+}
+
+// Pods returns the matching pods of a namespace, or of all when it is empty.
+func (c *Client) Pods(ctx context.Context, namespace string, options metav1.ListOptions) ([]*corev1.Pod, error) {
+	return List[*corev1.Pod](ctx, "pods", c.CoreV1().Pods(namespace).List, options)
+}
+
+// OnNode is the field selector for the pods bound to a node, or to none when it is empty.
+func OnNode(name string) string { return fields.OneTermEqualSelector("spec.nodeName", name).String() }
+
+// PodsOn returns every pod bound to a node.
+func (c *Client) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	return c.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: OnNode(node)})
+}

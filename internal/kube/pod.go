@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Key is namespace/name.
+func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+// PodReady reports whether the pod serves and is not on its way out.
+func PodReady(pod *corev1.Pod) bool {
+	return PodActive(pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// PodFinished reports whether all of the pod's containers have ended for good.
+func PodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// PodActive reports whether the pod is neither finished nor being deleted.
+func PodActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !PodFinished(pod) }
+
+// ContainerStatuses covers init containers too.
+func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+// WhyNotReady gives the most telling thing that the pod's status says.
+func WhyNotReady(pod *corev1.Pod) string {
+	for _, status := range ContainerStatuses(pod) {
+		if waiting := status.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
+			return strings.TrimSuffix(fmt.Sprintf("container %s is in %s: %s", status.Name, waiting.Reason, waiting.Message), ": ")
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Status != corev1.ConditionTrue && condition.Message != "" {
+			return condition.Message
+		}
+	}
+	return "it is " + string(pod.Status.Phase)
+}
+
+// DeletePod deletes this very pod, never a successor of the same name. It does not ask budgets.
+func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
+	err := c.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return IgnoreNotFound("delete pod "+Key(pod), err)
+}

@@ -1,0 +1,46 @@
+// Package provider holds the provider block and registers every type.
+package provider
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/action"
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+)
+
+type kubecycle struct{ version string }
+
+// New returns the provider's constructor.
+func New(version string) func() provider.Provider {
+	return func() provider.Provider { return kubecycle{version: version} }
+}
+
+func (p kubecycle) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName, resp.Version = "kubecycle", p.version
+}
+
+func (kubecycle) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	settings := readSettings(ctx, req.Config, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	shared := clients.New(settings)
+	resp.ResourceData, resp.DataSourceData, resp.ActionData = shared, shared, shared
+}
+
+func (kubecycle) Resources(context.Context) []func() resource.Resource {
+	return slices.Concat(teardownResources, hookResources)
+}
+
+func (kubecycle) DataSources(context.Context) []func() datasource.DataSource {
+	return slices.Concat(teardownDataSources, hookDataSources)
+}
+
+func (kubecycle) Actions(context.Context) []func() action.Action {
+	return []func() action.Action{}
+}

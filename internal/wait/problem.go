@@ -1,0 +1,98 @@
+// Package wait holds the one way to wait, and the one way to say what is in the way.
+package wait
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// listed is how many items a message spells out before it only counts.
+const listed = 20
+
+// Problem is a blocker, a plan warning and an error alike. Object and Cause read as
+// one sentence without its full stop; Remedy is whole sentences.
+type Problem struct {
+	Object string
+	Cause  string
+	Remedy string
+}
+
+func (p Problem) Error() string { return Problems{p}.Error() }
+
+// Problems is an error when it is not empty; see Err.
+type Problems []Problem
+
+func (ps Problems) Error() string { return ps.Render("") }
+
+// Err returns nil when there are no problems.
+func (ps Problems) Err() error {
+	if len(ps) == 0 {
+		return nil
+	}
+	return ps
+}
+
+// Render gives the causes, then outcome (where things stand now), then each remedy once.
+func (ps Problems) Render(outcome string) string {
+	var causes, remedies []string
+	for i, p := range ps {
+		causes = append(causes, strings.TrimSuffix(strings.TrimSpace(p.Object+" "+p.Cause), ".")+".")
+		if i < listed && p.Remedy != "" && !slices.Contains(remedies, p.Remedy) {
+			remedies = append(remedies, p.Remedy)
+		}
+	}
+	text := strings.TrimSpace(Lines(causes) + "\n" + outcome)
+	return strings.TrimSpace(text + "\n\n" + strings.Join(remedies, "\n"))
+}
+
+// Lines puts one item on each line, and counts those that would not be read anyway.
+func Lines(items []string) string { return abridge(items, listed, "\n") }
+
+// Names is Lines for use inside a sentence.
+func Names(items []string) string { return abridge(items, 5, ", ") }
+
+func abridge(items []string, limit int, separator string) string {
+	if len(items) <= limit {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:limit], separator), separator, len(items)-limit)
+}
+
+// Count gives "1 node" or "3 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Failure is an operation that stopped: which step, why, and what state it left.
+type Failure struct {
+	Summary string
+	Err     error
+	Outcome string
+}
+
+func (f *Failure) Error() string { return f.Summary + ": " + f.Detail() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Detail is everything but the summary.
+func (f *Failure) Detail() string { return Explain(f.Err).Render(f.Outcome) }
+
+// AsFailure returns the Failure in err, or makes one under the given summary.
+func AsFailure(summary string, err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	return &Failure{Summary: summary, Err: err}
+}
+
+// Fail names the step that err stopped, unless a deeper step is already named. Nil stays nil.
+func Fail(summary string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return AsFailure(summary, err)
+}

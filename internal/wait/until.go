@@ -1,0 +1,81 @@
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Polling starts quickly, since most waits are short, and slows down to spare the server.
+const (
+	firstPause   = 50 * time.Millisecond
+	longestPause = 3 * time.Second
+)
+
+// Check returns what still stands in the way; none means that the wait is over.
+type Check func(ctx context.Context) (Problems, error)
+
+// Until polls check until it finds no problem. When timeout passes or ctx ends it returns
+// the last problems seen. A transient error counts as a problem; any other error, such as
+// a denial, ends the wait at once. A timeout of zero leaves the limit to ctx.
+func Until(ctx context.Context, timeout time.Duration, check Check) error {
+	started := time.Now()
+	var last Problems
+	for pause := firstPause; ; pause = min(pause*5/4, longestPause) {
+		problems, err := check(ctx)
+		switch {
+		case err == nil && len(problems) == 0:
+			return nil
+		case err == nil:
+			last = problems
+		case ctx.Err() != nil:
+			return gaveUp(ctx, started, last)
+		case transient(err):
+			last = Explain(err)
+		default:
+			return err
+		}
+		if timeout > 0 {
+			left := timeout - time.Since(started)
+			if left <= 0 {
+				return gaveUp(ctx, started, last)
+			}
+			pause = min(pause, left)
+		}
+		if Sleep(ctx, pause) != nil {
+			return gaveUp(ctx, started, last)
+		}
+	}
+}
+
+func gaveUp(ctx context.Context, started time.Time, last Problems) error {
+	ending := Problem{Object: "Gave up", Cause: "after " + time.Since(started).Round(time.Second).String()}
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, context.DeadlineExceeded):
+		ending.Cause += ", at the limit in timeouts"
+	case cause != nil:
+		ending = Problem{Object: "The wait", Cause: "was interrupted", Remedy: "Apply again to continue."}
+	}
+	return append(last, ending)
+}
+
+// Retry repeats an idempotent call for as long as it fails transiently, up to a minute.
+func Retry(ctx context.Context, call func(ctx context.Context) error) error {
+	return Until(ctx, time.Minute, func(ctx context.Context) (Problems, error) { return nil, call(ctx) })
+}
+
+// Sleep pauses for d, or until ctx ends.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("finish waiting: %w", ctx.Err())
+	}
+}
+
+// Cleanup gives a short fresh deadline for undoing work after ctx may have been cancelled.
+func Cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+}

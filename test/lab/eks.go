@@ -1,0 +1,45 @@
+package lab
+
+import (
+	"context"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+)
+
+// CreateEKSCluster makes EKS describe this cluster under a name, with the gateway as its endpoint.
+func (c *Cluster) CreateEKSCluster(ctx context.Context, name string, subnets ...string) error {
+	_, err := c.Cloud.EKS.CreateCluster(ctx, &eks.CreateClusterInput{
+		Name: &name, RoleArn: aws.String("arn:aws:iam::" + awsproxy.Account + ":role/eks"),
+		ResourcesVpcConfig: &ekstypes.VpcConfigRequest{SubnetIds: subnets},
+		Tags:               map[string]string{awsproxy.EndpointTag: c.Gateway.URL, awsproxy.AuthorityTag: base64.StdEncoding.EncodeToString(c.Certificate)},
+	})
+	return err
+}
+
+// exchangeEKSToken lets a well-formed EKS token in as the Applier while it is under 15 minutes old.
+func (c *Cluster) exchangeEKSToken(r *http.Request) bool {
+	encoded, isEKS := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer k8s-aws-v1.")
+	if !isEKS {
+		return true
+	}
+	r.Header.Set("Authorization", "Bearer "+c.Tokens[Applier])
+	decoded, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err != nil {
+		return false
+	}
+	presigned, err := url.Parse(string(decoded))
+	if err != nil {
+		return false
+	}
+	signedAt, err := time.Parse("20060102T150405Z", presigned.Query().Get("X-Amz-Date"))
+	return err == nil && time.Since(signedAt) < 15*time.Minute && strings.Contains(presigned.Query().Get("X-Amz-SignedHeaders"), "x-k8s-aws-id")
+}

@@ -1,0 +1,151 @@
+package lab
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1informers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+)
+
+// BrokenTag makes a simulated container crash, as in "example.com/app:broken".
+const BrokenTag = ":broken"
+
+// PodBehaviour may alter the status that a simulated kubelet is about to report for a pod.
+// It runs again on every change to the pod, so it must settle.
+type PodBehaviour func(pod *corev1.Pod, machine Machine, status *corev1.PodStatus)
+
+// Behave replaces the pod behaviour, and applies it to the pods that already run.
+func (n *Nodes) Behave(behave PodBehaviour) {
+	n.mu.Lock()
+	n.behave = behave
+	n.mu.Unlock()
+	for _, key := range n.pods.store.ListKeys() {
+		n.pods.Add(key)
+	}
+}
+
+type podQueue struct {
+	workqueue.TypedRateLimitingInterface[string]
+	store cache.Indexer
+}
+
+func (q *podQueue) revisit(node string) {
+	keys, _ := q.store.IndexKeys("node", node)
+	for _, key := range keys {
+		q.Add(key)
+	}
+}
+
+// startNodes runs the kubelets until ctx ends.
+func startNodes(ctx context.Context, client *kube.Client) (*Nodes, error) {
+	informer := corev1informers.NewPodInformer(client, metav1.NamespaceAll, 0, cache.Indexers{
+		"node": func(object any) ([]string, error) { return []string{object.(*corev1.Pod).Spec.NodeName}, nil },
+	})
+	queue := &podQueue{workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]()), informer.GetIndexer()}
+	enqueue := func(object any) { queue.Add(kube.Key(object.(*corev1.Pod))) }
+	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) }}); err != nil {
+		return nil, err
+	}
+	nodes := &Nodes{client: client, pods: queue, machines: map[string]Machine{}}
+	go informer.RunWithContext(ctx)
+	context.AfterFunc(ctx, queue.ShutDown)
+	for range 8 {
+		go func() {
+			for key, done := queue.Get(); !done; key, done = queue.Get() {
+				if object, exists, _ := queue.store.GetByKey(key); exists && nodes.sync(ctx, object.(*corev1.Pod)) != nil {
+					queue.AddRateLimited(key)
+				}
+				queue.Done(key)
+			}
+		}()
+	}
+	return nodes, nil
+}
+
+func (n *Nodes) sync(ctx context.Context, pod *corev1.Pod) error {
+	n.mu.Lock()
+	machine, known := n.machines[pod.Spec.NodeName]
+	behave := n.behave
+	n.mu.Unlock()
+	pods := n.client.CoreV1().Pods(pod.Namespace)
+	switch {
+	case !known, machine.Dead:
+		return nil
+	case pod.DeletionTimestamp != nil:
+		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+		options.GracePeriodSeconds = new(int64(0))
+		return ignoreOutdated(pods.Delete(ctx, pod.Name, *options))
+	case kube.PodFinished(pod), machine.Image.NeverReady, machine.NeedsCNI && !pod.Spec.HostNetwork:
+		return nil
+	}
+	updated := pod.DeepCopy()
+	updated.Status = runningStatus(pod, machine.Image)
+	if behave != nil {
+		behave(pod, machine, &updated.Status)
+	}
+	if !equality.Semantic.DeepEqual(pod.Status, updated.Status) {
+		_, err := pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+		return ignoreOutdated(err)
+	}
+	if machine.NeedsCNI && installsCNI(pod) && kube.PodReady(pod) {
+		return n.Change(ctx, machine.Name, func(m *Machine) { m.NeedsCNI = false })
+	}
+	return nil
+}
+
+// ignoreOutdated drops errors that a newer event for the same pod makes up for.
+func ignoreOutdated(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
+}
+
+func runningStatus(pod *corev1.Pod, image Image) corev1.PodStatus {
+	status := *pod.Status.DeepCopy()
+	status.Phase, status.ContainerStatuses = corev1.PodRunning, nil
+	if status.StartTime == nil {
+		status.StartTime = new(metav1.Now().Rfc3339Copy())
+	}
+	ready := corev1.ConditionTrue
+	for _, container := range pod.Spec.Containers {
+		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime}}
+		if socket := image.missingSocket(pod); socket != "" {
+			state = crashLoop("cannot connect to " + socket)
+		} else if strings.HasSuffix(container.Image, BrokenTag) {
+			state = crashLoop("exit code 1")
+		}
+		if state.Running == nil {
+			ready = corev1.ConditionFalse
+		}
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, State: state, Ready: state.Running != nil,
+		})
+	}
+	SetReady(&status, ready)
+	return status
+}
+
+func crashLoop(message string) corev1.ContainerState {
+	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: message}}
+}
+
+// SetReady sets a pod's Ready condition.
+func SetReady(status *corev1.PodStatus, ready corev1.ConditionStatus) {
+	condition := corev1.PodCondition{Type: corev1.PodReady, Status: ready, LastTransitionTime: *status.StartTime}
+	for i := range status.Conditions {
+		if status.Conditions[i].Type == corev1.PodReady {
+			status.Conditions[i] = condition
+			return
+		}
+	}
+	status.Conditions = append(status.Conditions, condition)
+}

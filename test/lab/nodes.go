@@ -1,0 +1,125 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Machine is a simulated node.
+type Machine struct {
+	Name       string
+	Image      Image
+	Labels     map[string]string
+	Taints     []corev1.Taint
+	ProviderID string
+	// NeedsCNI keeps the node NotReady until a pod that installs a CNI has been Ready on it.
+	NeedsCNI bool
+	// Dead machines neither start pods nor finish deleting them.
+	Dead bool
+}
+
+// Nodes plays the kubelet of every simulated machine.
+type Nodes struct {
+	client *kube.Client
+	pods   *podQueue
+
+	mu       sync.Mutex
+	machines map[string]Machine
+	behave   PodBehaviour
+}
+
+// Add registers a machine.
+func (n *Nodes) Add(ctx context.Context, machine Machine) error {
+	n.set(machine)
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: machine.Name, Labels: map[string]string{
+			corev1.LabelHostname: machine.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+		}},
+		Spec:   corev1.NodeSpec{ProviderID: machine.ProviderID, Taints: machine.Taints},
+		Status: machine.status(),
+	}
+	maps.Copy(node.Labels, machine.Labels)
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		_, err := n.client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// Remove ends a machine and deletes its Node, as a cloud controller does. Its pods are
+// left to the pod garbage collector, which takes about a minute.
+func (n *Nodes) Remove(ctx context.Context, name string) error {
+	n.mu.Lock()
+	delete(n.machines, name)
+	n.mu.Unlock()
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		return kube.IgnoreNotFound("delete node "+name, n.client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
+	})
+}
+
+// Change alters a running machine, as an upgrade in place or a crash does.
+func (n *Nodes) Change(ctx context.Context, name string, change func(*Machine)) error {
+	n.mu.Lock()
+	machine, known := n.machines[name]
+	if known {
+		change(&machine)
+		n.machines[name] = machine
+	}
+	n.mu.Unlock()
+	if !known {
+		return fmt.Errorf("no simulated node %s", name)
+	}
+	defer n.pods.revisit(name)
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		node, err := n.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		node.Status = machine.status()
+		_, err = n.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func (n *Nodes) set(machine Machine) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.machines[machine.Name] = machine
+}
+
+func (n *Nodes) forget() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.machines, n.behave = map[string]Machine{}, nil
+}
+
+func (m Machine) status() corev1.NodeStatus {
+	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}
+	switch {
+	case m.Dead:
+		ready.Status, ready.Message = corev1.ConditionUnknown, "Kubelet stopped posting node status."
+	case m.Image.NeverReady:
+		ready.Status, ready.Message = corev1.ConditionFalse, "container runtime is down"
+	case m.NeedsCNI:
+		ready.Status, ready.Message = corev1.ConditionFalse, "container runtime network not ready: cni plugin not initialized"
+	}
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("16"), corev1.ResourceMemory: resource.MustParse("64Gi"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"), corev1.ResourcePods: resource.MustParse("250"),
+	}
+	return corev1.NodeStatus{
+		Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{ready},
+		NodeInfo: corev1.NodeSystemInfo{
+			ContainerRuntimeVersion: m.Image.Runtime, OSImage: m.Image.OS, KubeletVersion: m.Image.Kubelet,
+			OperatingSystem: "linux", Architecture: "amd64",
+		},
+	}
+}

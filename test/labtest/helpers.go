@@ -1,0 +1,190 @@
+package labtest
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+)
+
+// ManifestsVariable names a folder of further manifests, such as vendors' own, to run the same tests on.
+const ManifestsVariable = "KUBECYCLE_TEST_MANIFESTS"
+
+// Manifests returns, by file name, the fixtures in test/manifests and those in the folder that ManifestsVariable names.
+func Manifests(t testing.TB) map[string]string {
+	t.Helper()
+	manifests := map[string]string{}
+	for _, dir := range []string{filepath.Join(lab.Root(), "test", "manifests"), os.Getenv(ManifestsVariable)} {
+		if dir == "" {
+			continue
+		}
+		paths, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
+		require.NoError(t, err)
+		require.NotEmpty(t, paths, "no manifests in %s", dir)
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			require.NoError(t, err)
+			manifests[filepath.Base(path)] = string(content)
+		}
+	}
+	return manifests
+}
+
+// Must fails the test on an error.
+func (c *Cluster) Must(err error) {
+	c.T.Helper()
+	require.NoError(c.T, err)
+}
+
+// Install applies manifests.
+func (c *Cluster) Install(manifests ...string) {
+	c.T.Helper()
+	for _, manifest := range manifests {
+		c.Must(c.Apply(c.T.Context(), manifest))
+	}
+}
+
+// AddNodes adds nodes that belong to no instance.
+func (c *Cluster) AddNodes(image lab.Image, names ...string) {
+	c.T.Helper()
+	for _, name := range names {
+		c.Must(c.Nodes.Add(c.T.Context(), lab.Machine{Name: name, Image: image}))
+	}
+}
+
+// Settled waits for this many Ready nodes and for every workload.
+func (c *Cluster) Settled(nodes int) {
+	c.T.Helper()
+	c.Must(c.Settle(c.T.Context(), nodes))
+}
+
+// Eventually waits for a condition.
+func (c *Cluster) Eventually(what string, holds func() bool) {
+	c.T.Helper()
+	c.Must(wait.Until(c.T.Context(), Patience, func(context.Context) (wait.Problems, error) {
+		if holds() {
+			return nil, nil
+		}
+		return wait.Problems{{Object: "Never saw that", Cause: what}}, nil
+	}))
+}
+
+// AllNodes returns the nodes in order of name.
+func (c *Cluster) AllNodes() []*corev1.Node {
+	c.T.Helper()
+	nodes, err := c.Kube.Nodes(c.T.Context(), labels.Everything())
+	c.Must(err)
+	return nodes
+}
+
+// Node returns a node that must exist.
+func (c *Cluster) Node(name string) *corev1.Node {
+	c.T.Helper()
+	node, err := c.Kube.CoreV1().Nodes().Get(c.T.Context(), name, metav1.GetOptions{})
+	c.Must(err)
+	return node
+}
+
+// EditNode changes a node as an administrator would.
+func (c *Cluster) EditNode(name string, change func(*corev1.Node)) {
+	c.T.Helper()
+	c.Must(c.Kube.EditNode(c.T.Context(), kube.RefTo(c.Node(name)), change))
+}
+
+// Pods returns the matching pods that are bound to a node that exists and are not being deleted.
+func (c *Cluster) Pods(selector string) []*corev1.Pod {
+	c.T.Helper()
+	pods, err := c.Kube.Pods(c.T.Context(), "", metav1.ListOptions{LabelSelector: selector})
+	c.Must(err)
+	nodes := c.AllNodes()
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		return !kube.PodActive(pod) || !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return node.Name == pod.Spec.NodeName })
+	})
+}
+
+// PodOn waits for a matching pod on the node that a kubelet has reported on.
+func (c *Cluster) PodOn(node, selector string) *corev1.Pod {
+	c.T.Helper()
+	var found *corev1.Pod
+	c.Eventually("a pod "+selector+" runs on "+node, func() bool {
+		for _, pod := range c.Pods(selector) {
+			if pod.Spec.NodeName == node && pod.Status.StartTime != nil {
+				found = pod
+			}
+		}
+		return found != nil
+	})
+	return found
+}
+
+// PodNames identifies the matching pods, to show later that none was replaced.
+func (c *Cluster) PodNames(selector string) []string {
+	c.T.Helper()
+	var names []string
+	for _, pod := range c.Pods(selector) {
+		names = append(names, pod.Name)
+	}
+	return names
+}
+
+// DaemonSets returns all of them by name.
+func (c *Cluster) DaemonSets() map[string]*appsv1.DaemonSet {
+	c.T.Helper()
+	found := map[string]*appsv1.DaemonSet{}
+	c.Must(kube.Visit(c.T.Context(), "DaemonSets", c.Kube.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(d *appsv1.DaemonSet) { found[d.Name] = d }))
+	return found
+}
+
+// IsWork reports a write other than to the Lease or an Event.
+func IsWork(r lab.Request) bool {
+	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events")
+}
+
+// Changes lists the provider's writes to the cluster since the gateway's last Reset, the Lease and Events aside.
+func (c *Cluster) Changes() []lab.Request {
+	return slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return !IsWork(r) })
+}
+
+// StopAfter lets n more writes to Kubernetes and AWS through and refuses the rest, clean-up
+// included, as if the provider had been killed. The returned function lifts that, and
+// reports whether a write was refused.
+func (c *Cluster) StopAfter(n int) (resume func() bool) {
+	var writes atomic.Int64
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) > int64(n) {
+			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	if c.AWS != nil {
+		c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
+			if call.IsWrite() && writes.Add(1) > int64(n) {
+				return call.Fail(http.StatusForbidden, "AccessDenied", "stopped")
+			}
+			return next(call)
+		})
+	}
+	return func() bool {
+		c.Gateway.Intercept(nil)
+		if c.AWS != nil {
+			c.AWS.Intercept(nil)
+		}
+		return writes.Load() > int64(n)
+	}
+}

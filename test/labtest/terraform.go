@@ -1,0 +1,85 @@
+package labtest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+)
+
+// Terraform drives a real CLI and the built provider. Output comes back with every run of
+// white space as one space, since the CLI wraps and aligns it.
+type Terraform struct {
+	*lab.Workspace
+	T testing.TB
+}
+
+// Terraform returns an initialised workspace that runs as the Applier.
+func (c *Cluster) Terraform(configuration string) *Terraform {
+	c.T.Helper()
+	workspace, err := c.NewWorkspace(c.T.TempDir(), lab.Applier)
+	c.Must(err)
+	tf := &Terraform{Workspace: workspace, T: c.T}
+	tf.Configure(configuration)
+	tf.Run("init")
+	return tf
+}
+
+// Configure replaces the configuration.
+func (tf *Terraform) Configure(configuration string) {
+	tf.T.Helper()
+	require.NoError(tf.T, tf.Write(lab.Requirements+configuration))
+}
+
+// Background starts a command that the test waits for, interrupts or kills.
+func (tf *Terraform) Background(args ...string) *lab.Process {
+	tf.T.Helper()
+	process, err := tf.Start(args...)
+	require.NoError(tf.T, err)
+	tf.T.Cleanup(process.Kill)
+	return process
+}
+
+// Exit runs a command that must end with the given code.
+func (tf *Terraform) Exit(want int, args ...string) string {
+	tf.T.Helper()
+	code, output := tf.Background(args...).Wait()
+	require.Equal(tf.T, want, code, "terraform %s:\n%s", strings.Join(args, " "), output)
+	tf.T.Logf("terraform %s:\n%s", strings.Join(args, " "), output)
+	return Flatten(output)
+}
+
+// Flatten turns every run of white space into one space.
+func Flatten(output string) string { return strings.Join(strings.Fields(output), " ") }
+
+// Run runs a command that must succeed.
+func (tf *Terraform) Run(args ...string) string {
+	tf.T.Helper()
+	return tf.Exit(0, args...)
+}
+
+// Fails runs a command that must fail.
+func (tf *Terraform) Fails(args ...string) string {
+	tf.T.Helper()
+	return tf.Exit(1, args...)
+}
+
+// Apply must succeed.
+func (tf *Terraform) Apply(args ...string) string {
+	tf.T.Helper()
+	return tf.Run(append([]string{"apply", "-auto-approve"}, args...)...)
+}
+
+// Plan must find changes.
+func (tf *Terraform) Plan(args ...string) string {
+	tf.T.Helper()
+	return tf.Exit(2, append([]string{"plan", "-detailed-exitcode"}, args...)...)
+}
+
+// EmptyPlan must find none.
+func (tf *Terraform) EmptyPlan() string {
+	tf.T.Helper()
+	return tf.Run("plan", "-detailed-exitcode")
+}
