@@ -1,12 +1,19 @@
 package awsproxy
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"path"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	jsonpatch "github.com/evanphx/json-patch/v5"
 )
 
@@ -16,6 +23,9 @@ const (
 	EndpointTag  = "lab/endpoint"
 	AuthorityTag = "lab/certificate-authority"
 )
+
+// GroupTag on a managed node group names the Auto Scaling group behind it, which goes when it goes.
+const GroupTag = "lab/auto-scaling-group"
 
 // eksAction names the operation behind one of EKS's REST routes.
 func eksAction(r *http.Request) string {
@@ -35,27 +45,56 @@ func eksAction(r *http.Request) string {
 	}
 }
 
-// clusters gives EKS clusters a real endpoint.
+// clusters gives an EKS cluster a real endpoint and, when it has subnets, its security group
+// and the control plane's interfaces. Deleting it takes a while.
 type clusters struct {
-	mu      sync.Mutex
-	patches map[string][]byte
+	proxy *Proxy
+
+	mu     sync.Mutex
+	byName map[string]*cluster
 }
 
-func newClusters() *clusters { return &clusters{patches: map[string][]byte{}} }
+type cluster struct {
+	patch         []byte
+	securityGroup string
+	// lastSeen answers for a cluster that moto has deleted, until goneAt.
+	lastSeen Reply
+	goneAt   time.Time
+}
+
+func newClusters(proxy *Proxy) *clusters {
+	return &clusters{proxy: proxy, byName: map[string]*cluster{}}
+}
 
 func (c *clusters) layer(call *Call, next Handler) Reply {
-	reply := next(call)
-	if call.Service != "eks" || reply.Status != http.StatusOK {
-		return reply
+	if call.Service != "eks" || !strings.HasSuffix(call.Action, "Cluster") {
+		return next(call)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	ctx, name := context.WithoutCancel(call.Request.Context()), path.Base(call.Request.URL.Path)
+	reply, known := next(call), c.byName[name]
 	var err error
-	switch patch := c.patches[path.Base(call.Request.URL.Path)]; {
+	switch {
+	case reply.Status == http.StatusNotFound && known != nil && time.Now().Before(known.goneAt):
+		reply = known.lastSeen
+	case reply.Status == http.StatusNotFound && known != nil:
+		delete(c.byName, name)
+		if known.securityGroup != "" { // EKS tries once, and leaves a group that is in use
+			_, _ = c.proxy.Inside.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &known.securityGroup})
+		}
+	case reply.Status != http.StatusOK:
 	case call.Action == "CreateCluster":
-		err = c.remember(call.Body)
-	case call.Action == "DescribeCluster" && patch != nil:
-		reply.Body, err = jsonpatch.MergePatch(reply.Body, patch)
+		err = c.create(ctx, call.Body)
+	case known == nil:
+	case call.Action == "DeleteCluster":
+		c.proxy.Interfaces.release(0, func(eni *Interface) bool { return eni.Description == "Amazon EKS "+name })
+		if reply.Body, err = jsonpatch.MergePatch(reply.Body, known.patch); err == nil {
+			reply.Body, err = jsonpatch.MergePatch(reply.Body, []byte(`{"cluster":{"status":"DELETING"}}`))
+		}
+		known.lastSeen, known.goneAt = reply, time.Now().Add(Linger)
+	default:
+		reply.Body, err = jsonpatch.MergePatch(reply.Body, known.patch)
 	}
 	if err != nil {
 		return call.Broken(err)
@@ -63,17 +102,76 @@ func (c *clusters) layer(call *Call, next Handler) Reply {
 	return reply
 }
 
-func (c *clusters) remember(createRequest []byte) error {
-	var created struct {
-		Name string            `json:"name"`
-		Tags map[string]string `json:"tags"`
+func (c *clusters) create(ctx context.Context, request []byte) error {
+	var asked struct {
+		Name    string            `json:"name"`
+		Tags    map[string]string `json:"tags"`
+		Network struct {
+			Subnets []string `json:"subnetIds"`
+		} `json:"resourcesVpcConfig"`
 	}
-	if err := json.Unmarshal(createRequest, &created); err != nil {
+	if err := json.Unmarshal(request, &asked); err != nil {
 		return err
 	}
-	delete(c.patches, created.Name)
-	if endpoint := created.Tags[EndpointTag]; endpoint != "" {
-		c.patches[created.Name] = []byte(`{"cluster":{"endpoint":"` + endpoint + `","certificateAuthority":{"data":"` + created.Tags[AuthorityTag] + `"}}}`)
+	created := &cluster{}
+	var fields []string
+	if endpoint := asked.Tags[EndpointTag]; endpoint != "" {
+		fields = append(fields, fmt.Sprintf(`"endpoint":%q,"certificateAuthority":{"data":%q}`, endpoint, asked.Tags[AuthorityTag]))
 	}
+	if subnets := asked.Network.Subnets; len(subnets) > 0 {
+		vpc, err := c.proxy.vpcOf(ctx, subnets[0])
+		if err != nil {
+			return err
+		}
+		group, err := c.proxy.Moto.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+			VpcId: &vpc, GroupName: aws.String(fmt.Sprintf("eks-cluster-sg-%s-%d", asked.Name, time.Now().UnixMilli()%1e9)), Description: aws.String("EKS created security group"),
+			TagSpecifications: TagSpecifications(ec2types.ResourceTypeSecurityGroup, map[string]string{"aws:eks:cluster-name": asked.Name, "kubernetes.io/cluster/" + asked.Name: "owned"}),
+		})
+		if err != nil {
+			return err
+		}
+		created.securityGroup = *group.GroupId
+		c.proxy.Interfaces.Put(Interface{Description: "Amazon EKS " + asked.Name, VPC: vpc, Subnet: subnets[0], Groups: []string{*group.GroupId}, Service: "eks", DeviceIndex: 1})
+		fields = append(fields, fmt.Sprintf(`"resourcesVpcConfig":{"vpcId":%q,"clusterSecurityGroupId":%q}`, vpc, *group.GroupId))
+	}
+	created.patch = []byte(`{"cluster":{` + strings.Join(fields, ",") + `}}`)
+	c.byName[asked.Name] = created
 	return nil
+}
+
+// TagSpecifications is how EC2 takes the tags of a new resource.
+func TagSpecifications(kind ec2types.ResourceType, tags map[string]string) []ec2types.TagSpecification {
+	if len(tags) == 0 {
+		return nil
+	}
+	specification := ec2types.TagSpecification{ResourceType: kind}
+	for key, value := range tags {
+		specification.Tags = append(specification.Tags, ec2types.Tag{Key: &key, Value: &value})
+	}
+	return []ec2types.TagSpecification{specification}
+}
+
+// nodeGroups ties a managed node group to a real Auto Scaling group.
+func (p *Proxy) nodeGroups(call *Call, next Handler) Reply {
+	reply := next(call)
+	if !strings.HasSuffix(call.Action, "Nodegroup") || reply.Status != http.StatusOK {
+		return reply
+	}
+	var described struct {
+		Nodegroup struct {
+			Tags map[string]string `json:"tags"`
+		} `json:"nodegroup"`
+	}
+	err := json.Unmarshal(reply.Body, &described)
+	switch group := described.Nodegroup.Tags[GroupTag]; {
+	case group == "":
+	case call.Action == "DeleteNodegroup":
+		_, err = p.Inside.AutoScaling.DeleteAutoScalingGroup(call.Request.Context(), &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group, ForceDelete: aws.Bool(true)})
+	default:
+		reply.Body, err = jsonpatch.MergePatch(reply.Body, fmt.Appendf(nil, `{"nodegroup":{"resources":{"autoScalingGroups":[{"name":%q}]}}}`, group))
+	}
+	if err != nil {
+		return call.Broken(err)
+	}
+	return reply
 }

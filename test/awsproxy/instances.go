@@ -3,6 +3,7 @@ package awsproxy
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -23,6 +24,9 @@ type Instance struct {
 	ID      string
 	Zone    string
 	ImageID string
+	// VPC and Subnet are where it runs.
+	VPC, Subnet    string
+	SecurityGroups []string
 	// Tags are the instance's at launch.
 	Tags map[string]string
 	// Group and TemplateVersion are empty for an instance that no group launched.
@@ -48,6 +52,13 @@ func (i *Instances) Listen(listener Listener) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.listeners = append(i.listeners, listener)
+}
+
+// Running returns the instances that run now.
+func (i *Instances) Running() []Instance {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return slices.Collect(maps.Values(i.running))
 }
 
 func (i *Instances) forget() {
@@ -111,6 +122,10 @@ func (i *Instances) sync(ctx context.Context) error {
 				for _, tag := range each.Tags {
 					instance.Tags[*tag.Key] = aws.ToString(tag.Value)
 				}
+				instance.VPC, instance.Subnet = aws.ToString(each.VpcId), aws.ToString(each.SubnetId)
+				for _, group := range each.SecurityGroups {
+					instance.SecurityGroups = append(instance.SecurityGroups, aws.ToString(group.GroupId))
+				}
 				instance.Group = instance.Tags["aws:autoscaling:groupName"]
 				launched = append(launched, instance)
 			}
@@ -132,6 +147,7 @@ func (i *Instances) sync(ctx context.Context) error {
 			}
 			template := templates[instance.Group]
 			instance.ImageID, instance.TemplateVersion = aws.ToString(template.LaunchTemplateData.ImageId), strconv.FormatInt(*template.VersionNumber, 10)
+			instance.SecurityGroups = template.LaunchTemplateData.SecurityGroupIds
 			running[instance.ID] = instance
 		}
 		i.announce(instance, true)

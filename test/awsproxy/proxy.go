@@ -40,7 +40,18 @@ type Call struct {
 
 // IsWrite reports whether the call may change something.
 func (c *Call) IsWrite() bool {
-	return !slices.ContainsFunc([]string{"Describe", "List", "Get"}, func(verb string) bool { return strings.HasPrefix(c.Action, verb) })
+	return !c.isDryRun() && !slices.ContainsFunc([]string{"Describe", "List", "Get"}, func(verb string) bool { return strings.HasPrefix(c.Action, verb) })
+}
+
+func (c *Call) isDryRun() bool { return c.Form.Get("DryRun") == "true" }
+
+// list reads a numbered parameter, given as a format such as "Filter.%d.Name".
+func (c *Call) list(format string) []string {
+	var values []string
+	for i := 1; c.Form.Has(fmt.Sprintf(format, i)); i++ {
+		values = append(values, c.Form.Get(fmt.Sprintf(format, i)))
+	}
+	return values
 }
 
 // Reply is AWS's answer.
@@ -61,8 +72,12 @@ type Proxy struct {
 	*httptest.Server
 	// Moto bypasses the proxy.
 	Moto *cloud.Client
+	// Inside is for controllers and for AWS itself: its calls are neither recorded nor intercepted.
+	Inside *cloud.Client
 	// Instances follows the running instances.
 	Instances *Instances
+	// Interfaces holds the network interfaces.
+	Interfaces *Interfaces
 
 	motoURL string
 
@@ -78,25 +93,37 @@ func Start(ctx context.Context, motoURL string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	proxy := &Proxy{Moto: moto, motoURL: motoURL, Instances: &Instances{moto: moto}}
+	proxy := &Proxy{Moto: moto, motoURL: motoURL, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}}
 	proxy.forget()
 	proxy.Server = httptest.NewServer(http.HandlerFunc(proxy.serve))
-	return proxy, nil
+	proxy.Inside, err = newClient(ctx, proxy.URL, insideKey)
+	return proxy, err
 }
+
+const insideKey = "inside"
 
 // forget starts every layer afresh. The first layer sees a call first.
 func (p *Proxy) forget() {
 	p.Instances.forget()
+	p.Interfaces.forget()
+	p.Instances.Listen(p.Interfaces.followInstance)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.interceptor, p.calls = nil, nil
-	p.layers = []Layer{p.Instances.follow, newRefreshes().layer, newClusters().layer}
+	p.layers = []Layer{
+		p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.balancers,
+		newRefreshes().layer, newClusters(p).layer, p.nodeGroups, newAddons().layer,
+	}
 }
 
 // NewClient connects to moto or to a proxy with dummy keys.
 func NewClient(ctx context.Context, endpoint string) (*cloud.Client, error) {
+	return newClient(ctx, endpoint, "lab")
+}
+
+func newClient(ctx context.Context, endpoint, key string) (*cloud.Client, error) {
 	return cloud.NewClient(ctx, cloud.Config{
-		Region: Region, AccessKey: "lab", SecretKey: "lab",
+		Region: Region, AccessKey: key, SecretKey: "lab",
 		Endpoints: cloud.Endpoints{AutoScaling: endpoint, EC2: endpoint, EKS: endpoint, ELB: endpoint, ELBv2: endpoint, STS: endpoint},
 	})
 }
@@ -125,6 +152,11 @@ func (p *Proxy) Calls() []*Call {
 	return slices.Clone(p.calls)
 }
 
+// Writes is Calls without the reads and the dry runs.
+func (p *Proxy) Writes() []*Call {
+	return slices.DeleteFunc(p.Calls(), func(call *Call) bool { return !call.IsWrite() })
+}
+
 var credentialScope = regexp.MustCompile(`Credential=[^/]+/[^/]+/[^/]+/([^/]+)/`)
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
@@ -143,8 +175,11 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 
 	p.mu.Lock()
-	p.calls = append(p.calls, call)
-	layers := append([]Layer{p.interceptor}, p.layers...)
+	layers := p.layers
+	if !strings.Contains(r.Header.Get("Authorization"), "Credential="+insideKey+"/") {
+		p.calls = append(p.calls, call)
+		layers = append([]Layer{p.interceptor}, layers...)
+	}
 	p.mu.Unlock()
 	handler := Handler(p.forward)
 	for _, layer := range slices.Backward(layers) {

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
@@ -33,6 +34,8 @@ type Cluster struct {
 
 	stop  context.CancelFunc
 	fleet *fleet
+	// controllers ends each running stand-in.
+	controllers []func()
 }
 
 var silenceClientGo = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
@@ -91,6 +94,7 @@ func (c *Cluster) StartAWS(ctx context.Context) error {
 
 // Stop ends everything and removes every file.
 func (c *Cluster) Stop() {
+	c.StopControllers()
 	c.stop()
 	if c.AWS != nil {
 		c.fleet.halt()
@@ -104,6 +108,7 @@ func (c *Cluster) Stop() {
 
 // perTest lists what Reset deletes, owners before what they would recreate.
 var perTest = []schema.GroupVersionResource{
+	{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"},
 	{Group: "apps", Version: "v1", Resource: "daemonsets"},
 	{Group: "apps", Version: "v1", Resource: "deployments"},
 	{Group: "apps", Version: "v1", Resource: "statefulsets"},
@@ -112,6 +117,8 @@ var perTest = []schema.GroupVersionResource{
 	{Group: "policy", Version: "v1", Resource: "poddisruptionbudgets"},
 	{Group: "storage.k8s.io", Version: "v1", Resource: "volumeattachments"},
 	{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"},
+
+	ingresses, gateways, targetGroupBindings, nodePools, nodeClaims, nodeClasses,
 	{Version: "v1", Resource: "nodes"},
 	{Version: "v1", Resource: "pods"},
 	{Version: "v1", Resource: "services"},
@@ -127,6 +134,7 @@ func builtIn(object metav1.Object) bool {
 
 // Reset empties the cluster and the account for the next test. Namespaces stay.
 func (c *Cluster) Reset(ctx context.Context) error {
+	c.StopControllers()
 	c.Gateway.Reset()
 	c.Controllers.Reset()
 	if c.AWS != nil {
@@ -142,7 +150,7 @@ func (c *Cluster) Reset(ctx context.Context) error {
 		for _, resource := range perTest {
 			client := c.Kube.Metadata.Resource(resource)
 			objects, err := kube.List[*metav1.PartialObjectMetadata](ctx, resource.Resource, client.List, metav1.ListOptions{})
-			if err != nil {
+			if err != nil && !apierrors.IsNotFound(err) { // a CRD that no test has installed yet
 				return nil, err
 			}
 			objects = slices.DeleteFunc(objects, func(object *metav1.PartialObjectMetadata) bool { return builtIn(object) })

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"encoding/base64"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -21,6 +22,22 @@ func (c *Cluster) CreateEKSCluster(ctx context.Context, name string, subnets ...
 		Name: &name, RoleArn: aws.String("arn:aws:iam::" + awsproxy.Account + ":role/eks"),
 		ResourcesVpcConfig: &ekstypes.VpcConfigRequest{SubnetIds: subnets},
 		Tags:               map[string]string{awsproxy.EndpointTag: c.Gateway.URL, awsproxy.AuthorityTag: base64.StdEncoding.EncodeToString(c.Certificate)},
+	})
+	return err
+}
+
+// CreateNodeGroup makes a managed node group, behind which stands an Auto Scaling group named eks-<name>.
+func (c *Cluster) CreateNodeGroup(ctx context.Context, cluster string, group Group) error {
+	name := group.Name
+	tags := map[string]string{"eks:cluster-name": cluster, "eks:nodegroup-name": name, LabelTag + "eks.amazonaws.com/nodegroup": name}
+	maps.Copy(tags, group.Tags)
+	group.Name, group.Tags = "eks-"+name, tags
+	if err := c.CreateGroup(ctx, group); err != nil {
+		return err
+	}
+	_, err := c.Cloud.EKS.CreateNodegroup(ctx, &eks.CreateNodegroupInput{
+		ClusterName: &cluster, NodegroupName: &name, NodeRole: aws.String("arn:aws:iam::" + awsproxy.Account + ":role/node"),
+		Subnets: []string{group.Subnet}, Tags: map[string]string{awsproxy.GroupTag: group.Name},
 	})
 	return err
 }

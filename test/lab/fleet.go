@@ -98,13 +98,16 @@ type Group struct {
 	Image Image
 	// Tags go on the group and its instances.
 	Tags map[string]string
-	// Subnet is optional.
-	Subnet string
+	// Subnet and SecurityGroups are optional.
+	Subnet         string
+	SecurityGroups []string
 }
 
 // CreateGroup launches the group's instances, whose nodes join shortly after.
 func (c *Cluster) CreateGroup(ctx context.Context, group Group) error {
-	template, err := c.Cloud.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: &group.Name, LaunchTemplateData: group.Image.templateData()})
+	data := group.Image.templateData()
+	data.SecurityGroupIds = group.SecurityGroups
+	template, err := c.Cloud.EC2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{LaunchTemplateName: &group.Name, LaunchTemplateData: data})
 	if err != nil {
 		return err
 	}
