@@ -23,7 +23,7 @@ rules:
     verbs: [get]
   # kubecycle_socket_mounts
   - apiGroups: [apps]
-    resources: [deployments, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [list]
   - apiGroups: [batch]
     resources: [cronjobs, jobs]

@@ -29,6 +29,11 @@ type Group struct {
 	TargetGroups, LoadBalancers []string
 }
 
+// IsNamed accepts the group's own name, or its managed node group's.
+func (g Group) IsNamed(name string) bool {
+	return name != "" && (name == g.Name || name == g.NodeGroup)
+}
+
 // Instance is a member of a group.
 type Instance struct {
 	ID       string
@@ -40,6 +45,12 @@ type Instance struct {
 func (i Instance) Serves() bool {
 	return i.State == asgtypes.LifecycleStateInService || strings.HasPrefix(string(i.State), "Pending")
 }
+
+// Detaching reports an instance that the group has let go, but may still list.
+func (i Instance) Detaching() bool { return strings.HasPrefix(string(i.State), "Detach") }
+
+// Terminating reports an instance that the group is ending.
+func (i Instance) Terminating() bool { return strings.HasPrefix(string(i.State), "Terminat") }
 
 // Template is a launch template version, or a launch configuration, which has only a name.
 type Template struct{ ID, Name, Version string }

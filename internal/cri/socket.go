@@ -43,11 +43,6 @@ func canonical(hostPath string) string {
 	return hostPath
 }
 
-// Contains reports whether socket lies below the directory.
-func Contains(directory, socket string) bool {
-	return strings.HasPrefix(canonical(socket), strings.TrimSuffix(canonical(directory), "/")+"/")
-}
-
 // MountKind says how a host path reaches a runtime.
 type MountKind string
 

@@ -26,12 +26,12 @@ type condition struct {
 var conditionSyntax = regexp.MustCompile(`^(==?|!=|>=?|<=?|~>)?\s*[vV]?(\d{1,9}(?:\.\d{1,9}){0,3})(?:[-+~][\w.+~-]+)?$`)
 
 // ParseConstraint reads comma-separated conditions with the operators of Terraform's version constraints.
-func ParseConstraint(text string) (Constraint, error) {
-	constraint := Constraint{text: strings.TrimSpace(text)}
+func ParseConstraint(text string) (*Constraint, error) {
+	constraint := &Constraint{text: strings.TrimSpace(text)}
 	for part := range strings.SplitSeq(text, ",") {
 		match := conditionSyntax.FindStringSubmatch(strings.TrimSpace(part))
 		if match == nil {
-			return Constraint{}, fmt.Errorf(`%q is not a version condition; write an operator (=, !=, >, >=, <, <=, ~>) and a version, with commas between conditions, as in ">= 2.0, != 2.2.3"`, strings.TrimSpace(part))
+			return nil, fmt.Errorf(`%q is not a version condition; write an operator (=, !=, >, >=, <, <=, ~>) and a version, with commas between conditions, as in ">= 2.0, != 2.2.3"`, strings.TrimSpace(part))
 		}
 		parsed := condition{operator: match[1]}
 		for digits := range strings.SplitSeq(match[2], ".") {
@@ -43,11 +43,11 @@ func ParseConstraint(text string) (Constraint, error) {
 	return constraint, nil
 }
 
-func (c Constraint) String() string { return c.text }
+func (c *Constraint) String() string { return c.text }
 
 // Admits reports whether a version such as v1.33.1-eks-abc123 meets every condition.
 // One that cannot be read meets none.
-func (c Constraint) Admits(reported string) bool {
+func (c *Constraint) Admits(reported string) bool {
 	parsed, err := version.ParseGeneric(reported)
 	return !slices.ContainsFunc(c.conditions, func(cond condition) bool {
 		return err != nil || !cond.holds(parsed.Components())

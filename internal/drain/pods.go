@@ -12,7 +12,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-const doNotDisrupt = "karpenter.sh/do-not-disrupt"
+// DoNotDisrupt is the annotation by which a pod or a node asks to be left alone.
+const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 
 // Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node.
 func Evictable(pod *corev1.Pod) bool {
@@ -53,10 +54,10 @@ func (o Options) needsConsent(pod *corev1.Pod) wait.Problems {
 
 // protected honours do-not-disrupt, which is "true" or a duration counted from the pod's start.
 func protected(pod *corev1.Pod, now time.Time) wait.Problems {
-	const remedy = "Let the pod finish or remove its " + doNotDisrupt + " annotation, or raise drain.timeout."
-	value := strings.ToLower(strings.TrimSpace(pod.Annotations[doNotDisrupt]))
+	const remedy = "Let the pod finish or remove its " + DoNotDisrupt + " annotation, or raise drain.timeout."
+	value := strings.ToLower(strings.TrimSpace(pod.Annotations[DoNotDisrupt]))
 	if value == "true" {
-		return podProblem(pod, "cannot be evicted while it has the annotation "+doNotDisrupt, remedy)
+		return podProblem(pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
 	}
 	duration, err := time.ParseDuration(value)
 	if err != nil {
@@ -69,7 +70,7 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	if !now.Before(until) {
 		return nil
 	}
-	return podProblem(pod, "cannot be evicted yet: "+doNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
+	return podProblem(pod, "cannot be evicted yet: "+DoNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
 }
 
 func stillTerminating(pod *corev1.Pod) wait.Problems {

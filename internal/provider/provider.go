@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources"
 )
 
 type kubecycle struct{ version string }
@@ -34,13 +35,13 @@ func (kubecycle) Configure(ctx context.Context, req provider.ConfigureRequest, r
 }
 
 func (kubecycle) Resources(context.Context) []func() resource.Resource {
-	return slices.Concat(teardownResources, hookResources)
+	return slices.Concat([]func() resource.Resource{resources.NewCNIDaemonSet, resources.NewNodeRuntimeMigration, resources.NewNodeRollout}, teardownResources, hookResources)
 }
 
 func (kubecycle) DataSources(context.Context) []func() datasource.DataSource {
-	return slices.Concat(teardownDataSources, hookDataSources)
+	return slices.Concat([]func() datasource.DataSource{resources.NewNodes, resources.NewSocketMounts}, teardownDataSources, hookDataSources)
 }
 
 func (kubecycle) Actions(context.Context) []func() action.Action {
-	return []func() action.Action{}
+	return []func() action.Action{resources.NewRollNodes}
 }

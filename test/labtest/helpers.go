@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -187,4 +188,20 @@ func (c *Cluster) StopAfter(n int) (resume func() bool) {
 		}
 		return writes.Load() > int64(n)
 	}
+}
+
+// VendorDaemonSets returns every DaemonSet in Manifests, by file and name.
+func VendorDaemonSets(t testing.TB) map[string]*unstructured.Unstructured {
+	t.Helper()
+	found := map[string]*unstructured.Unstructured{}
+	for file, manifest := range Manifests(t) {
+		objects, err := lab.Objects(manifest)
+		require.NoError(t, err, file)
+		for _, object := range objects {
+			if object.GetKind() == "DaemonSet" {
+				found[file+"/"+object.GetName()] = object
+			}
+		}
+	}
+	return found
 }

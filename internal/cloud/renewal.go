@@ -1,0 +1,140 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+)
+
+// The tags on an instance that was detached to make its group launch a replacement.
+const (
+	DetachedFromTag = "kubecycle.io/detached-from"
+	ClusterUIDTag   = "kubecycle.io/cluster-uid"
+	ClusterNameTag  = "kubecycle.io/cluster"
+)
+
+// Machine is what EC2 says of an instance.
+type Machine struct {
+	// Ended is true from shutting-down on.
+	Ended bool
+	Tags  map[string]string
+}
+
+// Machines looks instances up by id. One that EC2 no longer lists is left out.
+func (c *Client) Machines(ctx context.Context, ids []string) (map[string]Machine, error) {
+	machines := map[string]Machine{}
+	for chunk := range slices.Chunk(ids, 200) { // a filter, since one unknown id would fail a list of ids
+		pages := ec2.NewDescribeInstancesPaginator(c.EC2, &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: aws.String("instance-id"), Values: chunk}}})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, fmt.Errorf("describe instances: %w", err)
+			}
+			for _, reservation := range page.Reservations {
+				for _, instance := range reservation.Instances {
+					machine := Machine{Tags: map[string]string{}}
+					machine.Ended = instance.State != nil &&
+						(instance.State.Name == ec2types.InstanceStateNameShuttingDown || instance.State.Name == ec2types.InstanceStateNameTerminated)
+					for _, tag := range instance.Tags {
+						machine.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+					}
+					machines[aws.ToString(instance.InstanceId)] = machine
+				}
+			}
+		}
+	}
+	return machines, nil
+}
+
+// TerminationProtected reports the protection that Auto Scaling, unlike EC2, would ignore.
+func (c *Client) TerminationProtected(ctx context.Context, id string) (bool, error) {
+	out, err := c.EC2.DescribeInstanceAttribute(ctx, &ec2.DescribeInstanceAttributeInput{InstanceId: &id, Attribute: ec2types.InstanceAttributeNameDisableApiTermination})
+	if HasCode(err, "InvalidInstanceID.NotFound") {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("read the termination protection of %s: %w", id, err)
+	}
+	return out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value), nil
+}
+
+// Detach takes instances out of a group, which launches others in their place. They are
+// tagged first, since afterwards nothing else says whose they are.
+func (c *Client) Detach(ctx context.Context, group string, ids []string, tags map[string]string) error {
+	marks := []ec2types.Tag{{Key: aws.String(DetachedFromTag), Value: &group}}
+	for key, value := range tags {
+		if value != "" {
+			marks = append(marks, ec2types.Tag{Key: &key, Value: &value})
+		}
+	}
+	for chunk := range slices.Chunk(ids, 20) {
+		if _, err := c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: chunk, Tags: marks}); err != nil {
+			return fmt.Errorf("tag instances %v: %w", chunk, err)
+		}
+		_, err := c.AutoScaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
+			AutoScalingGroupName: &group, InstanceIds: chunk, ShouldDecrementDesiredCapacity: aws.Bool(false),
+		})
+		if err != nil {
+			return fmt.Errorf("detach instances %v from group %s: %w", chunk, group, err)
+		}
+	}
+	return nil
+}
+
+// TerminateMember ends an instance through its group, which launches another.
+func (c *Client) TerminateMember(ctx context.Context, id string) error {
+	_, err := c.AutoScaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+		InstanceId: &id, ShouldDecrementDesiredCapacity: aws.Bool(false),
+	})
+	if err != nil {
+		return fmt.Errorf("terminate instance %s in its group: %w", id, err)
+	}
+	return nil
+}
+
+// TerminateDetached ends an instance that is in no group.
+func (c *Client) TerminateDetached(ctx context.Context, id string) error {
+	_, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
+	if err != nil && !HasCode(err, "InvalidInstanceID.NotFound") {
+		return fmt.Errorf("terminate instance %s: %w", id, err)
+	}
+	return nil
+}
+
+// GroupBusy reports a refusal that a second look at the group may explain or outlast.
+func GroupBusy(err error) bool {
+	return HasCode(err, "ValidationError", "ScalingActivityInProgress", "ResourceContention")
+}
+
+// Replacing names what is already replacing the group's instances, or is "".
+func (c *Client) Replacing(ctx context.Context, group Group) (string, error) {
+	// The newest comes first, and only one runs at a time.
+	refreshes, err := c.AutoScaling.DescribeInstanceRefreshes(ctx, &autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &group.Name})
+	if err != nil {
+		return "", fmt.Errorf("describe the instance refreshes of group %s: %w", group.Name, err)
+	}
+	for _, refresh := range refreshes.InstanceRefreshes {
+		if !slices.Contains([]asgtypes.InstanceRefreshStatus{"Successful", "Failed", "Cancelled", "RollbackSuccessful", "RollbackFailed"}, refresh.Status) {
+			return "instance refresh " + aws.ToString(refresh.InstanceRefreshId), nil
+		}
+	}
+	if group.NodeGroup == "" || group.Cluster == "" {
+		return "", nil
+	}
+	managed, err := c.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &group.Cluster, NodegroupName: &group.NodeGroup})
+	if err != nil {
+		return "", fmt.Errorf("describe node group %s: %w", group.NodeGroup, err)
+	}
+	if status := managed.Nodegroup.Status; status == ekstypes.NodegroupStatusUpdating || status == ekstypes.NodegroupStatusDeleting {
+		return fmt.Sprintf("EKS, whose node group %s is %s", group.NodeGroup, status), nil
+	}
+	return "", nil
+}

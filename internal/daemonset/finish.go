@@ -1,0 +1,133 @@
+package daemonset
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// finish runs once every template is right and every node is in place.
+func (p *Plan) finish(ctx context.Context) error {
+	if _, err := LoadObserved(ctx, p.client, p.Key()); err != nil {
+		return err
+	}
+	thawing := p.spec.Rolls() && slices.ContainsFunc(p.Members(), func(m *Member) bool { return m.Spec.UpdateStrategy.Type != p.spec.Strategy })
+	if err := p.await(ctx, controllerTimeout, func(ctx context.Context, now *Plan) (wait.Problems, error) { return now.stamp(ctx, thawing) }); err != nil {
+		return err
+	}
+	if err := p.replaceFailing(ctx); err != nil {
+		return err
+	}
+	if err := p.deleteUnused(ctx); err != nil {
+		return err
+	}
+	// One member rolls at a time, so that together they stay within max_unavailable. The
+	// original goes last, since its record says that the variants are still frozen.
+	for _, variant := range slices.Backward(p.kept()) {
+		if err := p.writeAll(ctx, []cri.Runtime{variant}); err != nil {
+			return err
+		}
+		member := p.member(variant)
+		stale := slices.DeleteFunc(p.rolling(), func(pod *corev1.Pod) bool { return p.ownerOf(pod) != member })
+		if err := p.awaitReplaced(ctx, 0, stale); err != nil {
+			return wait.Fail("The rolling update of DaemonSet "+kube.Key(member)+" did not finish", err)
+		}
+	}
+	return nil
+}
+
+// await polls a check on the plan as it is each time.
+func (p *Plan) await(ctx context.Context, timeout time.Duration, check func(context.Context, *Plan) (wait.Problems, error)) error {
+	return wait.Until(ctx, timeout, func(ctx context.Context) (wait.Problems, error) {
+		now, err := NewPlan(ctx, p.client, p.Key(), p.spec)
+		if err != nil {
+			return nil, err
+		}
+		return check(ctx, now)
+	})
+}
+
+// stamp gives the current hash to pods that only a placement edit has dated. Before a
+// rolling update may start, the controller's own count must show that it has seen that.
+func (p *Plan) stamp(ctx context.Context, thawing bool) (wait.Problems, error) {
+	if unstamped := p.unstamped(); len(unstamped) > 0 {
+		return wait.Problems{p.problem("has pods that are not marked as up to date", controllerRemedy)},
+			wait.Each(ctx, unstamped, func(ctx context.Context, pod *corev1.Pod) error { return p.give(ctx, pod, p.ownerOf(pod)) })
+	}
+	for _, member := range p.Members() {
+		stale := p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+			return p.ownerOf(pod) == member && p.isStale(pod) && p.fit.runsOn(node)
+		})
+		if thawing && outdated(member.Status) > len(stale) {
+			return wait.Problems{{Object: "The DaemonSet controller", Cause: "still counts up-to-date pods of " + kube.Key(member) + " as stale", Remedy: controllerRemedy}}, nil
+		}
+	}
+	return nil, nil
+}
+
+func outdated(status appsv1.DaemonSetStatus) int {
+	return int(status.CurrentNumberScheduled - status.UpdatedNumberScheduled)
+}
+
+func (p *Plan) replaceFailing(ctx context.Context) error {
+	failing := p.failing()
+	err := wait.Each(ctx, failing, func(ctx context.Context, pod *corev1.Pod) error {
+		return wait.Retry(ctx, func(ctx context.Context) error { return p.client.DeletePod(ctx, pod) })
+	})
+	if err != nil {
+		return err
+	}
+	return p.awaitReplaced(ctx, controllerTimeout, failing)
+}
+
+// awaitReplaced waits for a Ready successor of each pod, unless its node has died or gone.
+func (p *Plan) awaitReplaced(ctx context.Context, timeout time.Duration, old []*corev1.Pod) error {
+	if len(old) == 0 {
+		return nil
+	}
+	replaced := map[string]*corev1.Pod{}
+	for _, pod := range old {
+		replaced[pod.Spec.NodeName] = pod
+	}
+	return p.await(ctx, timeout, func(_ context.Context, now *Plan) (wait.Problems, error) {
+		var failed, waiting wait.Problems
+		for _, node := range now.nodes {
+			pod := replaced[node.Name]
+			switch {
+			case pod == nil, kube.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown:
+			case slices.ContainsFunc(now.pods[node.Name], func(live *corev1.Pod) bool { return live.UID == pod.UID }):
+				waiting = append(waiting, wait.Problem{Object: "Pod " + kube.Key(pod), Cause: "on node " + node.Name + " is not replaced yet"})
+			default:
+				failed = append(failed, now.NotReadyOn(now.pods, node)...)
+			}
+		}
+		return append(failed, waiting...), nil
+	})
+}
+
+// deleteUnused waits for the controller to take a variant's last pod off a live node, so that deleting it cascades to none.
+func (p *Plan) deleteUnused(ctx context.Context) error {
+	if len(p.unused()) == 0 {
+		return nil
+	}
+	return p.await(ctx, controllerTimeout, func(ctx context.Context, now *Plan) (wait.Problems, error) {
+		for _, variant := range now.unused() {
+			if pods := now.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool { return now.ownerOf(pod) == variant }); len(pods) > 0 {
+				return wait.Problems{{Object: "DaemonSet " + kube.Key(variant), Cause: "still has pods on " + wait.Names(nodesOf(pods)), Remedy: controllerRemedy}}, nil
+			}
+			err := daemonSets(p.client, variant.Namespace).Delete(ctx, variant.Name, *metav1.NewPreconditionDeleteOptions(string(variant.UID)))
+			if err := kube.IgnoreNotFound("delete DaemonSet "+kube.Key(variant), err); err != nil {
+				return nil, err
+			}
+		}
+		return nil, nil
+	})
+}

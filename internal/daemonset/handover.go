@@ -1,0 +1,127 @@
+package daemonset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const (
+	// handOverBatch bounds how many nodes have Pending twins at a time.
+	handOverBatch = 25
+	// controllerTimeout is how long the DaemonSet controller gets to react to one step.
+	controllerTimeout = 5 * time.Minute
+)
+
+// handOver moves running pods between the original and a variant.
+//
+// The controller deletes a pod at once when, in its cache, the owner does not select the
+// node, and it sees pods and nodes through separate watches that may lag. So a node is first
+// labelled for both DaemonSets, then the pod changes owner, then the label settles. Between
+// the steps, the Pending twin that the podless DaemonSet creates proves that the controller
+// has seen the step before. Each step follows from what the cluster says now, so a run may
+// stop anywhere, and the next may go either way.
+type handOver struct {
+	*Family
+	// open means that the original has no exclusion yet, so a label alone selects both.
+	open bool
+}
+
+func (h handOver) run(ctx context.Context, moves []move) error {
+	for batch := range slices.Chunk(moves, handOverBatch) {
+		err := wait.Until(ctx, controllerTimeout, func(ctx context.Context) (wait.Problems, error) {
+			// Twins are listed first: one that gets scheduled in between is then seen twice, not missed.
+			twins, err := h.PodsOn(ctx, "")
+			if err != nil {
+				return nil, err
+			}
+			return wait.Gather(ctx, batch, func(ctx context.Context, m move) (wait.Problems, error) {
+				awaited, err := h.step(ctx, m, twins[m.node.Name])
+				if awaited == "" {
+					return nil, err
+				}
+				return wait.Problems{{
+					Object: "The hand-over on node " + m.node.Name, Cause: "waits for " + awaited,
+					Remedy: "Check the DaemonSets' events for a quota or admission policy that refuses new pods, then apply again to continue. No pod was restarted.",
+				}}, err
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// step makes at most one write, and returns what the node waits for, or "" when it is done.
+func (h handOver) step(ctx context.Context, m move, twins []*corev1.Pod) (string, error) {
+	node, err := h.client.Node(ctx, kube.RefTo(m.node))
+	if node == nil {
+		return "", err
+	}
+	pods, err := h.PodsOn(ctx, node.Name)
+	if err != nil {
+		return "", err
+	}
+	label, running := NodeLabel(h.Key()), h.running(pods, node.Name)
+	relabel := func(to place) (string, error) {
+		return "the controller to see its label", h.client.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) { to.writeTo(node, label) })
+	}
+
+	at := placeOf(node, label)
+	if !at.moving && !h.open {
+		// A twin left from an earlier move would pass for proof of the next.
+		for _, pod := range slices.Concat(twins, running) {
+			if owner := h.ownerOf(pod); owner != nil && owner != h.member(at.variant) {
+				return "the controller to remove pod " + pod.Name, h.nudge(ctx, pod)
+			}
+		}
+		switch {
+		case at.variant == m.to:
+			return "", nil
+		case len(running) == 0:
+			return relabel(place{variant: m.to})
+		}
+		return relabel(place{variant: cmp.Or(at.variant, m.to), moving: true})
+	}
+
+	// From one variant to another, the way leads through the original.
+	from, next := at.variant, cri.Runtime("")
+	if at.variant == m.to {
+		from, next = "", m.to
+	}
+	source, destination := h.member(from), h.member(next)
+	if source == nil || destination == nil {
+		return "", h.problem(fmt.Sprintf("lost its %s variant during the hand-over", at.variant), "Apply again to continue.")
+	}
+	leaving, arrived := ownedBy(running, source), ownedBy(running, destination)
+	switch {
+	case leaving != nil && arrived == nil && ownedBy(twins, destination) == nil:
+		return "a Pending pod of " + destination.Name, nil
+	case leaving != nil && arrived == nil:
+		return "the controller to see its pod's new owner", h.give(ctx, leaving, destination)
+	case leaving == nil && arrived != nil && (ownedBy(twins, source) == nil || ownedBy(twins, destination) != nil):
+		return "a Pending pod of " + source.Name, nil
+	case h.open:
+		return "", nil
+	}
+	return relabel(place{variant: next})
+}
+
+// nudge makes the controller look at a twin. Newer controllers do not when a node stops
+// matching, unless the pod is bound to it. Deleting the twin would prove nothing.
+func (h handOver) nudge(ctx context.Context, twin *corev1.Pod) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"kubecycle.io/nudged":%q}}}`, time.Now().UTC().Format(time.RFC3339Nano))
+	_, err := h.client.CoreV1().Pods(twin.Namespace).Patch(ctx, twin.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return kube.IgnoreNotFound("update pod "+kube.Key(twin), err)
+}

@@ -1,0 +1,264 @@
+package daemonset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Plan is the difference between a family and a Spec. Terraform's plan reports it, and Apply acts on it.
+type Plan struct {
+	*Family
+	spec  Spec
+	nodes []*corev1.Node
+	pods  Pods
+	label string
+
+	// volumes is empty when the socket is not the provider's to change.
+	volumes []string
+	// needed holds the variants that some node has or gets.
+	needed map[cri.Runtime]bool
+	moves  []move
+	// strays are labelled nodes on which the original still runs, because it has no exclusion.
+	strays []move
+}
+
+// move takes a node to a variant, or to the original when to is empty.
+type move struct {
+	node *corev1.Node
+	to   cri.Runtime
+}
+
+// NewPlan reads the cluster, and changes nothing.
+func NewPlan(ctx context.Context, client *kube.Client, key types.NamespacedName, spec Spec) (*Plan, error) {
+	family, err := Load(ctx, client, key)
+	if err != nil {
+		return nil, err
+	}
+	return family.Plan(ctx, spec)
+}
+
+// Plan reads the family's nodes and pods, and changes nothing.
+func (f *Family) Plan(ctx context.Context, spec Spec) (*Plan, error) {
+	plan := &Plan{Family: f, spec: spec, label: NodeLabel(f.Key()), needed: map[cri.Runtime]bool{}}
+	var err error
+	if plan.nodes, err = f.client.Nodes(ctx, labels.Everything()); err != nil {
+		return nil, err
+	}
+	if plan.pods, err = f.Pods(ctx); err != nil {
+		return nil, err
+	}
+	if spec.Runtime != "" {
+		plan.volumes = f.socketVolumes()
+	}
+	restricted := isRestricted(f.Original.DaemonSet)
+	for _, node := range plan.nodes {
+		at, to := placeOf(node, plan.label), plan.home(node)
+		if at == (place{}) && !f.fit.selects(node) {
+			continue
+		}
+		plan.needed[at.variant], plan.needed[to] = true, true
+		if at != (place{variant: to}) {
+			plan.moves = append(plan.moves, move{node, to})
+		}
+		if at.variant != "" && !at.moving && !restricted && ownedBy(f.running(plan.pods, node.Name), f.Original) != nil {
+			plan.strays = append(plan.strays, move{node, at.variant})
+		}
+	}
+	delete(plan.needed, "")
+	return plan, nil
+}
+
+// home returns the variant that should serve the node, or "" for the original.
+func (p *Plan) home(node *corev1.Node) cri.Runtime {
+	runtime, _ := cri.Reported(node.Status.NodeInfo.ContainerRuntimeVersion)
+	switch {
+	case p.spec.Runtime == "", runtime == "":
+		return placeOf(node, p.label).variant
+	case runtime == p.spec.Runtime, len(p.volumes) == 0:
+		return ""
+	default:
+		return runtime
+	}
+}
+
+func ownedBy(pods []*corev1.Pod, member *Member) *corev1.Pod {
+	for _, pod := range pods {
+		if metav1.IsControlledBy(pod, member) {
+			return pod
+		}
+	}
+	return nil
+}
+
+// socketFor returns the socket that a variant gets, or the original for "".
+func (p *Plan) socketFor(variant cri.Runtime) string {
+	switch existing := p.Variants[variant]; {
+	case variant == "":
+		return p.spec.Resolve(p.spec.Runtime, p.Socket(), p.DefaultSockets())
+	case existing != nil && p.spec.Runtime == "":
+		return p.SocketOf(&existing.Spec.Template.Spec)
+	case existing != nil && p.Socket() != "":
+		return p.spec.Resolve(variant, cmp.Or(p.SocketOf(&existing.Spec.Template.Spec), p.Socket()), p.DefaultSockets())
+	default:
+		return p.spec.Resolve(variant, p.Socket(), p.DefaultSockets())
+	}
+}
+
+// WantedSocket is the original's socket once the plan is carried out.
+func (p *Plan) WantedSocket() string { return p.socketFor("") }
+
+// wanted returns a member as it should end up, made from the original as it is now.
+func (p *Plan) wanted(original *Member, variant cri.Runtime, more ...func(*appsv1.DaemonSet)) (*Member, error) {
+	return original.with(func(ds *appsv1.DaemonSet) {
+		p.spec.setContainers(ds)
+		p.spec.setStrategy(ds)
+		p.newRecord().writeTo(ds)
+		switch {
+		case len(p.moves)+len(p.strays) > 0:
+			fence(ds)
+		case surges(ds): // the fence would keep surge pods Pending
+			unfence(ds)
+		}
+		if len(p.needed) > 0 {
+			restrict(ds, exclusion(p.label))
+		}
+		for _, change := range more {
+			change(ds)
+		}
+		if socket := p.socketFor(variant); socket != "" && (variant != "" || socket != p.Socket()) {
+			repoint(&ds.Spec.Template.Spec, p.socketVolumes(), socket)
+		}
+		if variant != "" {
+			intoVariant(ds, variant)
+		}
+	})
+}
+
+func (p *Plan) newRecord() record {
+	next := record{Found: p.record.Found, Volumes: p.record.Volumes}
+	if len(p.volumes) > 0 || p.record.Runtime != "" {
+		next.Runtime, next.Sockets = p.spec.Runtime, p.spec.Sockets
+	}
+	if len(p.volumes) > 0 {
+		next.Found, next.Volumes = p.found(), p.volumes
+	}
+	return next
+}
+
+// kept returns the members that exist or are needed: "" for the original, then the variants.
+func (p *Plan) kept() []cri.Runtime {
+	return append([]cri.Runtime{""}, slices.Sorted(maps.Keys(p.needed))...)
+}
+
+// unused returns the variants that no node needs.
+func (p *Plan) unused() []*Member {
+	var unused []*Member
+	for _, runtime := range cri.Runtimes {
+		if variant := p.Variants[runtime]; variant != nil && !p.needed[runtime] {
+			unused = append(unused, variant)
+		}
+	}
+	return unused
+}
+
+// livePods returns the family's pods on nodes that still exist.
+func (p *Plan) livePods(keep func(*corev1.Node, *corev1.Pod) bool) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for _, node := range p.nodes {
+		for _, pod := range p.running(p.pods, node.Name) {
+			if keep(node, pod) {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	return pods
+}
+
+// failing returns the pods that are not Ready and mount another socket than their node should have.
+func (p *Plan) failing() []*corev1.Pod {
+	return p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+		return len(p.volumes) > 0 && !kube.PodReady(pod) && !cri.SamePath(socketIn(&pod.Spec, p.volumes), p.socketFor(p.home(node)))
+	})
+}
+
+// unstamped returns the pods that only a placement edit has dated in the controller's eyes.
+func (p *Plan) unstamped() []*corev1.Pod {
+	return p.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool {
+		owner := p.ownerOf(pod)
+		return owner.Status.ObservedGeneration >= owner.Generation && !p.isStale(pod) && !p.stamped(pod)
+	})
+}
+
+// rolling returns the stale pods that a rolling update can reach.
+func (p *Plan) rolling() []*corev1.Pod {
+	return p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+		return p.spec.Rolls() && p.isStale(pod) && kube.NodeReady(node) && p.fit.runsOn(node)
+	})
+}
+
+// StaleNodes names the nodes whose pod is older than its template.
+func (p *Plan) StaleNodes() []string {
+	return nodesOf(p.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool { return p.isStale(pod) }))
+}
+
+func nodesOf(pods []*corev1.Pod) []string {
+	names := make([]string, len(pods))
+	for i, pod := range pods {
+		names[i] = pod.Spec.NodeName
+	}
+	return slices.Compact(names)
+}
+
+// Blockers is what stops Apply before its first write.
+func (p *Plan) Blockers() wait.Problems {
+	problems := p.MissingContainers(p.spec)
+	if len(p.volumes) > 0 {
+		problems = append(problems, p.guesses(p.spec, p.nodes)...)
+	}
+	for _, runtime := range p.foreign {
+		if p.needed[runtime] {
+			problems = append(problems, p.problem(fmt.Sprintf("needs a variant named %s, but another DaemonSet has that name", variantKey(p.Key(), runtime).Name),
+				"Remove or rename that DaemonSet."))
+		}
+	}
+	for _, move := range slices.Concat(p.strays, p.moves) {
+		problems = append(problems, p.immovable(move.node)...)
+	}
+	return problems
+}
+
+// immovable finds what keeps the twins that make a hand-over safe from appearing, or from staying Pending.
+func (p *Plan) immovable(node *corev1.Node) wait.Problems {
+	problem := wait.Problem{Object: "Node " + node.Name}
+	taint, barred := p.fit.barredBy(node)
+	foreign := slices.IndexFunc(p.pods[node.Name], func(pod *corev1.Pod) bool { return p.ownerOf(pod) == nil })
+	switch {
+	case len(p.running(p.pods, node.Name)) == 0:
+		return nil
+	case barred:
+		problem.Cause = fmt.Sprintf("has the taint %s, which %s does not tolerate, so its pod there cannot be handed over", taint.ToString(), p.Key())
+		problem.Remedy = "Remove the taint or delete that pod, then apply again."
+	case node.Labels[corev1.LabelHostname] == "":
+		problem.Cause = "has no label " + corev1.LabelHostname + ", so a second pod could start on it during the hand-over"
+		problem.Remedy = "Restore the label, then apply again."
+	case foreign >= 0:
+		problem.Cause = fmt.Sprintf("runs pod %s, which matches the selector of %s but is not its own", p.pods[node.Name][foreign].Name, p.Key())
+		problem.Remedy = "Give that pod other labels, then apply again."
+	default:
+		return nil
+	}
+	return wait.Problems{problem}
+}

@@ -1,0 +1,120 @@
+package daemonset
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Pods holds, by node, the pods that match a family's selector and are neither finished nor terminating.
+type Pods map[string][]*corev1.Pod
+
+// Pods lists the pods of all nodes, bound or not.
+func (f *Family) Pods(ctx context.Context) (Pods, error) { return f.list(ctx, "") }
+
+// PodsOn lists the pods that are bound to one node.
+func (f *Family) PodsOn(ctx context.Context, node string) (Pods, error) {
+	return f.list(ctx, kube.OnNode(node))
+}
+
+func (f *Family) list(ctx context.Context, fieldSelector string) (Pods, error) {
+	pods := Pods{}
+	err := kube.Visit(ctx, "pods", f.client.CoreV1().Pods(f.Original.Namespace).List, f.selecting(fieldSelector), func(pod *corev1.Pod) {
+		if node := targetNode(pod); kube.PodActive(pod) {
+			// There is one a node, and these are most of its size.
+			pod.ManagedFields, pod.Spec.Containers, pod.Spec.InitContainers, pod.Spec.Tolerations = nil, nil, nil, nil
+			pods[node] = append(pods[node], pod)
+		}
+	})
+	return pods, err
+}
+
+// targetNode also knows the node of a daemon pod that is not scheduled yet.
+func targetNode(pod *corev1.Pod) string {
+	for _, term := range requiredTerms(&pod.Spec) {
+		for _, field := range term.MatchFields {
+			if pod.Spec.NodeName == "" && field.Key == metav1.ObjectNameField && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return pod.Spec.NodeName
+}
+
+// running returns the family's pods that are bound to the node.
+func (f *Family) running(pods Pods, node string) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods[node]), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || f.ownerOf(pod) == nil })
+}
+
+// stamped is the controller's own test of an up-to-date pod.
+func (f *Family) stamped(pod *corev1.Pod) bool {
+	owner := f.ownerOf(pod)
+	return f.sameGeneration(pod) || pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == f.hashes[owner.UID]
+}
+
+func (f *Family) sameGeneration(pod *corev1.Pod) bool {
+	generation := pod.Labels[generationLabel]
+	return generation != "" && generation == f.ownerOf(pod).Annotations[appsv1.DeprecatedTemplateGeneration]
+}
+
+// contentOf is empty for a pod whose revision is gone.
+func (f *Family) contentOf(pod *corev1.Pod) string {
+	if f.sameGeneration(pod) {
+		return f.contents[f.ownerOf(pod).UID]
+	}
+	return f.revisions[pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]]
+}
+
+func (f *Family) isStale(pod *corev1.Pod) bool {
+	return f.contentOf(pod) != f.contents[f.ownerOf(pod).UID]
+}
+
+// Stale returns the node's pods that differ from their template in more than placement.
+func (f *Family) Stale(pods Pods, node string) []*corev1.Pod {
+	return slices.DeleteFunc(f.running(pods, node), func(pod *corev1.Pod) bool { return !f.isStale(pod) })
+}
+
+// NotReadyOn says why the node lacks a Ready pod of the family, if it should have one. A
+// start-up taint that the DaemonSet does not tolerate is the node's problem, not reported here.
+func (f *Family) NotReadyOn(pods Pods, node *corev1.Node) wait.Problems {
+	running := f.running(pods, node.Name)
+	if slices.ContainsFunc(running, kube.PodReady) || (len(running) == 0 && !f.fit.runsOn(node)) {
+		return nil
+	}
+	cause := "has no pod on node " + node.Name
+	for _, pod := range running {
+		cause = "is not Ready on node " + node.Name + ": pod " + pod.Name + ": " + kube.WhyNotReady(pod)
+	}
+	return wait.Problems{f.problem(cause, "Mend that pod, or the node's image, then apply again to continue.")}
+}
+
+// setOwner makes the pod what member would have created, as far as the controller can tell.
+func (f *Family) setOwner(pod *corev1.Pod, member *Member) {
+	if f.contentOf(pod) == f.contents[member.UID] {
+		pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] = f.hashes[member.UID]
+	}
+	delete(pod.Labels, generationLabel) // it counts another DaemonSet's generations
+	delete(pod.Labels, variantLabel)
+	if member != f.Original {
+		pod.Labels[variantLabel] = member.Spec.Template.Labels[variantLabel]
+	}
+	pod.OwnerReferences = slices.DeleteFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Controller != nil && *owner.Controller })
+	pod.OwnerReferences = append(pod.OwnerReferences, *metav1.NewControllerRef(member, appsv1.SchemeGroupVersion.WithKind("DaemonSet")))
+}
+
+// give patches this very version of the pod, so it never reaches a successor of the same name.
+func (f *Family) give(ctx context.Context, pod *corev1.Pod, member *Member) error {
+	patch, err := kube.PatchFor(pod, func(pod *corev1.Pod) { f.setOwner(pod, member) })
+	if patch == nil {
+		return err
+	}
+	_, err = f.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return kube.IgnoreNotFound("update pod "+kube.Key(pod), err)
+}

@@ -1,0 +1,235 @@
+package daemonset
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// NoRestart is the line of a Summary that promises so.
+const NoRestart = "No healthy pod restarts."
+
+// Pending maps each object that Apply would touch to what it would do there.
+func (p *Plan) Pending() (map[string]string, error) {
+	pending := map[string]string{}
+	for _, variant := range p.kept() {
+		wanted, err := p.wanted(p.Original, variant)
+		if err != nil {
+			return nil, err
+		}
+		key := "daemonset/" + wanted.Name
+		if p.member(variant) == nil {
+			pending[key] = fmt.Sprintf("create it for the %s nodes, with %s", variant, p.socketFor(variant))
+			continue
+		}
+		patch, err := p.member(variant).patchTo(wanted)
+		switch {
+		case err != nil:
+			return nil, err
+		case patch != nil && variant == "":
+			pending[key] = "update it"
+		case patch != nil:
+			pending[key] = "bring it in line with " + p.Original.Name
+		}
+	}
+	for _, variant := range p.unused() {
+		pending["daemonset/"+variant.Name] = "delete it, as no node needs it"
+	}
+	for _, pod := range p.unstamped() {
+		pending["node/"+pod.Spec.NodeName] = "mark its pod as up to date"
+	}
+	for _, pod := range p.rolling() {
+		pending["node/"+pod.Spec.NodeName] = "wait for the rolling update of its pod"
+	}
+	for _, move := range slices.Concat(p.strays, p.moves) {
+		target := p.Key()
+		if move.to != "" {
+			target = variantKey(target, move.to)
+		}
+		pending["node/"+move.node.Name] = fmt.Sprintf("runs %s: hand its pod to %s", move.node.Status.NodeInfo.ContainerRuntimeVersion, target.Name)
+	}
+	for _, pod := range p.failing() {
+		pending["pod/"+pod.Name] = fmt.Sprintf("is failing on %s on node %s: replace it", socketIn(&pod.Spec, p.volumes), pod.Spec.NodeName)
+	}
+	return pending, nil
+}
+
+// Summary gives the before and after in words, and what happens to the pods. It is empty when nothing changes.
+func (p *Plan) Summary() ([]string, error) {
+	wanted, err := p.wanted(p.Original, "")
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	changes := func(what, from, to string) {
+		if from != to {
+			lines = append(lines, fmt.Sprintf("%s: %s -> %s", what, from, to))
+		}
+	}
+	changes("socket_path", p.Socket(), p.WantedSocket())
+	changes("update_strategy", strategyText(p.Original.DaemonSet), strategyText(wanted.DaemonSet))
+	for _, name := range slices.Sorted(maps.Keys(p.spec.Images)) {
+		if container := Container(p.Original.DaemonSet, name); container != nil {
+			changes("image of "+name, container.Image, p.spec.Images[name])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.spec.Env)) {
+		for _, variable := range slices.Sorted(maps.Keys(p.spec.Env[name])) {
+			// Values stay out of diagnostics, since they may be secret.
+			if value, set := EnvValue(p.Original.DaemonSet, name, variable); !set || value != p.spec.Env[name][variable] {
+				lines = append(lines, fmt.Sprintf("env of %s: %s changes", name, variable))
+			}
+		}
+	}
+	lines = append(lines, p.moveLines()...)
+	pods, err := p.podLines()
+	if len(lines)+len(p.failing())+len(p.rolling()) == 0 {
+		return nil, err
+	}
+	return append(lines, pods...), err
+}
+
+func strategyText(ds *appsv1.DaemonSet) string {
+	strategy := ds.Spec.UpdateStrategy
+	switch {
+	case strategy.Type != appsv1.RollingUpdateDaemonSetStrategyType || strategy.RollingUpdate == nil:
+		return string(strategy.Type)
+	case surges(ds):
+		return fmt.Sprintf("%s (max_surge %s)", strategy.Type, strategy.RollingUpdate.MaxSurge)
+	default:
+		return fmt.Sprintf("%s (max_unavailable %s)", strategy.Type, strategy.RollingUpdate.MaxUnavailable)
+	}
+}
+
+// EnvValue returns a variable's literal value, unless it is missing or comes from elsewhere.
+func EnvValue(ds *appsv1.DaemonSet, container, name string) (value string, set bool) {
+	if found := Container(ds, container); found != nil {
+		for _, variable := range found.Env {
+			if variable.Name == name {
+				value, set = variable.Value, variable.ValueFrom == nil
+			}
+		}
+	}
+	return value, set
+}
+
+func (p *Plan) moveLines() []string {
+	byHome := map[cri.Runtime][]string{}
+	for _, move := range slices.Concat(p.strays, p.moves) {
+		byHome[move.to] = append(byHome[move.to], move.node.Name)
+	}
+	var lines []string
+	for _, variant := range slices.Sorted(maps.Keys(byHome)) {
+		name := p.Original.Name
+		if variant != "" {
+			name = variantKey(p.Key(), variant).Name
+		}
+		lines = append(lines, fmt.Sprintf("%s will serve %s with %s: %s",
+			name, wait.Count(len(byHome[variant]), "node"), cmp.Or(p.socketFor(variant), "no socket"), wait.Names(byHome[variant])))
+	}
+	return lines
+}
+
+func (p *Plan) podLines() ([]string, error) {
+	contents := map[cri.Runtime]string{}
+	for _, variant := range p.kept() {
+		wanted, err := p.wanted(p.Original, variant)
+		if err == nil {
+			contents[variant], err = wanted.content()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	failing := p.failing()
+	dated := p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+		return p.contentOf(pod) != contents[p.home(node)] && !slices.Contains(failing, pod)
+	})
+	var lines []string
+	switch count, nodes := wait.Count(len(dated), "pod"), wait.Names(nodesOf(dated)); {
+	case len(dated) == 0:
+		lines = []string{NoRestart}
+	case p.spec.Rolls():
+		lines = []string{fmt.Sprintf("The rolling update restarts %s, on %s.", count, nodes)}
+	default:
+		lines = []string{NoRestart, fmt.Sprintf("%s will be stale until replaced, on %s.", count, nodes)}
+	}
+	if len(failing) > 0 {
+		lines = append(lines, fmt.Sprintf("%s failing on the wrong socket will be replaced, on %s.", wait.Count(len(failing), "pod"), wait.Names(nodesOf(failing))))
+	}
+	return lines, nil
+}
+
+// Notes is what an operator should know before the change, though none of it stops Apply.
+func (p *Plan) Notes() wait.Problems {
+	var notes wait.Problems
+	if p.spec.Runtime != "" {
+		notes = p.untouchedMounts(p.spec.Runtime)
+	}
+	if p.spec.Rolls() && !isZero(p.spec.MaxSurge) {
+		notes = append(notes, p.surgeObstacles()...)
+	}
+	for _, manager := range rivals(p.Original) {
+		notes = append(notes, p.problem("is also managed by "+manager.name+", which may rewrite these fields; that would show as drift", manager.remedy))
+	}
+	return notes
+}
+
+func (p *Plan) surgeObstacles() wait.Problems {
+	const remedy = "Use max_unavailable in place of max_surge."
+	for _, container := range p.Original.Spec.Template.Spec.Containers {
+		for _, port := range container.Ports {
+			if port.HostPort != 0 || p.Original.Spec.Template.Spec.HostNetwork {
+				return wait.Problems{p.problem(fmt.Sprintf("holds host port %d, so a surge pod would stay Pending", cmp.Or(port.HostPort, port.ContainerPort)), remedy)}
+			}
+		}
+	}
+	if fenced := p.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool { return isFenced(&pod.Spec) }); len(fenced) > 0 {
+		return wait.Problems{p.problem("has pods from its split that admit no second pod beside them, so a surge pod would stay Pending on "+wait.Names(nodesOf(fenced)),
+			"Use max_unavailable for this one update.")}
+	}
+	return nil
+}
+
+type rival struct{ name, remedy string }
+
+// rivals never goes by app.kubernetes.io/managed-by, which EKS sets to Helm with no release behind it.
+func rivals(ds metav1.Object) []rival {
+	const sameThere = "Set the same values there, or have it ignore these fields."
+	var found []rival
+	labels, annotations := ds.GetLabels(), ds.GetAnnotations()
+	if release := annotations["meta.helm.sh/release-name"]; release != "" {
+		found = append(found, rival{"Helm release " + annotations["meta.helm.sh/release-namespace"] + "/" + release, sameThere})
+	}
+	if slices.ContainsFunc(ds.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "eks" }) {
+		found = append(found, rival{"an EKS add-on", `Update the add-on with resolve_conflicts_on_update = "PRESERVE".`})
+	}
+	if addon := labels["addon.kops.k8s.io/name"]; addon != "" {
+		found = append(found, rival{"kops add-on " + addon, sameThere})
+	}
+	if application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":"); application != "" {
+		found = append(found, rival{"Argo CD application " + application, sameThere})
+	}
+	if kustomization := labels["kustomize.toolkit.fluxcd.io/name"]; kustomization != "" {
+		found = append(found, rival{"Flux Kustomization " + kustomization, sameThere})
+	}
+	if labels["addonmanager.kubernetes.io/mode"] == "Reconcile" {
+		found = append(found, rival{"the add-on manager", sameThere})
+	}
+	switch owner := metav1.GetControllerOf(ds); {
+	case owner != nil && strings.HasPrefix(owner.APIVersion, "operator.tigera.io/"):
+		found = append(found, rival{"the Tigera operator", "Set the strategy in Installation.spec.nodeUpdateStrategy."})
+	case owner != nil:
+		found = append(found, rival{"the operator of " + owner.Kind + " " + owner.Name, sameThere})
+	}
+	return found
+}

@@ -1,0 +1,167 @@
+package resources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8stypes "k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const cniTimeout = time.Hour
+
+type cniDaemonSet struct{ connected }
+
+// NewCNIDaemonSet returns kubecycle_cni_daemonset.
+func NewCNIDaemonSet() resource.Resource { return &cniDaemonSet{} }
+
+func (*cniDaemonSet) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_cni_daemonset"
+}
+
+func (r *cniDaemonSet) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m cniModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+		return
+	}
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+	cluster := r.forRefresh(ctx, m.Cluster, resp)
+	if cluster == nil {
+		return
+	}
+	summary := "Cannot read DaemonSet " + m.key().String()
+	family, err := daemonset.Load(ctx, cluster.Client, m.key())
+	if errors.Is(err, daemonset.ErrNotFound) {
+		resp.State.RemoveResource(ctx)
+		return
+	}
+	if failed(&resp.Diagnostics, summary, err) {
+		return
+	}
+	if applied := family.Applied(); m.ID.IsNull() && applied.Runtime != "" { // an import of one that was adopted before
+		m.ContainerRuntime = types.StringValue(string(applied.Runtime))
+		if len(applied.Sockets) > 0 {
+			m.Sockets = socketsValue(applied.Sockets)
+		}
+	}
+	m.readArguments(family.Original.DaemonSet)
+	plan, err := family.Plan(ctx, m.spec())
+	if failed(&resp.Diagnostics, summary, err) {
+		return
+	}
+	pending, err := plan.Pending()
+	if failed(&resp.Diagnostics, summary, err) {
+		return
+	}
+	m.Cluster = identityValue(cluster.Identity)
+	resp.Diagnostics.Append(resp.State.Set(ctx, m.observed(plan, pending))...)
+}
+
+// Create saves nothing when it fails: the next apply simply goes on.
+func (r *cniDaemonSet) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m cniModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
+	timeout, diags := m.Timeouts.Create(ctx, cniTimeout)
+	if resp.Diagnostics.Append(diags...); r.apply(ctx, timeout, &m, m.Cluster, &resp.Diagnostics) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+		resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+	}
+}
+
+func (r *cniDaemonSet) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var m, state cniModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+	timeout, diags := m.Timeouts.Update(ctx, cniTimeout)
+	if resp.Diagnostics.Append(diags...); r.apply(ctx, timeout, &m, state.Cluster, &resp.Diagnostics) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	}
+}
+
+// Delete lets go. Undoing a split would take the CNI from the old nodes.
+func (*cniDaemonSet) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+// apply carries out the planned m, and fills in what the plan left unknown.
+func (r *cniDaemonSet) apply(ctx context.Context, timeout time.Duration, m *cniModel, recorded types.Object, diags *diag.Diagnostics) bool {
+	if diags.HasError() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	cluster := r.forApply(ctx, recorded, diags)
+	if cluster == nil {
+		return false
+	}
+	result, err := reconcileDaemonSet(ctx, cluster, *m)
+	if failed(diags, "Cannot change DaemonSet "+m.key().String(), err) {
+		return false
+	}
+	actual := m.observed(result, nil)
+	actual.SocketPath, actual.Ref = orElse(m.SocketPath, actual.SocketPath), orElse(m.Ref, actual.Ref)
+	actual.DefaultSockets, actual.Cluster = orElse(m.DefaultSockets, actual.DefaultSockets), orElse(m.Cluster, identityValue(cluster.Identity))
+	actual.Variants, actual.StaleNodes = orElse(m.Variants, actual.Variants), orElse(m.StaleNodes, actual.StaleNodes)
+	*m = actual
+	return true
+}
+
+func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniModel) (*daemonset.Plan, error) {
+	plan, err := daemonset.NewPlan(ctx, cluster.Client, m.key(), m.spec())
+	if err != nil {
+		return nil, err
+	}
+	if socket := plan.WantedSocket(); socket != plan.Socket() && !m.SocketPath.IsUnknown() && socket != m.SocketPath.ValueString() {
+		return nil, wait.Problem{Object: "Its socket", Cause: "would become " + socket + ", which the plan did not show", Remedy: "Plan again. Nothing was changed."}
+	}
+	if blockers := plan.Blockers(); blockers != nil {
+		return nil, &wait.Failure{Summary: "Cannot change DaemonSet " + m.key().String(), Err: blockers, Outcome: "Nothing was changed."}
+	}
+	if pending, err := plan.Pending(); err != nil || len(pending) == 0 {
+		return plan, err
+	}
+	err = cluster.WithLease(ctx, "DaemonSet "+m.key().String(), func(ctx context.Context) error {
+		plan, err = daemonset.Apply(ctx, cluster.Client, m.key(), m.spec())
+		return err
+	})
+	return plan, err
+}
+
+func (*cniDaemonSet) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	id := req.ID
+	if id == "" {
+		var identity cniIdentity
+		resp.Diagnostics.Append(req.Identity.Get(ctx, &identity)...)
+		id = cmp.Or(identity.Namespace.ValueString(), metav1.NamespaceSystem) + "/" + identity.Name.ValueString()
+	}
+	key, err := parseDaemonSetRef(id)
+	if err != nil {
+		resp.Diagnostics.AddError("Invalid import id", err.Error()+".")
+		return
+	}
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("namespace"), key.Namespace)...)
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), key.Name)...)
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, cniIdentity{Name: types.StringValue(key.Name), Namespace: types.StringValue(key.Namespace)})...)
+}
+
+// parseDaemonSetRef reads namespace/name. A revision after @ is there only to wake the resource that lists it.
+func parseDaemonSetRef(text string) (k8stypes.NamespacedName, error) {
+	ref, _, _ := strings.Cut(strings.TrimSpace(text), "@")
+	namespace, name, _ := strings.Cut(ref, "/")
+	_, badNamespace := parseShortName(namespace)
+	if _, badName := parseObjectName(name); badNamespace != nil || badName != nil {
+		return k8stypes.NamespacedName{}, fmt.Errorf("%q does not name a DaemonSet; write namespace/name in lower case, as in kube-system/aws-node", text)
+	}
+	return k8stypes.NamespacedName{Namespace: namespace, Name: name}, nil
+}

@@ -1,0 +1,93 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// ModifyPlan derives planned values from state and configuration alone, since it runs
+// again at apply and must then agree. What it reads from the cluster goes into warnings.
+func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	var plan, state cniModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	if !req.State.Raw.IsNull() {
+		resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+	}
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	adopted := !req.State.Raw.IsNull() && plan.cniIdentity == state.cniIdentity
+	if adopted && req.Plan.Raw.Equal(req.State.Raw) && len(state.PendingChanges.Elements()) == 0 {
+		r.forPlan(ctx, state.Cluster, resp)
+		return
+	}
+
+	plan.PendingChanges, plan.Variants, plan.StaleNodes = stringMap(nil), types.MapUnknown(variantType), types.ListUnknown(types.StringType)
+	if Known(ctx, plan.Name, plan.Namespace) {
+		plan.ID, plan.NodeLabel = types.StringValue(plan.key().String()), types.StringValue(daemonset.NodeLabel(plan.key()))
+	}
+	if adopted {
+		plan.planTemplate(ctx, state)
+	}
+	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
+	if cluster := r.forPlan(ctx, state.Cluster, resp); cluster != nil && Known(ctx, plan.Name, plan.Namespace, plan.UpdateStrategy) {
+		previewDaemonSet(ctx, cluster, plan, state, &resp.Diagnostics)
+	}
+}
+
+// planTemplate plans the socket, and keeps ref unless the pods' content may change.
+func (m *cniModel) planTemplate(ctx context.Context, state cniModel) {
+	spec, was := m.spec(), state.spec()
+	m.SocketPath, m.Ref = types.StringUnknown(), types.StringUnknown()
+	if Known(ctx, m.ContainerRuntime, m.Sockets) {
+		m.SocketPath = stringOrNull(spec.Resolve(spec.Runtime, state.SocketPath.ValueString(), socketsOf(state.DefaultSockets)))
+	}
+	if m.specKnown(ctx) && m.SocketPath.Equal(state.SocketPath) && reflect.DeepEqual(spec.Images, was.Images) && reflect.DeepEqual(spec.Env, was.Env) {
+		m.Ref = state.Ref
+	}
+}
+
+func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cniModel, diags *diag.Diagnostics) {
+	title := "DaemonSet " + m.key().String()
+	plan, err := daemonset.NewPlan(ctx, cluster.Client, m.key(), m.spec())
+	if errors.Is(err, daemonset.ErrNotFound) {
+		warned(diags, title+" must exist by the time of apply", err)
+		return
+	}
+	if warned(diags, "Cannot preview "+title, err) {
+		return
+	}
+	// A container that the last apply never named is a typing error, not a finding that could block a destroy.
+	if missing := plan.MissingContainers(m.spec()); state.ID.IsNull() && failed(diags, "No such container", missing.Err()) {
+		return
+	}
+	if warned(diags, "Apply will refuse to change "+title, plan.Blockers().Err()) {
+		return
+	}
+	lines, err := plan.Summary()
+	if warned(diags, "Cannot preview "+title, err) {
+		return
+	}
+	if !m.specKnown(ctx) {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return m.spec().Rolls() && line == daemonset.NoRestart })
+		lines = append(lines, "Some arguments are known only at apply, so more may change: "+
+			map[bool]string{true: "every pod may restart.", false: "every pod may become stale, and none that is healthy restarts."}[m.spec().Rolls()])
+	}
+	if len(lines) > 0 {
+		diags.AddWarning(title+" will change", wait.Lines(lines))
+	}
+	warned(diags, "Check "+title+" before applying", plan.Notes().Err())
+}

@@ -1,0 +1,261 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// roll is one run of a rollout.
+type roll struct {
+	*Survey
+	// planned holds the nodes that this run may still take up. It never grows, so the run ends.
+	planned     sets.Set[types.UID]
+	done, total int
+	poolSizes   map[string]int
+	// proven holds the pools whose canary has passed.
+	proven map[string]bool
+	// current is the batch under way.
+	current *batch
+}
+
+// Run renews the nodes that are out of date now and that allowed accepts by name.
+// It takes the Lease, unless there is nothing to do.
+func (r *Rollout) Run(ctx context.Context, allowed func(node string) bool) error {
+	first, err := r.survey(ctx)
+	if err != nil {
+		return err
+	}
+	ro := &roll{Survey: first, planned: sets.New[types.UID](), poolSizes: map[string]int{}, proven: map[string]bool{}}
+	for _, node := range first.Outdated {
+		if allowed(node.Name) {
+			ro.planned.Insert(node.UID)
+		}
+	}
+	if len(first.Pending()) == 0 {
+		_, err := ro.admit(ctx)
+		return err
+	}
+	return r.Kube.WithLease(ctx, "rollout "+r.owner(), func(ctx context.Context) error { return ro.conclude(ctx, ro.proceed(ctx)) })
+}
+
+func (r *Rollout) survey(ctx context.Context) (survey *Survey, err error) {
+	err = wait.Retry(ctx, func(ctx context.Context) error {
+		survey, err = r.Survey(ctx)
+		return err
+	})
+	return survey, err
+}
+
+func (r *roll) resurvey(ctx context.Context) error {
+	survey, err := r.survey(ctx)
+	if err == nil {
+		r.Survey = survey
+	}
+	return err
+}
+
+// remaining returns the planned nodes that still exist and are still out of date.
+func (r *roll) remaining() []Node {
+	return slices.DeleteFunc(slices.Clone(r.Outdated), func(node Node) bool { return !r.planned.Has(node.UID) })
+}
+
+// admit fixes the nodes of this run, after those of unfinished batches, and checks them all before the first is touched.
+func (r *roll) admit(ctx context.Context) ([]Node, error) {
+	r.total = 0
+	for _, b := range r.unfinished {
+		r.total += len(b.originals())
+		for _, m := range slices.Concat(b.Members, b.Suspects) {
+			r.planned.Delete(m.UID)
+		}
+	}
+	nodes := r.remaining()
+	if r.MaxNodes > 0 {
+		nodes = nodes[:min(len(nodes), max(0, r.MaxNodes-r.total))]
+	}
+	r.total += len(nodes)
+	r.planned.Clear()
+	for _, node := range nodes {
+		r.planned.Insert(node.UID)
+	}
+	for _, node := range r.Selected {
+		r.poolSizes[r.Method.pool(node)]++
+	}
+	return nodes, r.check(ctx, nodes)
+}
+
+func (r *roll) check(ctx context.Context, nodes []Node) error {
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		forecast, err := r.Preflight(ctx, nodes)
+		if err != nil {
+			return err
+		}
+		return forecast.Refusals.Err()
+	})
+}
+
+func (r *roll) proceed(ctx context.Context) error {
+	// Another run may have held the Lease until now.
+	if err := r.resurvey(ctx); err != nil {
+		return err
+	}
+	nodes, err := r.admit(ctx)
+	if err != nil {
+		return err
+	}
+	if r.Method == Annotate {
+		return r.annotate(ctx, nodes)
+	}
+	if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
+		return err
+	}
+	if err := r.awaitForeign(ctx); err != nil {
+		return err
+	}
+	err = wait.Each(ctx, nodes, func(ctx context.Context, node Node) error {
+		return marker.Set(ctx, r.Kube, kube.RefTo(node), drain.Avoid)
+	})
+	if err != nil {
+		return err
+	}
+	for _, b := range r.unfinished {
+		if err := r.renew(ctx, b); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := r.resurvey(ctx); err != nil {
+			return err
+		}
+		nodes, surge := r.nextBatch()
+		if len(nodes) == 0 {
+			return nil
+		}
+		if err := r.check(ctx, nodes); err != nil {
+			return err
+		}
+		if r.Method == AutoScaling {
+			if err := r.unprotected(ctx, nodes); err != nil {
+				return err
+			}
+		}
+		if err := r.renew(ctx, r.newBatch(nodes, surge)); err != nil {
+			return err
+		}
+	}
+}
+
+// nextBatch takes nodes of one pool. Each pool has its own image, so each gets a canary.
+func (r *roll) nextBatch() (nodes []Node, surge int) {
+	nodes = r.remaining()
+	r.total = r.done + len(nodes) // nodes that vanished no longer count
+	if len(nodes) == 0 {
+		return nil, 0
+	}
+	pool := r.Method.pool(nodes[0])
+	surge, unavailable := r.pace(r.poolSizes[pool])
+	switch {
+	case kube.IsControlPlane(nodes[0]):
+		return nodes[:1], 0
+	case !r.proven[pool]:
+		return nodes[:1], surge
+	}
+	nodes = slices.DeleteFunc(nodes, func(node Node) bool { return r.Method.pool(node) != pool })
+	return nodes[:min(len(nodes), surge+unavailable)], surge
+}
+
+// settle keeps the listed DaemonSets' variants in step with the nodes.
+func (r *roll) settle(ctx context.Context) error {
+	for _, key := range r.DaemonSets() {
+		if err := daemonset.Settle(ctx, r.Kube, key); err != nil {
+			return wait.Fail("Cannot update the placement of DaemonSet "+key.String(), err)
+		}
+	}
+	return nil
+}
+
+// conclude puts back in service what the run has not ended, however the run went, and says where things stand.
+func (r *roll) conclude(ctx context.Context, cause error) error {
+	cleanup, cancel := wait.Cleanup(ctx)
+	defer cancel()
+	if ctx.Err() == nil {
+		cleanup = ctx // thousands of marks may take longer than an interrupted run should
+	}
+	unmarked := r.unmark(cleanup)
+	if cause == nil {
+		if unmarked != nil {
+			return unmarked
+		}
+		return r.settle(ctx)
+	}
+
+	failure := wait.AsFailure("Cannot renew the nodes", cause)
+	outcome := []string{fmt.Sprintf("%d of %s done.", r.done, map[bool]string{true: "1 node is", false: wait.Count(r.total, "node") + " are"}[r.total == 1])}
+	if r.current != nil {
+		outcome = append(outcome, r.current.standing(unmarked == nil)...)
+		r.Kube.Event(cleanup, r.current.Members[0].Object(), "Warning", "RollStopped", failure.Summary)
+		// A replacement on the old runtime has no working CNI until this has run.
+		if ctx.Err() == nil && r.settle(ctx) != nil {
+			outcome = append(outcome, "The DaemonSets' placement could not be brought up to date.")
+		}
+	}
+	if unmarked != nil {
+		outcome = append(outcome, "Nodes may still be cordoned or tainted, until the next apply: "+wait.Explain(unmarked)[0].Cause+".")
+	}
+	return &wait.Failure{Summary: failure.Summary, Err: failure.Err, Outcome: strings.Join(outcome, " ")}
+}
+
+func (b *batch) standing(uncordoned bool) []string {
+	var sentences []string
+	switch ending := b.where(func(m member) bool { return m.Ending && !m.Discarded }); {
+	case len(ending) > 0:
+		sentences = append(sentences, "No node after "+b.names()+" was touched.")
+	case uncordoned:
+		sentences = append(sentences, "The roll left no cordon on "+b.names()+", and terminated none of them.")
+	}
+	for _, m := range b.where(func(m member) bool { return m.Surge && !m.Ending }) {
+		sentences = append(sentences, fmt.Sprintf("Instance %s may be detached from group %s; the next apply goes on with it.", m.Instance, b.Pool))
+	}
+	return sentences
+}
+
+// unmark lifts the marks of every rollout, also a killed one's, except on nodes whose machine is being ended.
+func (r *roll) unmark(ctx context.Context) error {
+	var nodes []*metav1.PartialObjectMetadata
+	ending := sets.New[types.UID]()
+	err := wait.Retry(ctx, func(ctx context.Context) error {
+		batches, err := r.journal().Load(ctx)
+		if err != nil {
+			return err
+		}
+		for _, b := range batches {
+			for _, m := range b.where(func(m member) bool { return m.Ending }) {
+				ending.Insert(m.UID)
+			}
+		}
+		nodes, err = r.Kube.NodeMetadata(ctx, labels.Everything())
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	nodes = slices.DeleteFunc(nodes, func(node *metav1.PartialObjectMetadata) bool {
+		return len(marker.On(node)) == 0 || ending.Has(node.UID)
+	})
+	// Cordons go first, in case time runs out.
+	slices.SortStableFunc(nodes, func(a, b *metav1.PartialObjectMetadata) int { return len(marker.On(b)) - len(marker.On(a)) })
+	return wait.Each(ctx, nodes, func(ctx context.Context, node *metav1.PartialObjectMetadata) error {
+		return marker.Clear(ctx, r.Kube, kube.RefTo(node))
+	})
+}
