@@ -148,8 +148,13 @@ func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
 	if err != nil {
 		return nil, Identity{}, err
 	}
-	config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(client.TokenSource(c.EKSCluster))))
+	config.Wrap(withEKSTokens(client, c.EKSCluster))
 	return config, EKSIdentity(cluster), nil
+}
+
+// withEKSTokens mints a token when the last one is old, or was refused.
+func withEKSTokens(client *cloud.Client, cluster string) transport.WrapperFunc {
+	return transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(client.TokenSource(cluster)))
 }
 
 // EKSIdentity is the part of a cluster's identity that EKS knows.

@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { labtest.Main(m, 2) }
 
 const (
-	cni        = "k8s-app=aws-node"
+	cni        = labtest.CNISelector
 	onDelete   = appsv1.OnDeleteDaemonSetStrategyType
 	rolling    = appsv1.RollingUpdateDaemonSetStrategyType
 	dockershim = "/var/run/dockershim.sock"

@@ -61,17 +61,6 @@ func namesOn(c *labtest.Cluster, node string) []string {
 	return names
 }
 
-// beforeFirstEviction runs an action just before the first eviction reaches the API server.
-func beforeFirstEviction(c *labtest.Cluster, action func(r *http.Request)) {
-	var once sync.Once
-	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/eviction") {
-			once.Do(func() { action(r) })
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
 func TestMovesAWorkloadWithinItsBudgetAndLeavesDaemonAndStaticPods(t *testing.T) {
 	c, node := crowded(t, lab.Workload("web", 4, 3), strings.ReplaceAll(lab.CNI, "{path: /var/run/dockershim.sock}", "{path: /run}"),
 		pod("static", `annotations: {kubernetes.io/config.mirror: x}`, ""))
@@ -133,8 +122,8 @@ func TestRefusesBeforeEvictingAnything(t *testing.T) {
 
 func TestNeverEvictsASuccessorOfTheSameName(t *testing.T) {
 	c, node := crowded(t, pod("db-0", "", ""))
-	beforeFirstEviction(c, func(r *http.Request) {
-		c.Must(c.Kube.CoreV1().Pods("shop").Delete(r.Context(), "db-0", *metav1.NewDeleteOptions(0)))
+	c.BeforeEviction(func() {
+		c.Must(c.Kube.CoreV1().Pods("shop").Delete(t.Context(), "db-0", *metav1.NewDeleteOptions(0)))
 		c.Install(strings.Replace(pod("db-0", "", ""), "nodeName: old", "nodeName: new", 1))
 	})
 	require.NoError(t, drain.Run(t.Context(), c.Client, node, patient))
@@ -143,7 +132,7 @@ func TestNeverEvictsASuccessorOfTheSameName(t *testing.T) {
 
 func TestEvictsLateArrivals(t *testing.T) {
 	c, node := crowded(t, pod("first", "", ""))
-	beforeFirstEviction(c, func(*http.Request) { c.Install(pod("late", "", "")) })
+	c.BeforeEviction(func() { c.Install(pod("late", "", "")) })
 	require.NoError(t, drain.Run(t.Context(), c.Client, node, patient))
 	require.Empty(t, namesOn(c, "old"))
 }

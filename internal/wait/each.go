@@ -2,6 +2,8 @@ package wait
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -9,31 +11,30 @@ import (
 // inFlight bounds concurrent requests; the clients' rate limits bound their rate.
 const inFlight = 25
 
-// Each calls do for every item, several at a time, and stops at the first error.
+// Each calls do for every item, several at a time, and starts no more after an error.
 func Each[T any](ctx context.Context, items []T, do func(ctx context.Context, item T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(inFlight)
-	for _, item := range items {
-		group.Go(func() error { return do(ctx, item) })
-	}
-	return group.Wait()
+	_, err := Gather(ctx, items, func(ctx context.Context, item T) (Problems, error) { return nil, do(ctx, item) })
+	return err
 }
 
-// Gather runs a check on every item, several at a time, and keeps the items' order.
+// Gather is Each for a check, and keeps the items' order. Calls under way are left to
+// finish: an eviction that is cut off can use up its budget for two minutes.
 func Gather[T any](ctx context.Context, items []T, check func(ctx context.Context, item T) (Problems, error)) (Problems, error) {
 	found := make([]Problems, len(items))
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
+	var stopped atomic.Bool
 	group.SetLimit(inFlight)
 	for i, item := range items {
 		group.Go(func() (err error) {
-			found[i], err = check(ctx, item)
+			if stopped.Load() {
+				return nil
+			}
+			if found[i], err = check(ctx, item); err != nil {
+				stopped.Store(true)
+			}
 			return err
 		})
 	}
 	err := group.Wait()
-	var all Problems
-	for _, problems := range found {
-		all = append(all, problems...)
-	}
-	return all, err
+	return slices.Concat(found...), err
 }

@@ -1,0 +1,118 @@
+package rollout_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m, 2) }
+
+const workers = labtest.Workers
+
+var awsNode = types.NamespacedName{Namespace: "kube-system", Name: "aws-node"}
+
+type cluster struct{ *labtest.Cluster }
+
+// migrating is a Docker fleet whose CNI is split and whose group now launches image.
+func migrating(t *testing.T, size int, image lab.Image) cluster {
+	c := cluster{labtest.NewWithAWS(t)}
+	c.prepare(size, image)
+	return c
+}
+
+func (c cluster) prepare(size int, image lab.Image) {
+	c.DockerFleet(size)
+	c.split()
+	c.Must(c.SetImage(c.T.Context(), workers, image))
+}
+
+// onMetal is migrating with no AWS behind the nodes.
+func onMetal(t *testing.T, nodes ...string) cluster {
+	c := cluster{labtest.New(t)}
+	c.AddNodes(lab.Docker, nodes...)
+	c.Install(lab.CNI)
+	c.Settled(len(nodes))
+	c.Install(lab.Workload("web", 3, 2))
+	c.Settled(len(nodes))
+	c.split()
+	return c
+}
+
+func (c cluster) split() {
+	_, err := daemonset.Apply(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
+	c.Must(err)
+}
+
+func options(method rollout.Method, criteria ...rollout.Criterion) rollout.Options {
+	return rollout.Options{Criteria: criteria, Method: method, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience}}
+}
+
+func migration(method rollout.Method) rollout.Options {
+	o := options(method, rollout.Runtime{Want: cri.Containerd})
+	o.WaitFor = []types.NamespacedName{awsNode}
+	return o
+}
+
+func (c cluster) rollout(o rollout.Options) *rollout.Rollout {
+	return &rollout.Rollout{Options: o, Kube: c.Client, Cloud: c.Cloud, ClusterUID: "lab", Progress: func(message string) { c.T.Log(message) }}
+}
+
+func everyNode(string) bool { return true }
+
+func (c cluster) run(o rollout.Options) error { return c.rollout(o).Run(c.T.Context(), everyNode) }
+
+// runUntil interrupts the run once the condition has held for the length of a poll.
+func (c cluster) runUntil(o rollout.Options, what string, holds func() bool) error {
+	ctx, interrupt := context.WithCancel(c.T.Context())
+	defer interrupt()
+	result := make(chan error, 1)
+	go func() { result <- c.rollout(o).Run(ctx, everyNode) }()
+	c.Eventually(what, holds)
+	for range 2 {
+		seen := c.nodeReads()
+		c.Eventually("the roll has looked again", func() bool { return c.nodeReads() > seen+1 || len(result) > 0 })
+	}
+	interrupt()
+	return <-result
+}
+
+func (c cluster) nodeReads() (count int) {
+	for _, request := range c.Gateway.Requests() {
+		if request.Path == "/api/v1/nodes" {
+			count++
+		}
+	}
+	return count
+}
+
+func (c cluster) pending(o rollout.Options) map[string]string {
+	c.T.Helper()
+	survey, err := c.rollout(o).Survey(c.T.Context())
+	require.NoError(c.T, err)
+	return survey.Pending()
+}
+
+func (c cluster) requireInstances(launched, running int) {
+	c.T.Helper()
+	gotLaunched, gotRunning := c.Instances()
+	require.Equal(c.T, [2]int{launched, running}, [2]int{gotLaunched, gotRunning}, "instances launched, and running")
+}
+
+func (c cluster) requireMigrated(o rollout.Options, size int) {
+	c.T.Helper()
+	require.Equal(c.T, map[string]int{lab.Containerd.Runtime: size}, c.Runtimes())
+	require.Empty(c.T, c.pending(o))
+	require.Len(c.T, c.DaemonSets(), 1)
+	c.RequireUnmarked()
+}

@@ -1,0 +1,195 @@
+package rollout_test
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func (c cluster) replaceWith(image lab.Image) func(context.Context, string) error {
+	return func(ctx context.Context, node string) error {
+		return errors.Join(c.Nodes.Remove(ctx, node), c.Nodes.Add(ctx, lab.Machine{Name: node + "-new", Image: image, NeedsCNI: true}))
+	}
+}
+
+func TestExternalWithNodesReplacedAndUpgradedInPlace(t *testing.T) {
+	c, o := onMetal(t, "a", "b", "c"), migration(rollout.External)
+	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector, Budgets: map[string]int{"web": 2}, MinInService: 2})
+	c.WhenDrained(func(ctx context.Context, node string) error {
+		if node == "b" {
+			return c.Nodes.Change(ctx, node, func(m *lab.Machine) { m.Image = lab.Containerd })
+		}
+		return c.replaceWith(lab.Containerd)(ctx, node)
+	})
+	require.NoError(t, c.run(o))
+	require.Equal(t, []string{"a-new", "b", "c-new"}, c.NodeNames())
+	c.requireMigrated(o, 3)
+	watcher.Kept()
+}
+
+func TestExternalStopsAtAReplacementOnDocker(t *testing.T) {
+	c, o := onMetal(t, "a", "b"), migration(rollout.External)
+	c.WhenDrained(c.replaceWith(lab.Docker))
+	for range 2 {
+		err := c.runUntil(o, "the replacement has joined", func() bool { return slices.Contains(c.NodeNames(), "a-new") && c.leaseHeld() && c.nodeReads() > 8 })
+		require.ErrorContains(t, err, "The replacement a-new is out of date too")
+		require.Equal(t, []string{"a-new", "b"}, c.NodeNames())
+		c.Gateway.Reset()
+	}
+}
+
+func TestExternalWithCapacityAddedBeforehand(t *testing.T) {
+	c, o := onMetal(t, "a", "b"), migration(rollout.External)
+	c.AddNodes(lab.Containerd, "green")
+	c.WhenDrained(c.Nodes.Remove)
+	o.NoReplacement = true
+	require.NoError(t, c.run(o))
+	c.requireMigrated(o, 1)
+}
+
+func TestAnInterruptUndoesOnlyItsOwnCordon(t *testing.T) {
+	c, o := onMetal(t, "a", "b", "c"), migration(rollout.External)
+	c.EditNode("c", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	o.Selector = labels.Set{corev1.LabelHostname: "a"}
+	require.ErrorContains(t, c.runUntil(o, "a is drained", func() bool { return c.announced("Drained", "a") }), "was interrupted")
+	o.Selector = labels.Set{corev1.LabelHostname: "c"}
+	require.Error(t, c.runUntil(o, "c is drained", func() bool { return c.announced("Drained", "c") }))
+
+	require.False(t, c.Node("a").Spec.Unschedulable)
+	require.True(t, c.Node("c").Spec.Unschedulable)
+	require.False(t, c.leaseHeld())
+}
+
+func TestTwoRunsAtOnceTakeOneNodeAtATime(t *testing.T) {
+	c := onMetal(t, "a", "b", "c")
+	watcher := c.Watch(labtest.Promises{MinInService: 2})
+	c.WhenDrained(c.replaceWith(lab.Containerd))
+	results := make(chan error)
+	for _, node := range []string{"a", "b"} {
+		o := migration(rollout.External)
+		go func() { results <- c.rollout(o).Run(t.Context(), func(name string) bool { return name == node }) }()
+	}
+	require.NoError(t, errors.Join(<-results, <-results))
+	require.Equal(t, []string{"a-new", "b-new", "c"}, c.NodeNames())
+	watcher.Kept()
+}
+
+func TestKarpenter(t *testing.T) {
+	c, o := onMetal(t, "a", "b"), migration(rollout.Karpenter)
+	pool := map[string]string{"karpenter.sh/nodepool": "default"}
+	for _, name := range c.NodeNames() {
+		c.EditNode(name, func(node *corev1.Node) {
+			node.Labels, node.Finalizers = labels.Merge(node.Labels, pool), []string{"karpenter.sh/termination"}
+		})
+	}
+	// Like Karpenter, it launches a node only for pods that fit nowhere.
+	launched := false
+	c.Meanwhile(func(ctx context.Context) error {
+		nodes, err := c.Kube.Nodes(ctx, labels.Everything())
+		for _, node := range nodes {
+			if node.DeletionTimestamp != nil {
+				err = errors.Join(err, c.Kube.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) { node.Finalizers = nil }))
+			}
+		}
+		if !launched && !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !node.Spec.Unschedulable }) {
+			launched, err = true, errors.Join(err, c.Nodes.Add(ctx, lab.Machine{Name: "new", Image: lab.Containerd, Labels: pool, NeedsCNI: true}))
+		}
+		return err
+	})
+	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector, Budgets: map[string]int{"web": 2}})
+	require.NoError(t, c.run(o))
+	c.requireMigrated(o, 1)
+	watcher.Kept()
+}
+
+func TestControlARollingUpdateRestartsCNIPodsByItself(t *testing.T) {
+	c := cluster{labtest.New(t)}
+	c.AddNodes(lab.Docker, "a")
+	c.Install(lab.CNI)
+	c.Settled(1)
+	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector})
+	c.Install(strings.Replace(lab.CNI, "cni:v1.11.4", "cni:v1.11.5", 1))
+	c.Eventually("the pod has the new image", func() bool {
+		return c.PodOn("a", labtest.CNISelector).Spec.Containers[0].Image == "example.com/cni:v1.11.5"
+	})
+	require.NotEmpty(t, watcher.Broken())
+}
+
+func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
+	for name, object := range labtest.VendorDaemonSets(t) {
+		if !regexp.MustCompile(`calico|weave|cilium|overlay|policy`).MatchString(name) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			c := cluster{labtest.New(t)}
+			c.AddNodes(lab.Docker, "a", "b")
+			c.Must(c.ApplyObject(t.Context(), object))
+			c.Settled(2)
+			key, ds := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, c.DaemonSets()[object.GetName()]
+			selector := metav1.FormatLabelSelector(ds.Spec.Selector)
+			watcher := c.Watch(labtest.Promises{CNI: selector})
+			_, err := daemonset.Apply(t.Context(), c.Client, key, daemonset.Spec{
+				Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{ds.Spec.Template.Spec.Containers[0].Name: "example.com/cni:next"},
+			})
+			require.NoError(t, err)
+			o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
+			require.Equal(t, map[string]string{"a": "stale pod of " + key.String(), "b": "stale pod of " + key.String()}, c.pending(o))
+			watcher.Kept()
+
+			watcher, o.MaxNodes = c.Watch(labtest.Promises{MinInService: 1}), 1
+			kept := c.PodOn("b", selector).Name
+			require.NoError(t, c.run(o))
+			require.Equal(t, kept, c.PodOn("b", selector).Name)
+			require.NoError(t, c.run(o))
+			for _, pod := range c.Pods(selector) {
+				require.Equal(t, "example.com/cni:next", pod.Spec.Containers[0].Image)
+			}
+			require.Empty(t, c.pending(o))
+			c.RequireUnmarked()
+			watcher.Kept()
+		})
+	}
+}
+
+func TestCriteriaSelectionAndAnnotate(t *testing.T) {
+	c := cluster{labtest.New(t)}
+	c.AddNodes(lab.Docker, "al2")
+	c.AddNodes(lab.Containerd, "al2023", "marked")
+	c.Must(c.Nodes.Add(t.Context(), lab.Machine{Name: "fargate", Image: lab.Docker, Labels: map[string]string{"eks.amazonaws.com/compute-type": "fargate"}}))
+	c.EditNode("marked", func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, "kops.k8s.io/needs-update", "")
+	})
+	constraint, err := cri.ParseConstraint(">= 1.33")
+	require.NoError(t, err)
+	criteria := []rollout.Criterion{rollout.OSImage{Want: regexp.MustCompile("^Amazon Linux 2023")}, rollout.KubeletVersion{Want: constraint}}
+	const reason = "OS image Amazon Linux 2, want ^Amazon Linux 2023; kubelet v1.32.9-eks-113cf36, want >= 1.33"
+
+	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(options(rollout.External, criteria...)))
+	require.Len(t, c.pending(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
+	require.Len(t, c.pending(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
+	require.ErrorContains(t, c.run(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
+
+	o := options(rollout.Annotate, criteria...)
+	require.Equal(t, map[string]string{"al2": reason}, c.pending(o))
+	require.NoError(t, c.run(o))
+	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, c.Changes())
+	require.Empty(t, c.pending(o))
+}

@@ -1,0 +1,160 @@
+package scenarios
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+const adoptCNI = `
+resource "kubecycle_cni_daemonset" "this" {
+  name = "aws-node"
+}
+`
+
+func withoutKubeconfig(tf *labtest.Terraform) {
+	tf.Env = slices.DeleteFunc(tf.Env, func(variable string) bool { return strings.HasPrefix(variable, "KUBE_CONFIG_PATH=") })
+}
+
+func TestEveryWayToConnectAndNoSecretInStateOrLog(t *testing.T) {
+	c := labtest.NewWithAWS(t)
+	c.Install(lab.CNI)
+	c.Must(c.CreateEKSCluster(t.Context(), "prod"))
+	dir, token := t.TempDir(), c.Tokens[lab.Applier]
+	plugin := filepath.Join(dir, "plugin")
+	c.Must(os.WriteFile(plugin, []byte(`#!/bin/sh
+echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"$SECRET\"}}"`), 0o700))
+	server := fmt.Sprintf("host = %q, cluster_ca_certificate = %q", strings.TrimPrefix(c.URL, "https://"), base64.StdEncoding.EncodeToString(c.Certificate))
+	var configuration string
+	for alias, block := range map[string]string{
+		"kubeconfig":  fmt.Sprintf("kubernetes = { config_paths = [%q], config_context = \"lab\" }", c.Kubeconfig()),
+		"token":       fmt.Sprintf("kubernetes = { %s, token = \"%s\\n\" }", server, token),
+		"certificate": fmt.Sprintf("kubernetes = { %s, client_certificate = %q, client_key = %q }", server, c.Certificate, strings.ReplaceAll(string(c.Key), "\n", "\r\n")),
+		"exec":        fmt.Sprintf(`kubernetes = { %s, exec = { api_version = "client.authentication.k8s.io/v1", command = %q, env = { SECRET = %q } } }`, server, plugin, token),
+		"eks":         `eks = { cluster_name = "prod" }`,
+		"role": `eks = { cluster_name = "prod" }
+aws = { access_key = "lab", secret_key = "very-secret-key", assume_role = { role_arn = "arn:aws:iam::123456789012:role/deploy", duration = "1h" } }`,
+	} {
+		configuration += fmt.Sprintf("provider \"kubecycle\" {\nalias = %q\n%s\n}\n", alias, block) +
+			strings.NewReplacer(`"this"`, `"`+alias+`"`, "  name", "  provider = kubecycle."+alias+"\n  name").Replace(adoptCNI)
+	}
+	tf := c.Terraform(configuration)
+	withoutKubeconfig(tf)
+	log := filepath.Join(dir, "trace.log")
+	tf.Env = append(tf.Env, "TF_LOG_PROVIDER=TRACE", "TF_LOG_PATH="+log)
+
+	output := tf.Apply()
+
+	require.Contains(t, output, "6 added")
+	require.True(t, slices.ContainsFunc(c.AWS.Calls(), func(call *awsproxy.Call) bool { return call.Action == "AssumeRole" }))
+	state, err := os.ReadFile(filepath.Join(tf.Dir, "terraform.tfstate"))
+	c.Must(err)
+	trace, err := os.ReadFile(log)
+	c.Must(err)
+	require.Contains(t, string(trace), "ApplyResourceChange")
+	for _, secret := range []string{token, c.Tokens[lab.Admin], strings.Split(string(c.Key), "\n")[1], "very-secret-key", "k8s-aws-v1."} {
+		require.False(t, strings.Contains(output+string(state)+string(trace), secret), "leaked %s", secret)
+	}
+}
+
+func TestBadConnectionsChangeNothing(t *testing.T) {
+	c := labtest.New(t)
+	c.Install(lab.CNI)
+	tf := c.Terraform(adoptCNI)
+	withoutKubeconfig(tf)
+	// An ambient kubeconfig is never used.
+	tf.Env = append(tf.Env, "KUBECONFIG="+filepath.Join(tf.Dir, "kubeconfig"))
+	requirePhrases(t, tf.Fails("plan"), "has no connection to a cluster", "Set eks.cluster_name, kubernetes.config_path or kubernetes.host")
+	require.Empty(t, c.Gateway.Requests())
+
+	as := func(token string) string {
+		return fmt.Sprintf("host = %q, cluster_ca_certificate = %q, token = %q", c.Gateway.URL, c.Certificate, token)
+	}
+	for settings, phrases := range map[string][]string{
+		`host = "127.0.0.1:1"`:         {"connection refused", "Check the address"},
+		`config_path = "/no/such"`:     {"kubernetes.config_path cannot be read"},
+		`host = "` + c.URL + `"`:       {"Check cluster_ca_certificate"},
+		as("wrong"):                    {"The cluster rejected the credentials"},
+		as(c.Tokens[lab.Nobody]):       {`User "nobody" cannot get resource "namespaces"`, "Grant that permission"},
+		as(c.Tokens[lab.Planner]):      {"take the Lease kube-system/kubecycle", "Grant that permission"},
+		as("x") + `, client_key = "k"`: {"kubernetes.client_key is neither PEM text nor its base64"},
+	} {
+		tf.Configure(`provider "kubecycle" { kubernetes = { ` + settings + ` } }` + adoptCNI)
+		output := tf.Fails("apply", "-auto-approve")
+		requirePhrases(t, output[strings.Index(output, "Error:"):], phrases...)
+	}
+	require.EqualValues(t, 1, c.DaemonSets()["aws-node"].Generation)
+}
+
+func TestClusterCreatedInTheSameApplyThenRecreatedThenDeleted(t *testing.T) {
+	c := labtest.NewWithAWS(t)
+	c.Install(lab.CNI)
+	resources := adoptCNI + `
+resource "kubecycle_node_runtime_migration" "this" {
+  runtime             = "containerd"
+  method              = "auto_scaling"
+  wait_for_daemonsets = [kubecycle_cni_daemonset.this.ref]
+}
+resource "terraform_data" "cluster" { input = "prod" }
+`
+	byName := `provider "kubecycle" { eks = { cluster_name = "prod" } }` + resources
+	tf := c.Terraform(byName)
+	require.NotContains(t, tf.Plan(), "Error")
+
+	tf.Configure(`provider "kubecycle" { eks = { cluster_name = terraform_data.cluster.output } }` + resources)
+	require.NotContains(t, tf.Plan("-out=plan"), "Warning")
+	c.Must(c.CreateEKSCluster(t.Context(), "prod"))
+	tf.Run("apply", "plan")
+	tf.EmptyPlan()
+
+	// In another region "no such cluster" proves nothing.
+	tf.Configure(`provider "kubecycle" {
+  aws = { region = "us-east-2" }
+  eks = { cluster_name = "prod" }
+}` + resources)
+	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "Wrong cluster", "belongs to arn:aws:eks:eu-west-1")
+
+	tf.Configure(byName)
+	for _, recreate := range []bool{true, false} {
+		_, err := c.Cloud.EKS.DeleteCluster(t.Context(), &eks.DeleteClusterInput{Name: aws.String("prod")})
+		c.Must(err)
+		c.Eventually("the cluster is gone", func() bool { found, err := c.Cloud.Cluster(t.Context(), "prod"); return found == nil && err == nil })
+		if recreate {
+			c.Must(c.CreateEKSCluster(t.Context(), "prod"))
+			require.Contains(t, tf.Apply(), "2 added")
+		}
+	}
+	require.Contains(t, tf.Run("destroy", "-auto-approve"), "1 destroyed")
+}
+
+func TestAnotherClusterBehindTheSameAddressIsRefused(t *testing.T) {
+	c := labtest.New(t)
+	c.Install(lab.CNI)
+	tf := c.Terraform(adoptCNI)
+	tf.Apply()
+	uid, err := c.Kube.ClusterUID(t.Context())
+	c.Must(err)
+	path := filepath.Join(tf.Dir, "terraform.tfstate")
+	state, err := os.ReadFile(path)
+	c.Must(err)
+	c.Must(os.WriteFile(path, []byte(strings.ReplaceAll(string(state), uid, "another")), 0o600))
+	c.Install(lab.CNI)
+	c.Gateway.Reset()
+
+	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "Error: Wrong cluster", "apply with -replace")
+	require.Empty(t, c.Gateway.Writes())
+	tf.Apply("-replace=kubecycle_cni_daemonset.this")
+	tf.EmptyPlan()
+}

@@ -1,0 +1,177 @@
+package scenarios
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+// readyToMigrate is a Docker fleet whose group now launches image, and the README's configuration.
+func readyToMigrate(t *testing.T, size int, image lab.Image) (*labtest.Cluster, string) {
+	c := labtest.NewWithAWS(t)
+	c.DockerFleet(size)
+	c.Must(c.SetImage(t.Context(), lab.Workers, image))
+	configuration, err := lab.Example("runtime-migration")
+	c.Must(err)
+	return c, configuration
+}
+
+func withMigrationArgument(configuration, argument string) string {
+	return strings.Replace(configuration, "  method ", "  "+argument+"\n  method ", 1)
+}
+
+func requirePhrases(t *testing.T, output string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		require.Contains(t, output, phrase)
+	}
+}
+
+// planReadOnly plans as the user who may only read, and shows that nothing tried to write.
+func planReadOnly(c *labtest.Cluster, tf *labtest.Terraform, args ...string) string {
+	c.T.Helper()
+	kubeconfig, env := c.T.TempDir()+"/kubeconfig", tf.Env
+	c.Must(c.WriteKubeconfig(kubeconfig, c.Gateway.URL, lab.Planner))
+	tf.Env = append(tf.Env, "KUBE_CONFIG_PATH="+kubeconfig)
+	defer func() { tf.Env = env }()
+	c.Gateway.Reset()
+	earlier := len(c.AWS.Calls())
+	output := tf.Plan(args...)
+	require.Empty(c.T, c.Gateway.Writes())
+	for _, call := range c.AWS.Calls()[earlier:] {
+		require.False(c.T, call.IsWrite(), call.Action)
+	}
+	require.NotContains(c.T, output, "forbidden")
+	return output
+}
+
+func TestMigrationInOneApply(t *testing.T) {
+	c, configuration := readyToMigrate(t, 3, lab.Containerd)
+	tf := c.Terraform(configuration)
+	sizes, watcher := c.GroupSizes(lab.Workers), c.WatchFleet(3)
+
+	plan := planReadOnly(c, tf, "-out=plan")
+	requirePhrases(t, plan,
+		"socket_path: /var/run/dockershim.sock -> /run/containerd/containerd.sock",
+		"update_strategy: RollingUpdate (max_unavailable 10%) -> OnDelete",
+		"No healthy pod restarts.",
+		"Up to 3 nodes will be renewed by auto_scaling")
+	for _, node := range c.NodeNames() {
+		require.Contains(t, plan, node+": runtime docker://20.10.24, want containerd")
+	}
+	require.NotContains(t, plan, "may break")
+
+	tf.Run("apply", "plan")
+	require.Equal(t, map[string]int{lab.Containerd.Runtime: 3}, c.Runtimes())
+	require.Len(t, c.DaemonSets(), 1)
+	require.Equal(t, sizes, c.GroupSizes(lab.Workers))
+	c.RequireUnmarked()
+	require.NotContains(t, tf.EmptyPlan(), "Warning")
+	watcher.Kept()
+}
+
+func TestMigrationInStages(t *testing.T) {
+	c, configuration := readyToMigrate(t, 3, lab.Containerd)
+	old := c.NodeNames()
+	adopted := `resource "kubecycle_cni_daemonset" "aws_node" {
+  name            = "aws-node"
+  update_strategy = "RollingUpdate"
+}
+` + withMigrationArgument(configuration[strings.Index(configuration, `resource "kubecycle_node_`):], "paused = true")
+	tf := c.Terraform(adopted)
+	tf.Apply()
+	require.Empty(t, c.Gateway.Writes(), "adoption alone changed something")
+
+	// Later changes show in the diff itself.
+	tf.Configure(configuration)
+	requirePhrases(t, planReadOnly(c, tf),
+		`~ socket_path = "/var/run/dockershim.sock" -> "/run/containerd/containerd.sock"`,
+		`~ update_strategy = "RollingUpdate" -> "OnDelete"`,
+		`- "`+old[2]+`" = "runtime docker://20.10.24, want containerd" -> null`)
+
+	tf.Configure(withMigrationArgument(configuration, "max_nodes_per_apply = 1"))
+	requirePhrases(t, tf.Apply(), "Up to 1 node will be renewed", "A DaemonSet may be left on two versions")
+	require.Equal(t, map[string]int{lab.Docker.Runtime: 2, lab.Containerd.Runtime: 1}, c.Runtimes())
+
+	// Half-way, a deleted CNI pod comes back on either runtime.
+	for _, node := range c.NodeNames() {
+		c.Must(c.Kube.DeletePod(t.Context(), c.PodOn(node, labtest.CNISelector)))
+		require.True(t, kube.PodReady(c.PodOn(node, labtest.CNISelector)), node)
+	}
+
+	// Letting go of both resources, half-way, touches nothing.
+	c.Gateway.Reset()
+	tf.Run("destroy", "-auto-approve")
+	require.Empty(t, c.Gateway.Writes())
+	tf.Configure(withMigrationArgument(configuration, "paused = true"))
+	tf.Apply()
+	tf.Apply("-replace=kubecycle_cni_daemonset.aws_node", "-replace=kubecycle_node_runtime_migration.this")
+	require.Empty(t, c.Gateway.Writes())
+
+	// A node that joins after the plan is given a working CNI, but is not renewed.
+	tf.Configure(configuration)
+	tf.Plan("-out=plan")
+	c.AddNodes(lab.Docker, "late")
+	tf.Run("apply", "plan")
+	require.Equal(t, map[string]int{lab.Docker.Runtime: 1, lab.Containerd.Runtime: 3}, c.Runtimes())
+	require.True(t, kube.PodReady(c.PodOn("late", labtest.CNISelector)))
+}
+
+func TestMigrationStopsAtTheCanary(t *testing.T) {
+	c, configuration := readyToMigrate(t, 2, lab.Docker)
+	tf := c.Terraform(configuration)
+	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "is out of date too: runtime docker://20.10.24, want containerd", "0 of 2 nodes are done")
+	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "An earlier roll stopped at a gate", "is out of date too")
+	launched, running := c.Instances()
+	require.Equal(t, [2]int{3, 3}, [2]int{launched, running})
+}
+
+func TestMigrationSurvivesCtrlCAndKill(t *testing.T) {
+	c, configuration := readyToMigrate(t, 2, lab.Containerd)
+	tf := c.Terraform(configuration)
+	watcher := c.WatchFleet(2)
+	stopInADrain := func(stop func(*lab.Process)) {
+		reached, proceed := make(chan struct{}), make(chan struct{})
+		c.BeforeEviction(func() { close(reached); <-proceed })
+		defer close(proceed)
+		apply := tf.Background("apply", "-auto-approve")
+		c.Eventually("a drain has begun", func() bool {
+			require.NoError(t, apply.Err())
+			select {
+			case <-reached:
+				return true
+			default:
+				return false
+			}
+		})
+		stop(apply)
+		apply.Wait()
+	}
+
+	stopInADrain((*lab.Process).Interrupt)
+	c.RequireUnmarked()
+
+	stopInADrain((*lab.Process).Kill)
+	require.True(t, c.AllNodes()[0].Spec.Unschedulable)
+	expireLease(t.Context(), c)
+	require.Contains(t, tf.Apply("-lock=false"), "Apply complete")
+
+	launched, running := c.Instances()
+	require.Equal(t, [2]int{4, 2}, [2]int{launched, running})
+	c.RequireUnmarked()
+	tf.EmptyPlan()
+	watcher.Kept()
+}
+
+// expireLease spares the test the wait for a killed run's Lease to run out.
+func expireLease(ctx context.Context, c *labtest.Cluster) {
+	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(ctx, "kubecycle", "application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`), metav1.PatchOptions{})
+	c.Must(err)
+}

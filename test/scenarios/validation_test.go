@@ -1,0 +1,52 @@
+package scenarios
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestBadArgumentsFailAtValidate(t *testing.T) {
+	const (
+		cni       = `kubecycle_cni_daemonset: name = "aws-node"; `
+		migration = `kubecycle_node_runtime_migration: runtime = "containerd"; method = "auto_scaling"; `
+		rollout   = `kubecycle_node_rollout: method = "external"; `
+	)
+	cases := map[string]string{
+		cni + `container_runtime = "podman"`: `"podman" is not a known container runtime; use docker, containerd or cri-o`,
+		cni + `update_strategy = "Recreate"`: `"Recreate" is not one of OnDelete, RollingUpdate`,
+		cni + `namespace = "Kube-System"`:    `"Kube-System" is not a Kubernetes name`,
+		cni + `max_surge = 1`:                "max_surge has no effect under OnDelete",
+		cni + `update_strategy = "RollingUpdate"; max_surge = 1; max_unavailable = 1`:          "exactly one of max_surge and max_unavailable",
+		cni + `images = { aws-node = "Not An Image" }`:                                         `"Not An Image" is not an image name`,
+		cni + `container_runtime = "docker"; sockets = { docker = "/var/run/docker.sock" }`:    "is Docker's own API and does not serve CRI",
+		cni + `container_runtime = "cri-o"; sockets = { crio = "/a.sock", cri-o = "/b.sock" }`: "Two keys name the same runtime",
+		migration + `runtime_version = "2.x or later"`:                                         `"2.x or later" is not a version condition`,
+		migration + `soak = "5"`:                                                            `"5" is not a duration`,
+		migration + `drain = { timeout = "0s" }`:                                            "a timeout must be longer than zero",
+		migration + `max_surge = "150%"`:                                                    `"150%" is not a count`,
+		migration + `max_surge = 0; max_unavailable = "0%"`:                                 "no node could be renewed",
+		migration + `max_nodes_per_apply = 0`:                                               "max_nodes_per_apply value must be at least 1",
+		migration + `wait_for_daemonsets = ["aws-node"]`:                                    `"aws-node" does not name a DaemonSet`,
+		migration + `node_selector = { role = "a,b notin (c)" }`:                            `"a,b notin (c)" is not a label value`,
+		migration + `timeouts = { create = "soon" }`:                                        `"soon"`,
+		rollout + `max_surge = 1`:                                                           "Only the method auto_scaling can launch a node ahead of a drain",
+		rollout + `os_image = "(Amazon"`:                                                    "missing closing )",
+		rollout + `created_before = "2026-12-01"`:                                           `"2026-12-01" is not a time with a zone`,
+		`kubecycle_node_runtime_migration: runtime = "containerd"; method = "restart_pods"`: "restart_pods changes nothing but DaemonSet pods",
+	}
+	var configuration strings.Builder
+	for arguments := range cases {
+		kind, body, _ := strings.Cut(arguments, ": ")
+		fmt.Fprintf(&configuration, "resource %q \"r%d\" {\n%s\n}\n", kind, configuration.Len(), strings.ReplaceAll(body, "; ", "\n"))
+	}
+	output := labtest.New(t).Terraform(configuration.String()).Fails("validate")
+	for _, want := range cases {
+		require.Contains(t, output, want)
+	}
+	require.Equal(t, len(cases), strings.Count(output, "Error: "))
+}
