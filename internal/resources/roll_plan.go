@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,8 +64,21 @@ type rollPreview struct {
 	named, shown bool
 }
 
+// warn puts the roll's scope into each summary, since Terraform shows only the first of several warnings with the same one.
 func (p rollPreview) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
 	options := p.arguments.options(p.criteria)
+	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(options.Groups))) + " " + options.Selector.String())
+	if scope != "" {
+		scope = " (" + scope + ")"
+	}
+	var findings diag.Diagnostics
+	p.find(ctx, shared, cluster, options, &findings)
+	for _, finding := range findings {
+		diags.AddWarning(finding.Summary()+scope, finding.Detail())
+	}
+}
+
+func (p rollPreview) find(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics) {
 	if options.Method == nil {
 		options.Method = rollout.External // any method selects the same nodes
 	}
