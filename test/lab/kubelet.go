@@ -111,9 +111,14 @@ func ignoreOutdated(err error) error {
 
 func runningStatus(pod *corev1.Pod, image Image) corev1.PodStatus {
 	status := *pod.Status.DeepCopy()
-	status.Phase, status.ContainerStatuses = corev1.PodRunning, nil
+	status.Phase, status.InitContainerStatuses, status.ContainerStatuses = corev1.PodRunning, nil, nil
 	if status.StartTime == nil {
 		status.StartTime = new(metav1.Now().Rfc3339Copy())
+	}
+	for _, container := range pod.Spec.InitContainers {
+		status.InitContainerStatuses = append(status.InitContainerStatuses, corev1.ContainerStatus{
+			Name: container.Name, Image: container.Image, Ready: true, State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "Completed"}},
+		})
 	}
 	ready := corev1.ConditionTrue
 	for _, container := range pod.Spec.Containers {
@@ -136,6 +141,18 @@ func runningStatus(pod *corev1.Pod, image Image) corev1.PodStatus {
 
 func crashLoop(message string) corev1.ContainerState {
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: message}}
+}
+
+// HoldInInit leaves a pod's first init container in a state other than success, and so all that follows it unstarted.
+func HoldInInit(status *corev1.PodStatus, state corev1.ContainerState) {
+	status.Phase = corev1.PodPending
+	for _, containers := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses} {
+		for i := range containers {
+			containers[i].Ready, containers[i].State = false, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "PodInitializing"}}
+		}
+	}
+	status.InitContainerStatuses[0].State = state
+	SetReady(status, corev1.ConditionFalse)
 }
 
 // SetReady sets a pod's Ready condition.
