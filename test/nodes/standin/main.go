@@ -1,0 +1,125 @@
+// Command standin is the one program in the real nodes' image, beside BusyBox.
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	roles := map[string]func(context.Context) error{"pause": pause, "cni": cni, "serve": serve, "call": call, "report": report}
+	if len(os.Args) < 2 || roles[os.Args[1]] == nil {
+		log.Panicf("no such role: %q", os.Args[1:])
+	}
+	if err := roles[os.Args[1]](ctx); err != nil {
+		log.Panic(err)
+	}
+}
+
+func pause(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+// cni does what a VPC CNI before 1.12 does: it needs the runtime to answer at dockershim's
+// path before it configures the node's network.
+func cni(ctx context.Context) error {
+	const socket = "/var/run/dockershim.sock"
+	if err := askRuntime(socket, "v1"); err != nil && askRuntime(socket, "v1alpha2") != nil {
+		return fmt.Errorf("cannot reach the container runtime: %w", err)
+	}
+	address := os.Getenv("NODE_IP")
+	configuration := fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "standin", "plugins": [{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true,
+ "ipam": {"type": "host-local", "subnet": "10.78.%s.0/24"}}]}`, address[strings.LastIndex(address, ".")+1:])
+	const path = "/host/etc/cni/net.d/10-standin"
+	if err := errors.Join(os.WriteFile(path+".new", []byte(configuration), 0o644), os.Rename(path+".new", path+".conflist")); err != nil {
+		return err
+	}
+	return listen(ctx, ":61678", "ready")
+}
+
+// askRuntime calls the CRI's Version. A Docker node's containerd listens too, but serves no CRI.
+func askRuntime(socket, api string) error {
+	transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("unix", socket)
+	}}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	client := http.Client{Transport: transport, Timeout: time.Minute}
+	emptyMessage := make([]byte, 5)
+	response, err := client.Post("http://localhost/runtime."+api+".RuntimeService/Version", "application/grpc", bytes.NewReader(emptyMessage))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if _, err := io.ReadAll(response.Body); err != nil {
+		return err
+	}
+	if response.Trailer.Get("Grpc-Status") != "0" {
+		return errors.New(response.Header.Get("Grpc-Message"))
+	}
+	return nil
+}
+
+// serve answers with its node's name, and goes on for a while after SIGTERM, until every kube-proxy has dropped it.
+func serve(ctx context.Context) error {
+	lingering, stop := context.WithCancel(context.Background())
+	context.AfterFunc(ctx, func() { time.AfterFunc(5*time.Second, stop) })
+	return listen(lingering, ":8080", os.Getenv("NODE_NAME"))
+}
+
+func listen(ctx context.Context, address, answer string) error {
+	server := http.Server{Addr: address, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) })}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// call requests a URL over a new connection each time, never retries, and prints one line a request.
+func call(ctx context.Context) error {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
+	for ctx.Err() == nil {
+		var answer []byte
+		response, err := client.Get(os.Args[2])
+		if err == nil {
+			answer, err = io.ReadAll(response.Body)
+			_ = response.Body.Close()
+		}
+		if err != nil {
+			fmt.Println("failed", err)
+		} else {
+			fmt.Println("answered", string(answer))
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return nil
+}
+
+// report writes its arguments and environment to the host, if it has the sockets that a hook is promised.
+func report(context.Context) error {
+	for _, socket := range []string{"/run/systemd/private", "/var/run/dbus/system_bus_socket"} {
+		if _, err := os.Stat(socket); err != nil {
+			return err
+		}
+	}
+	text, err := json.Marshal(map[string][]string{"arguments": os.Args[2:], "environment": os.Environ()})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile("/rootfs/report.json", text, 0o644)
+}
