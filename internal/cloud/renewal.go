@@ -100,11 +100,12 @@ func (c *Client) TerminateMember(ctx context.Context, id string) error {
 	return nil
 }
 
-// TerminateDetached ends an instance that is in no group.
-func (c *Client) TerminateDetached(ctx context.Context, id string) error {
-	_, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
-	if err != nil && !HasCode(err, "InvalidInstanceID.NotFound") {
-		return fmt.Errorf("terminate instance %s: %w", id, err)
+// TerminateDetached ends instances that are in no group.
+func (c *Client) TerminateDetached(ctx context.Context, ids []string) error {
+	for chunk := range slices.Chunk(ids, 1000) {
+		if _, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: chunk}); err != nil {
+			return fmt.Errorf("terminate instances %v: %w", chunk, err)
+		}
 	}
 	return nil
 }

@@ -155,6 +155,13 @@ func (autoScaling) retire(ctx context.Context, r *roll, b *batch, members []memb
 		if err != nil {
 			return nil, err
 		}
+		isDetached := func(id string) bool {
+			_, inGroup := instanceIn(group, id)
+			return !inGroup && !machines[id].Ended && machines[id].Tags[cloud.DetachedFromTag] != ""
+		}
+		if err := r.Cloud.TerminateDetached(ctx, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !isDetached(id) })); err != nil {
+			return nil, err
+		}
 		return busyAsProblem(wait.Gather(ctx, members, func(ctx context.Context, m member) (wait.Problems, error) {
 			machine, listed := machines[m.Instance]
 			instance, inGroup := instanceIn(group, m.Instance)
@@ -162,7 +169,7 @@ func (autoScaling) retire(ctx context.Context, r *roll, b *batch, members []memb
 				Object: "Instance " + m.Instance, Cause: "is still running",
 				Remedy: "Check the lifecycle hooks and scaling activities of group " + b.Pool + ", then apply again to continue.",
 			}}
-			switch detached := machine.Tags[cloud.DetachedFromTag] != ""; {
+			switch {
 			case (!listed && !inGroup) || machine.Ended:
 				if m.Name == "" {
 					return nil, nil
@@ -170,9 +177,7 @@ func (autoScaling) retire(ctx context.Context, r *roll, b *batch, members []memb
 				return nil, r.deleteNode(ctx, m.NodeRef)
 			case instance.Serves():
 				return waiting, r.Cloud.TerminateMember(ctx, m.Instance)
-			case !inGroup && detached:
-				return waiting, r.Cloud.TerminateDetached(ctx, m.Instance)
-			case !inGroup:
+			case !inGroup && !isDetached(m.Instance):
 				waiting[0].Cause, waiting[0].Remedy = "was taken out of group "+b.Pool+" by someone else", "Terminate it, then apply again to continue."
 			}
 			return waiting, nil
