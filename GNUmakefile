@@ -1,6 +1,8 @@
 VERSION  := 0.1.0
 PLATFORM  = $(shell go env GOOS)_$(shell go env GOARCH)
 PLUGIN    = registry.terraform.io/kubecycle/kubecycle/$(VERSION)/$(PLATFORM)/terraform-provider-kubecycle_v$(VERSION)
+# Terraform and OpenTofu both search this folder.
+PLUGINS  ?= $(HOME)/.terraform.d/plugins
 CONDA    ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 
 export CGO_ENABLED := 0
@@ -12,15 +14,14 @@ ifeq ($(shell command -v go; true),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
 endif
 
-.PHONY: build install demo cluster test lint docs
+.PHONY: build install demo cluster test lint docs docs-check
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
 
-# Terraform and OpenTofu both search this folder.
 install: build
-	mkdir -p "$(HOME)/.terraform.d/plugins/$(dir $(PLUGIN))"
-	cp .tools/mirror/$(PLUGIN) "$(HOME)/.terraform.d/plugins/$(PLUGIN)"
+	mkdir -p "$(PLUGINS)/$(dir $(PLUGIN))"
+	cp .tools/mirror/$(PLUGIN) "$(PLUGINS)/$(PLUGIN)"
 
 demo: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo
@@ -32,12 +33,16 @@ cluster: .tools/env build
 test: .tools/env build
 	go test -count=1 -p 3 -parallel 4 -timeout 25m ./...
 
-lint: .tools/lint
+lint: .tools/lint .tools/actionlint
 	go vet ./...
 	.tools/lint/bin/golangci-lint run
+	.tools/actionlint/bin/actionlint .github/workflows/*.yml
 
 docs: .tools/env
 	PATH="$(CURDIR)/.tools/env/bin:$$PATH" go -C tools tool tfplugindocs generate --provider-dir .. --provider-name kubecycle
+
+docs-check: docs
+	@test -z "$$(git status --porcelain docs)" || { git status --short docs; echo "docs/ is out of date: run make docs and commit the result"; exit 1; }
 
 # Each tools/NAME.txt pins the conda-forge packages of one environment.
 .tools/%: tools/%.txt
@@ -46,4 +51,4 @@ docs: .tools/env
 	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge --file $< || { rm -rf $@; exit 1; }
 	touch $@
 
--include make/*.mk
+include make/*.mk

@@ -33,9 +33,11 @@ func (c *Client) KubeletConfig(ctx context.Context, node string) (KubeletConfig,
 	var configz struct {
 		Config KubeletConfig `json:"kubeletconfig"`
 	}
-	body, err := c.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("configz").
-		SetHeader("Accept", "application/json").Timeout(10 * time.Second).Do(ctx).Raw()
+	result := c.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("configz").
+		SetHeader("Accept", "application/json").Timeout(10 * time.Second).Do(ctx)
+	err := result.Error() // unlike Raw's, it carries the server's own message
 	if err == nil {
+		body, _ := result.Raw()
 		err = json.Unmarshal(body, &configz)
 	}
 	if err != nil {

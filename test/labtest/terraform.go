@@ -1,6 +1,7 @@
 package labtest
 
 import (
+	"flag"
 	"strings"
 	"testing"
 
@@ -8,6 +9,8 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
+
+var cli = flag.String("cli", "", "another CLI under .tools to run, such as opentofu/tofu")
 
 // Terraform drives a real CLI and the built provider. Output comes back with every run of
 // white space as one space, since the CLI wraps and aligns it.
@@ -19,10 +22,22 @@ type Terraform struct {
 // Terraform returns an initialised workspace that runs as the Applier.
 func (c *Cluster) Terraform(configuration string) *Terraform {
 	c.T.Helper()
-	workspace, err := c.NewWorkspace(c.T.TempDir(), lab.Applier)
+	dir := c.T.TempDir()
+	c.Must((&lab.Workspace{Dir: dir}).Write(lab.Requirements + configuration))
+	return c.TerraformIn(dir)
+}
+
+// TerraformIn is Terraform for a folder that holds a configuration already.
+func (c *Cluster) TerraformIn(dir string, mirrors ...string) *Terraform {
+	c.T.Helper()
+	workspace, err := c.NewWorkspace(dir, lab.Applier, mirrors...)
 	c.Must(err)
+	if *cli != "" {
+		environment, name, _ := strings.Cut(*cli, "/")
+		workspace.CLI, err = lab.Tool(environment, name)
+		c.Must(err)
+	}
 	tf := &Terraform{Workspace: workspace, T: c.T}
-	tf.Configure(configuration)
 	tf.Run("init")
 	return tf
 }

@@ -1,0 +1,5 @@
+data "kubecycle_nodes" "all" {}
+
+output "docker_nodes" {
+  value = [for name, runtime in data.kubecycle_nodes.all.runtimes : name if runtime == "docker"]
+}

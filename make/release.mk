@@ -1,0 +1,10 @@
+.PHONY: test-clis test-release
+
+MAIN_SCENARIOS := TestMigration|TestCNIUpgrade|TestTemplateChange|TestSavedPlan
+
+test-clis: .tools/env .tools/terraform15 .tools/opentofu build
+	go test -count=1 -parallel 3 -timeout 25m ./test/scenarios -run '$(MAIN_SCENARIOS)' -cli terraform15/terraform
+	go test -count=1 -parallel 3 -timeout 25m ./test/scenarios -run '$(MAIN_SCENARIOS)' -cli opentofu/tofu
+
+test-release: .tools/env .tools/opentofu .tools/release build
+	go test -count=1 -tags release -timeout 90m ./test/release
