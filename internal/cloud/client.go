@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -120,6 +121,16 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 		config.WithSharedConfigFiles(c.SharedConfigFiles),
 		config.WithSharedCredentialsFiles(c.SharedCredentialsFiles),
 		config.WithCredentialsCacheOptions(expiryWindow),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = c.redirect(client)
+			}
+		}),
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = c.redirect(client)
+			}
+		}),
 		config.WithRetryer(func() aws.Retryer {
 			// The default retry quota would turn a throttled burst into failures.
 			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = retries+1, ratelimit.None })
@@ -136,6 +147,13 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 		return shared, wait.Problem{Object: "The AWS region", Cause: "is not set", Remedy: "Set aws.region in the provider block, or AWS_REGION."}
 	}
 	return shared, nil
+}
+
+// redirect applies the endpoint settings to an STS client of the default chain, which the SDK builds before it reads them.
+func (c Config) redirect(client *sts.Client) *sts.Client {
+	return sts.New(client.Options(), func(o *sts.Options) {
+		override(&o.BaseEndpoint, cmp.Or(c.Endpoints.STS, aws.ToString(o.BaseEndpoint), os.Getenv("AWS_ENDPOINT_URL")))
+	})
 }
 
 // expiryWindow renews credentials while a token signed with them still has its whole reuse ahead.

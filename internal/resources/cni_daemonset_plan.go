@@ -70,7 +70,7 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 	if warned(diags, "Cannot preview "+title, err) {
 		return
 	}
-	// A container that the last apply never named is a typing error, not a finding that could block a destroy.
+	// Before adoption there is nothing to destroy, so this may be an error.
 	if missing := plan.MissingContainers(m.spec()); state.ID.IsNull() && failed(diags, "No such container", missing.Err()) {
 		return
 	}

@@ -232,7 +232,8 @@ func (autoScaling) arrivals(ctx context.Context, r *roll, b *batch, members []me
 	return found, nil
 }
 
-const mendTemplate = "Mend the image or launch template, then apply again: that replaces the failed instance before any other."
+const mendTemplate = "Mend the launch template, then apply again: that replaces the failed instance before any other. " +
+	"If the fault lies elsewhere, mend it and terminate that instance."
 
 // discardSuspects replaces the replacements that failed a gate, once the group would launch something else.
 func (r *roll) discardSuspects(ctx context.Context, b *batch) error {

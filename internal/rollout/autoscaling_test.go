@@ -90,7 +90,7 @@ func TestABadReplacementCostsOneNodeHoweverOftenOneApplies(t *testing.T) {
 					})
 				}
 				require.ErrorContains(t, err, bad.want)
-				require.ErrorContains(t, err, "0 of 2 nodes are done")
+				require.ErrorContains(t, err, "Done: 0 of 2 nodes")
 				c.requireInstances(3, 2+int(bad.surge))
 				require.Contains(t, c.NodeNames(), second)
 				c.RequireUnmarked()

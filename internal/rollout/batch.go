@@ -47,6 +47,8 @@ type member struct {
 	Surge bool `json:"surge,omitempty"`
 	// Ending is set before the machine is ended. From then on the node is never uncordoned.
 	Ending bool `json:"ending,omitempty"`
+	// Unfit marks a node that was renewed in place and is not healthy. It stays cordoned, to keep pods off it.
+	Unfit bool `json:"unfit,omitempty"`
 	// Discarded marks a failed replacement that is being replaced in its turn.
 	Discarded bool `json:"discarded,omitempty"`
 }

@@ -23,7 +23,7 @@ func (r *roll) awaitForeign(ctx context.Context) error {
 }
 
 func (r *roll) outOfService(ctx context.Context, b *batch) (wait.Problems, error) {
-	living, err := r.living(ctx, b.where(func(m member) bool { return !m.Ending && !m.Discarded }))
+	living, err := r.living(ctx, b.where(func(m member) bool { return !m.Ending && !m.Unfit && !m.Discarded }))
 	if err != nil {
 		return nil, err
 	}

@@ -133,6 +133,7 @@ func (g *gate) replaced(ctx context.Context) (wait.Problems, error) {
 		if err != nil {
 			return nil, err
 		}
+		g.batch.Members[slices.IndexFunc(g.batch.Members, func(m member) bool { return m.UID == node.UID })].Unfit = reason == "" && len(problems) > 0
 		if reason != "" {
 			problems = wait.Problems{{Object: "Node " + node.Name, Cause: "is still out of date: " + reason, Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout."}}
 		}

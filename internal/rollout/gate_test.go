@@ -35,7 +35,7 @@ func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 	err := c.run(o)
 	require.ErrorContains(t, err, "Cannot drain node "+old)
 	require.ErrorContains(t, err, "can never be evicted: PodDisruptionBudget shop/db needs 1 of 1 replicas")
-	require.ErrorContains(t, err, "terminated none")
+	require.ErrorContains(t, err, "terminated nothing")
 	c.requireInstances(2, 2)
 	c.RequireUnmarked()
 

@@ -169,6 +169,24 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 	}
 }
 
+func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
+	c := onMetal(t, "a", "b")
+	setImage := func(image string) {
+		_, err := daemonset.Apply(t.Context(), c.Client, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{"aws-node": image}})
+		require.NoError(t, err)
+	}
+	o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
+	setImage("example.com/cni" + lab.BrokenTag)
+	err := c.runUntil(o, "the new pod fails", func() bool { return !kube.PodReady(c.PodOn("a", labtest.CNISelector)) })
+	require.ErrorContains(t, err, "DaemonSet kube-system/aws-node is not Ready on node a")
+	require.True(t, c.Node("a").Spec.Unschedulable)
+	require.True(t, kube.PodReady(c.PodOn("b", labtest.CNISelector)))
+
+	setImage("example.com/cni:mended")
+	require.NoError(t, c.run(o))
+	c.RequireUnmarked()
+}
+
 func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	c := cluster{labtest.New(t)}
 	c.AddNodes(lab.Docker, "al2")

@@ -78,7 +78,7 @@ func (r *roll) end(ctx context.Context, b *batch) error {
 	}
 	r.tell(ctx, b, "Renewed", "done")
 	r.done += len(b.originals())
-	r.proven[b.Pool], r.current = true, nil
+	r.current = nil
 	return nil
 }
 

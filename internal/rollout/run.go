@@ -153,6 +153,7 @@ func (r *roll) proceed(ctx context.Context) error {
 		if err := r.renew(ctx, r.newBatch(nodes, surge)); err != nil {
 			return err
 		}
+		r.proven[r.Method.pool(nodes[0])] = !kube.IsControlPlane(nodes[0])
 	}
 }
 
@@ -201,7 +202,7 @@ func (r *roll) conclude(ctx context.Context, cause error) error {
 	}
 
 	failure := wait.AsFailure("Cannot renew the nodes", cause)
-	outcome := []string{fmt.Sprintf("%d of %s done.", r.done, map[bool]string{true: "1 node is", false: wait.Count(r.total, "node") + " are"}[r.total == 1])}
+	outcome := []string{fmt.Sprintf("Done: %d of %s.", r.done, wait.Count(r.total, "node"))}
 	if r.current != nil {
 		outcome = append(outcome, r.current.standing(unmarked == nil)...)
 		r.Kube.Event(cleanup, r.current.Members[0].Object(), "Warning", "RollStopped", failure.Summary)
@@ -218,11 +219,13 @@ func (r *roll) conclude(ctx context.Context, cause error) error {
 
 func (b *batch) standing(uncordoned bool) []string {
 	var sentences []string
-	switch ending := b.where(func(m member) bool { return m.Ending && !m.Discarded }); {
-	case len(ending) > 0:
+	switch {
+	case slices.ContainsFunc(b.Members, func(m member) bool { return m.Unfit }):
+		sentences = append(sentences, "What is not healthy of "+b.names()+" stays cordoned until an apply finds it healthy.")
+	case slices.ContainsFunc(b.originals(), func(m member) bool { return m.Ending }):
 		sentences = append(sentences, "No node after "+b.names()+" was touched.")
 	case uncordoned:
-		sentences = append(sentences, "The roll left no cordon on "+b.names()+", and terminated none of them.")
+		sentences = append(sentences, "The roll left no cordon on "+b.names()+", and terminated nothing there.")
 	}
 	for _, m := range b.where(func(m member) bool { return m.Surge && !m.Ending }) {
 		sentences = append(sentences, fmt.Sprintf("Instance %s may be detached from group %s; the next apply goes on with it.", m.Instance, b.Pool))
@@ -230,18 +233,18 @@ func (b *batch) standing(uncordoned bool) []string {
 	return sentences
 }
 
-// unmark lifts the marks of every rollout, also a killed one's, except on nodes whose machine is being ended.
+// unmark lifts the marks of every rollout, also a killed one's, except on nodes that are unfit or being ended.
 func (r *roll) unmark(ctx context.Context) error {
 	var nodes []*metav1.PartialObjectMetadata
-	ending := sets.New[types.UID]()
+	kept := sets.New[types.UID]()
 	err := wait.Retry(ctx, func(ctx context.Context) error {
 		batches, err := r.journal().Load(ctx)
 		if err != nil {
 			return err
 		}
 		for _, b := range batches {
-			for _, m := range b.where(func(m member) bool { return m.Ending }) {
-				ending.Insert(m.UID)
+			for _, m := range b.where(func(m member) bool { return m.Ending || m.Unfit }) {
+				kept.Insert(m.UID)
 			}
 		}
 		nodes, err = r.Kube.NodeMetadata(ctx, labels.Everything())
@@ -251,7 +254,7 @@ func (r *roll) unmark(ctx context.Context) error {
 		return err
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *metav1.PartialObjectMetadata) bool {
-		return len(marker.On(node)) == 0 || ending.Has(node.UID)
+		return len(marker.On(node)) == 0 || kept.Has(node.UID)
 	})
 	// Cordons go first, in case time runs out.
 	slices.SortStableFunc(nodes, func(a, b *metav1.PartialObjectMetadata) int { return len(marker.On(b)) - len(marker.On(a)) })

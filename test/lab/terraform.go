@@ -52,6 +52,8 @@ func (c *Cluster) NewWorkspace(dir string, user User, mirrors ...string) (*Works
 		os.WriteFile(rc, []byte("provider_installation {\n"+installation+"}\n"), 0o600),
 		c.WriteKubeconfig(kubeconfig, c.Gateway.URL, user))
 	env := append(Environment(), "TF_CLI_CONFIG_FILE="+rc, "TF_IN_AUTOMATION=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color", "KUBE_CONFIG_PATH="+kubeconfig)
+	// Whatever is not on loopback or in the lab's own network meets a closed port, before any name is looked up.
+	env = append(env, "HTTP_PROXY=http://127.0.0.1:1", "HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY="+c.options.Host)
 	if c.AWS != nil {
 		env = append(env, "AWS_ENDPOINT_URL="+c.AWS.URL, "AWS_REGION="+awsproxy.Region, "AWS_ACCESS_KEY_ID=lab", "AWS_SECRET_ACCESS_KEY=lab")
 	}

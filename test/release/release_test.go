@@ -52,8 +52,7 @@ func migrate(t *testing.T, cli, home string) {
 	c.Must(c.SetImage(t.Context(), lab.Workers, lab.Containerd))
 	workspace, err := c.NewWorkspace(t.TempDir(), lab.Applier)
 	c.Must(err)
-	// A provider that is not found there must fail here, not at a registry.
-	workspace.CLI, workspace.Env = cli, append(workspace.Env, "HOME="+home, "TF_CLI_CONFIG_FILE=", "HTTPS_PROXY=http://127.0.0.1:1")
+	workspace.CLI, workspace.Env = cli, append(workspace.Env, "HOME="+home, "TF_CLI_CONFIG_FILE=")
 	configuration, err := lab.Example("runtime-migration")
 	c.Must(err)
 	tf := &labtest.Terraform{Workspace: workspace, T: t}

@@ -127,7 +127,7 @@ func TestMigrationInStages(t *testing.T) {
 func TestMigrationStopsAtTheCanary(t *testing.T) {
 	c, configuration := readyToMigrate(t, 2, lab.Docker)
 	tf := c.Terraform(configuration)
-	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "is out of date too: runtime docker://20.10.24, want containerd", "0 of 2 nodes are done")
+	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "is out of date too: runtime docker://20.10.24, want containerd", "Done: 0 of 2 nodes")
 	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "An earlier roll stopped at a gate", "is out of date too")
 	launched, running := c.Instances()
 	require.Equal(t, [2]int{3, 3}, [2]int{launched, running})
