@@ -89,12 +89,15 @@ func TestStampsPodsBeforeARollingUpdateMayStart(t *testing.T) {
 	c.AddNodes(lab.Containerd, "a", "b")
 	c.Install(strings.Replace(lab.CNI, "{path: "+dockershim, "{path: "+containerd, 1))
 	c.Settled(2)
-	c.AddNodes(lab.Docker, "late")
-	c.PodOn("late", cni)
+	// Its pod is healthy and stays current, so that nothing else waits for the controller's view of pods.
+	sharing := lab.Docker
+	sharing.Sockets = lab.Containerd.Sockets
+	c.AddNodes(sharing, "late")
+	c.Settled(3)
 	watcher := c.watchCNI()
 	c.Controllers.Lag(map[string]time.Duration{"pods": 2 * time.Second})
 
-	c.apply(daemonset.Spec{Strategy: rolling, Runtime: cri.Containerd})
+	c.apply(daemonset.Spec{Strategy: rolling, Runtime: cri.Containerd, Sockets: map[cri.Runtime]string{cri.Docker: containerd}})
 
 	c.drainLag()
 	watcher.Kept()

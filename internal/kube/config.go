@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -74,17 +75,20 @@ func (c Config) REST() (*rest.Config, error) {
 	return config, nil
 }
 
+var kubeconfigText = regexp.MustCompile(`(clusters|users)"?:`)
+
 func (c Config) load() (*clientcmdapi.Config, error) {
 	rules := clientcmd.ClientConfigLoadingRules{}
 	unreadable := func(err error) error {
 		return wait.Problem{
 			Object: "The kubeconfig in kubernetes.config_path", Cause: "cannot be read: " + err.Error(),
-			Remedy: "Give the path of a kubeconfig file, not its content.",
+			Remedy: "Give the path of a kubeconfig file that kubectl can read.",
 		}
 	}
 	for _, path := range c.ConfigPaths {
-		if strings.ContainsAny(path, "\n{") { // never echoed: it would hold credentials
-			return nil, unreadable(fmt.Errorf("the value is not a path"))
+		if decoded, _ := base64.StdEncoding.DecodeString(path); kubeconfigText.MatchString(path + string(decoded)) {
+			// The file's content, or its base64, which must not be echoed.
+			return nil, unreadable(fmt.Errorf("the value is not a path but its content"))
 		}
 		path, err := homedir.Expand(path)
 		if err == nil {
