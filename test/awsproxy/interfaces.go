@@ -118,7 +118,7 @@ func (n *Interfaces) release(after time.Duration, matches func(*Interface) bool)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, eni := range n.byID {
-		if trunk := n.byID[eni.Trunk]; matches(eni) || trunk != nil && matches(trunk) {
+		if trunk := n.byID[eni.Trunk]; eni.releaseAt.IsZero() && (matches(eni) || trunk != nil && matches(trunk)) {
 			eni.releaseAt = time.Now().Add(after)
 		}
 	}

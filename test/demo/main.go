@@ -45,5 +45,6 @@ func run(ctx context.Context, stay bool) error {
 		return d.err
 	}
 	d.migration(ctx)
+	d.teardown(ctx)
 	return d.err
 }

@@ -34,6 +34,15 @@ func Ingress(name string) string {
 		", namespace: shop}, spec: {ingressClassName: alb, defaultBackend: {service: {name: web, port: {number: 80}}}}}\n"
 }
 
+// AddGateway adds a Gateway in namespace shop that gets an application load balancer. Apply would guess its plural wrong.
+func (c *Cluster) AddGateway(ctx context.Context, name string) error {
+	objects, err := Objects("kind: Gateway\napiVersion: " + gateways.GroupVersion().String() + "\nmetadata: {name: " + name + "}")
+	if err == nil {
+		_, err = c.Kube.Dynamic.Resource(gateways).Namespace("shop").Create(ctx, objects[0], metav1.CreateOptions{})
+	}
+	return err
+}
+
 type balancerController struct {
 	*Cluster
 	network *Network

@@ -1,0 +1,281 @@
+package teardown
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Step is one stage of a cluster's teardown.
+type Step string
+
+// The steps. Their names are stored in the cluster.
+const (
+	LoadBalancers Step = "load_balancers"
+	Karpenter     Step = "karpenter"
+	Nodes         Step = "nodes"
+)
+
+// Steps is in the order of teardown: each needs the nodes that the next takes away.
+var Steps = []Step{LoadBalancers, Karpenter, Nodes}
+
+const (
+	started  = "started"
+	finished = "finished"
+	addonKey = "addon"
+)
+
+func (s Step) holderKey() string { return "holder." + string(s) }
+func (s Step) stateKey() string  { return "progress." + string(s) }
+
+type stage struct {
+	parts sweep.Part
+	// inside is what the step does in Kubernetes.
+	inside string
+	needs  []permission
+	survey func(*Cluster, context.Context, *Survey) error
+	run    func(*Cluster, context.Context) error
+}
+
+var stages = map[Step]stage{
+	LoadBalancers: {
+		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...), (*Cluster).surveyBalancers, (*Cluster).removeBalancers,
+	},
+	Karpenter: {
+		sweep.KarpenterInstances, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying), (*Cluster).surveyKarpenter, (*Cluster).removeKarpenter,
+	},
+	Nodes: {
+		nodeParts, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}), (*Cluster).surveyNodes, (*Cluster).emptyNodes,
+	},
+}
+
+// Cluster is the guard of a whole cluster.
+type Cluster struct {
+	Target
+	Steps []Step
+	// StopDaemonSets are stopped before the CNI; nil means all.
+	StopDaemonSets   []types.NamespacedName
+	SecurityGroups   []string
+	DrainTimeout     time.Duration
+	RemoveFinalizers bool
+
+	notes wait.Problems
+}
+
+func (g *Cluster) ordered() []Step {
+	return slices.DeleteFunc(slices.Clone(Steps), func(step Step) bool { return !slices.Contains(g.Steps, step) })
+}
+
+// Standing is what the cluster has on record about a guard's steps.
+type Standing struct {
+	// Held are the steps that no later guard has taken over.
+	Held []Step
+	// Progress gives "started" or "finished" for each of those that a teardown has reached.
+	Progress map[string]string
+}
+
+// Standing reads the record.
+func (g *Cluster) Standing(ctx context.Context) (Standing, error) {
+	records, err := g.records().Load(ctx)
+	standing := Standing{Progress: map[string]string{}}
+	for _, step := range g.ordered() {
+		if g.holds(records[step.holderKey()]) || g.Guard == "" {
+			standing.Held = append(standing.Held, step)
+			if state := records[step.stateKey()].State; state != "" {
+				standing.Progress[string(step)] = state
+			}
+		}
+	}
+	return standing, err
+}
+
+// Claim makes this guard the holder of its steps and of no others.
+func (g *Cluster) Claim(ctx context.Context) error {
+	records, err := g.records().Load(ctx)
+	for _, step := range Steps {
+		switch wanted, held := slices.Contains(g.Steps, step), records[step.holderKey()].Holder == g.Guard; {
+		case err != nil:
+		case wanted && !held:
+			err = g.records().Save(ctx, step.holderKey(), record{Holder: g.Guard})
+		case held && !wanted:
+			err = g.records().Delete(ctx, step.holderKey())
+		}
+	}
+	return err
+}
+
+func (g *Cluster) scope(ctx context.Context, parts sweep.Part) (sweep.Scope, error) {
+	nodes, err := g.nodes(ctx, func(*corev1.Node) bool { return true })
+	scope := g.Target.scope(parts, nodes)
+	scope.SecurityGroups = g.SecurityGroups
+	return scope, err
+}
+
+func (g *Cluster) parts() sweep.Part {
+	var parts sweep.Part
+	for _, step := range g.Steps {
+		parts |= stages[step].parts
+	}
+	return parts
+}
+
+// Survey only reads.
+func (g *Cluster) Survey(ctx context.Context) (Survey, error) {
+	whole, _, err := g.survey(ctx)
+	return whole, err
+}
+
+// survey also returns the steps that have something to do.
+func (g *Cluster) survey(ctx context.Context) (whole Survey, busy []Step, err error) {
+	scope, err := g.scope(ctx, g.parts())
+	if err == nil {
+		whole.findings, err = sweep.Find(ctx, g.Cloud, scope)
+	}
+	if err != nil {
+		return whole, nil, err
+	}
+	whole.Blockers, whole.Cautions, whole.Nodes = whole.findings.Refusals(), whole.findings.Obstacles(), scope.Nodes
+	var skipped []string
+	for _, step := range g.ordered() {
+		before := len(whole.Work)
+		if g.Kube == nil {
+			skipped = append(skipped, stages[step].inside)
+		} else if err := stages[step].survey(g, ctx, &whole); err != nil {
+			return whole, nil, err
+		}
+		whole.Work = append(whole.Work, whole.findings.Of(stages[step].parts).Lines()...)
+		if len(whole.Work) > before {
+			busy = append(busy, step)
+		}
+	}
+	if g.Kube == nil {
+		whole.Cautions = append(wait.Problems{g.skipping(strings.Join(skipped, "; "))}, whole.Cautions...)
+	}
+	return whole, busy, nil
+}
+
+// Run tears down. Its notes say what it skipped or left, also when it fails.
+func (g *Cluster) Run(ctx context.Context) (notes wait.Problems, err error) {
+	err = g.withFallback(ctx, func(ctx context.Context) error {
+		return g.Kube.WithLease(ctx, "teardown of "+g.Name, g.runSteps)
+	}, g.runAWSHalf)
+	return g.notes, err
+}
+
+func (g *Cluster) runAWSHalf(ctx context.Context) error {
+	survey, err := g.Survey(ctx)
+	if err == nil {
+		g.notes = append(g.notes, survey.Cautions...)
+		err = g.check(ctx, survey, nil)
+	}
+	if err != nil {
+		return err
+	}
+	scope, _ := g.scope(ctx, g.parts()) // with no API server it makes no call
+	left, err := g.sweepBlind(ctx, scope)
+	g.notes = append(g.notes, left...)
+	return err
+}
+
+func (g *Cluster) runSteps(ctx context.Context) error {
+	standing, err := g.Standing(ctx)
+	if err != nil {
+		return err
+	}
+	survey, busy, err := g.survey(ctx)
+	if err != nil {
+		return err
+	}
+	// A finished step runs again only for what has come back since.
+	steps := slices.DeleteFunc(g.ordered(), func(step Step) bool {
+		return standing.Progress[string(step)] == finished && !slices.Contains(busy, step)
+	})
+	var needs []permission
+	for _, step := range busy {
+		needs = append(needs, stages[step].needs...)
+	}
+	if err := g.check(ctx, survey, needs); err != nil {
+		return err
+	}
+	for _, step := range steps {
+		if err := g.runStep(ctx, step, standing.Progress[string(step)]); err != nil {
+			return &wait.Failure{
+				Summary: fmt.Sprintf("Cannot finish step %s of the teardown of %s", step, g.Name), Err: err,
+				Outcome: "Destroy again to continue from this step, or apply to uncordon the nodes and start the DaemonSets again.",
+			}
+		}
+	}
+	return nil
+}
+
+func (g *Cluster) runStep(ctx context.Context, step Step, state string) error {
+	g.report(ctx, "Starting step "+string(step))
+	if state != started {
+		if err := g.records().Save(ctx, step.stateKey(), record{State: started}); err != nil {
+			return err
+		}
+	}
+	if err := stages[step].run(g, ctx); err != nil {
+		return err
+	}
+	return g.records().Save(ctx, step.stateKey(), record{State: finished})
+}
+
+// Recover undoes what can be undone of an abandoned teardown of the guard's steps: nodes
+// are uncordoned, and the add-on and the DaemonSets run again. Deleted objects stay deleted.
+func (g *Cluster) Recover(ctx context.Context) error {
+	standing, err := g.Standing(ctx)
+	if err != nil || len(standing.Progress) == 0 {
+		return err
+	}
+	return g.Kube.WithLease(ctx, "recovery of "+g.Name, func(ctx context.Context) error {
+		g.report(ctx, "Undoing an abandoned teardown")
+		_, allNodes := standing.Progress[string(Nodes)]
+		_, karpenterNodes := standing.Progress[string(Karpenter)]
+		marked, err := g.nodes(ctx, func(node *corev1.Node) bool {
+			return len(clusterMarks.On(node)) > 0 && (allNodes || karpenterNodes && isKarpenters(node))
+		})
+		if err == nil { // first, since a DaemonSet's admission may need a webhook's pods
+			err = wait.Each(ctx, marked, func(ctx context.Context, node *corev1.Node) error {
+				return clusterMarks.Clear(ctx, g.Kube, kube.RefTo(node))
+			})
+		}
+		if err == nil && allNodes {
+			err = g.restartDaemonSets(ctx)
+		}
+		for step := range standing.Progress {
+			if err == nil {
+				err = g.records().Delete(ctx, Step(step).stateKey())
+			}
+		}
+		return err
+	})
+}
+
+func (g *Cluster) restartDaemonSets(ctx context.Context) error {
+	if err := brake.Release(ctx, g.Kube, vpccni.Is); err != nil {
+		return err
+	}
+	if err := brake.Release(ctx, g.Kube, func(*appsv1.DaemonSet) bool { return true }); err != nil {
+		return err
+	}
+	records, err := g.records().Load(ctx)
+	if err != nil || records[addonKey].Addon == nil {
+		return err
+	}
+	if err := g.addon().Restore(ctx, *records[addonKey].Addon); err != nil {
+		return err
+	}
+	return g.records().Delete(ctx, addonKey)
+}

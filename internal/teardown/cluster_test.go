@@ -1,0 +1,373 @@
+package teardown_test
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m, 1) }
+
+const (
+	agent = `---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: shop}
+spec:
+  selector: {matchLabels: {daemon: agent}}
+  template:
+    metadata: {labels: {daemon: agent}}
+    spec: {nodeSelector: {kubernetes.io/os: linux}, containers: [{name: agent, image: "example.com/agent:1"}]}
+`
+	binding = "---\n{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {name: web, namespace: shop}}"
+)
+
+type prod struct {
+	*labtest.Cluster
+	network *lab.Network
+}
+
+func newProd(t *testing.T, nodes int32) prod {
+	c := labtest.NewWithAWS(t)
+	return prod{c, c.EKS("prod", nodes)}
+}
+
+// busy has every controller at work, and a budget that a cordoned cluster cannot meet.
+func busy(t *testing.T) prod {
+	p := newProd(t, 2)
+	p.Must(p.RunLoadBalancerController(t.Context(), p.network))
+	p.Must(p.RunKarpenter(t.Context(), p.network))
+	p.RunCNIChurn(p.network, true)
+	p.addAddon()
+	p.Install(agent, binding, lab.LoadBalancerService("db"), lab.Ingress("web"), lab.NodePool("spot"), lab.Workload("coredns", 2, 1))
+	p.Must(p.AddGateway(t.Context(), "edge"))
+	p.Settled(3)
+	p.Install(strings.Replace(lab.Workload("batch", 1, 1), "      containers:", "      nodeSelector: {karpenter.sh/nodepool: spot}\n      containers:", 1))
+	p.Settled(3)
+	p.awaitFindings(sweep.LoadBalancers, 12)
+	p.awaitFindings(sweep.Interfaces, 6)
+	return p
+}
+
+func (p prod) addAddon() {
+	_, err := p.AWS.Inside.EKS.CreateAddon(p.T.Context(), &eks.CreateAddonInput{
+		ClusterName: aws.String("prod"), AddonName: aws.String("vpc-cni"), AddonVersion: aws.String("v1.19.0-eksbuild.1"), ConfigurationValues: aws.String(`{"env":{}}`),
+	})
+	p.Must(err)
+}
+
+func (p prod) findings(parts sweep.Part) sweep.Findings {
+	findings, err := sweep.Find(p.T.Context(), p.AWS.Inside, sweep.Scope{Cluster: "prod", VPC: p.network.VPC, Parts: parts})
+	p.Must(err)
+	return findings.Of(parts)
+}
+
+func (p prod) awaitFindings(parts sweep.Part, count int) {
+	p.T.Helper()
+	p.Eventually("the controllers have made their resources", func() bool { return len(p.findings(parts)) == count })
+}
+
+func (p prod) target() teardown.Target {
+	return teardown.Target{
+		Name: "prod", VPC: p.network.VPC, Cloud: p.Cloud, Kube: p.Client, Guard: "guard", ControllerTimeout: labtest.Patience, Progress: func(string) {},
+	}
+}
+
+func (p prod) guard(steps ...teardown.Step) *teardown.Cluster {
+	if len(steps) == 0 {
+		steps = teardown.Steps
+	}
+	return &teardown.Cluster{Target: p.target(), Steps: steps, DrainTimeout: labtest.Patience}
+}
+
+func (p prod) run(guard *teardown.Cluster) (notes string, err error) {
+	ctx, cancel := context.WithTimeout(p.T.Context(), labtest.Patience)
+	defer cancel()
+	problems, err := guard.Run(ctx)
+	return problems.Error(), err
+}
+
+// destroyRest does what Terraform does after the guard.
+func (p prod) destroyRest() error {
+	p.StopControllers()
+	p.Must(p.network.DeleteGroup(p.T.Context(), "nodes"))
+	p.Must(p.network.DeleteCluster(p.T.Context()))
+	return p.network.Delete(p.T.Context())
+}
+
+func isChange(r lab.Request) bool {
+	return labtest.IsWork(r) && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
+}
+
+// unchanged returns a check that the provider has changed nothing since.
+func (p prod) unchanged() func() {
+	p.Gateway.Reset()
+	before := len(p.AWS.Writes())
+	return func() {
+		p.T.Helper()
+		require.Empty(p.T, slices.DeleteFunc(p.Changes(), func(r lab.Request) bool { return !isChange(r) }))
+		require.Len(p.T, p.AWS.Writes(), before)
+	}
+}
+
+// killAfter refuses every change after the nth, as if the provider had died there.
+func (p prod) killAfter(n int64) {
+	var changes atomic.Int64
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if isChange(lab.Request{Method: r.Method, Path: r.URL.Path}) && changes.Add(1) > n {
+			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	p.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
+		if call.IsWrite() && changes.Add(1) > n {
+			return call.Fail(http.StatusForbidden, "AccessDenied", "Forbidden")
+		}
+		return next(call)
+	})
+}
+
+func TestWithoutAGuardTheNodeSecurityGroupCannotGoUntilASweep(t *testing.T) {
+	p := newProd(t, 2)
+	p.RunCNIChurn(p.network, true)
+	p.awaitFindings(sweep.Interfaces, 4)
+	require.ErrorContains(t, p.destroyRest(), "DependencyViolation: resource "+p.network.NodeSecurityGroup)
+
+	_, err := sweep.Run(t.Context(), p.Cloud, sweep.Scope{Cluster: "prod", VPC: p.network.VPC, Parts: sweep.Everything, OrphansOnly: true})
+	require.NoError(t, err)
+	require.NoError(t, p.network.Delete(t.Context()))
+}
+
+func TestTheGuardAloneLetsTheDestroyFinish(t *testing.T) {
+	p := busy(t)
+	planner := p.guard()
+	var err error
+	planner.Kube, err = kube.NewClient(p.REST(p.Gateway.URL, lab.Planner))
+	p.Must(err)
+	check := p.unchanged()
+	survey, err := planner.Survey(t.Context())
+	require.NoError(t, err)
+	check()
+	require.Empty(t, survey.Blockers)
+	require.Regexp(t, `(?s)delete Gateway shop/edge.*delete Ingress shop/web.*delete Service shop/db.*delete TargetGroupBinding shop/web.*delete load balancer k8s-`+
+		`.*delete NodePool spot.*terminate instance i-.*drain 3 nodes.*stop DaemonSet shop/agent.*add-on vpc-cni.*stop DaemonSet kube-system/aws-node.*delete network interface`,
+		strings.Join(survey.Work, "\n"))
+
+	var agentsAtStop atomic.Int64
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/aws-node") {
+			agentsAtStop.Add(int64(len(p.Pods("daemon=agent"))))
+		}
+		next.ServeHTTP(w, r)
+	})
+	notes, err := p.run(p.guard())
+	require.NoError(t, err)
+	require.Empty(t, notes, "the controllers did their own clean-up")
+	require.Zero(t, agentsAtStop.Load())
+	require.Empty(t, p.Pods(""))
+	require.True(t, slices.ContainsFunc(p.AWS.Writes(), func(call *awsproxy.Call) bool {
+		return call.Action == "DeleteAddon" && call.Request.URL.Query().Get("preserve") == "true"
+	}))
+
+	check = p.unchanged()
+	_, err = p.run(p.guard())
+	require.NoError(t, err)
+	check()
+	require.NoError(t, p.destroyRest())
+}
+
+func TestKilledAfterAnyChangeItFinishesWhenRunAgain(t *testing.T) {
+	p := busy(t)
+	stoppedIn := map[string]bool{}
+	for runs := 0; ; runs++ {
+		p.killAfter(1)
+		_, err := p.run(p.guard())
+		require.Less(t, runs, 100, "no progress: %v", err)
+		if err == nil {
+			break
+		}
+		require.ErrorContains(t, err, "Forbidden")
+		stoppedIn[wait.AsFailure("", err).Summary] = true
+	}
+	require.Len(t, stoppedIn, 3)
+	require.NoError(t, p.destroyRest())
+}
+
+func TestAnAbandonedTeardownIsUndone(t *testing.T) {
+	p := newProd(t, 2)
+	p.addAddon()
+	p.Install(agent, lab.Workload("coredns", 2, 1))
+	p.Settled(2)
+	theirs := p.AllNodes()[0].Name
+	p.EditNode(theirs, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	addon := vpccni.Addon{Cloud: p.Cloud, Cluster: "prod"}
+	settings, err := addon.Settings(t.Context())
+	p.Must(err)
+	before := p.DaemonSets()
+
+	_, err = p.run(p.guard(teardown.Nodes))
+	require.NoError(t, err)
+	standing, err := p.guard().Standing(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, map[string]string{"nodes": "finished"}, standing.Progress)
+
+	require.NoError(t, p.guard().Recover(t.Context()))
+	p.Settled(2)
+	for name, set := range p.DaemonSets() {
+		require.Equal(t, before[name].Spec, set.Spec)
+	}
+	for _, node := range p.AllNodes() {
+		require.Equal(t, node.Name == theirs, node.Spec.Unschedulable)
+	}
+	restored, err := addon.Settings(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, settings, restored)
+	standing, err = p.guard().Standing(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, standing.Progress)
+}
+
+func TestStopsOnlyTheListedDaemonSetsAndTheirVariants(t *testing.T) {
+	p := newProd(t, 1)
+	variant := strings.NewReplacer("{name: agent, namespace: shop}", "{name: agent-docker, namespace: shop, annotations: {kubecycle.io/variant-of: agent}}", "daemon: agent", "daemon: old")
+	p.Install(agent, variant.Replace(agent), strings.ReplaceAll(agent, "agent", "logs"))
+	p.Settled(1)
+	guard := p.guard()
+	guard.StopDaemonSets = []types.NamespacedName{{Namespace: "shop", Name: "agent"}}
+	_, err := p.run(guard)
+	require.NoError(t, err)
+	require.Equal(t, p.PodNames("daemon=logs"), p.PodNames(""))
+	require.Len(t, p.Pods(""), 1)
+}
+
+func TestRefusesBeforeTheFirstDelete(t *testing.T) {
+	p := newProd(t, 1)
+	p.Must(p.RunLoadBalancerController(t.Context(), p.network))
+	p.Install(lab.LoadBalancerService("db"), `---
+{apiVersion: v1, kind: Pod, metadata: {name: job, namespace: shop, annotations: {karpenter.sh/do-not-disrupt: "true"}}, spec: {containers: [{name: job, image: job}]}}`)
+	p.awaitFindings(sweep.LoadBalancers, 4)
+	p.PodOn(p.AllNodes()[0].Name, "!k8s-app,!controller")
+	p.AWS.Interfaces.Put(p.network.CNIInterface("i-0123456789abcdef0"))
+	balancer := p.findings(sweep.LoadBalancers)[0].ID
+	p.Must(p.network.Protect(t.Context(), balancer, true))
+	check := p.unchanged()
+
+	_, err := p.run(p.guard())
+	require.ErrorContains(t, err, "has deletion protection")
+	require.ErrorContains(t, err, "Pod shop/job")
+
+	p.Must(p.network.Protect(t.Context(), balancer, false))
+	p.Must(p.Kube.CoreV1().Pods("shop").Delete(t.Context(), "job", *metav1.NewDeleteOptions(0)))
+	p.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
+		if call.Action == "DeleteNetworkInterface" {
+			return call.Fail(http.StatusForbidden, "UnauthorizedOperation", "refused")
+		}
+		return next(call)
+	})
+	_, err = p.run(p.guard())
+	require.ErrorContains(t, err, "UnauthorizedOperation")
+
+	p.AWS.Intercept(nil)
+	p.Must(p.Kube.RbacV1().ClusterRoleBindings().Delete(t.Context(), "kubecycle-teardown-apply", metav1.DeleteOptions{}))
+	p.Eventually("the right is gone", func() bool {
+		return apierrors.IsForbidden(p.Client.CoreV1().Services("shop").Delete(t.Context(), "none", metav1.DeleteOptions{}))
+	})
+	p.Gateway.Reset()
+	_, err = p.run(p.guard())
+	require.ErrorContains(t, err, "may not delete services")
+	check()
+}
+
+func TestAfterTheWrongOrderItDeletesInAWSAndNamesWhatHangs(t *testing.T) {
+	p := busy(t)
+	_, err := p.run(p.guard(teardown.Nodes))
+	require.NoError(t, err)
+	p.Install(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: controller}, webhooks: [{
+		name: vingress.elbv2.k8s.aws, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: kube-system, name: absent}},
+		rules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [ingresses]}]}]}`)
+
+	guard := p.guard(teardown.LoadBalancers, teardown.Karpenter)
+	guard.ControllerTimeout = 300 * time.Millisecond
+	notes, err := p.run(guard)
+	require.NoError(t, err)
+	require.Contains(t, notes, "No controller removed load balancer k8s-db-")
+	require.Contains(t, notes, "No controller removed instance i-")
+	require.Contains(t, notes, "Service shop/db is still held by finalizer service.k8s.aws/resources")
+
+	p.Install(strings.Replace(lab.LoadBalancerService("other"), "namespace: shop", "namespace: shop, finalizers: [service.k8s.aws/resources, example.com/audit]", 1))
+	guard = p.guard(teardown.LoadBalancers)
+	guard.ControllerTimeout, guard.RemoveFinalizers = 300*time.Millisecond, true
+	notes, err = p.run(guard)
+	require.NoError(t, err)
+	require.NotContains(t, notes, "shop/db")
+	require.Contains(t, notes, "Ingress shop/web cannot be changed: the admission webhook vingress.elbv2.k8s.aws does not answer")
+	require.Contains(t, notes, "Service shop/other is still held by finalizer example.com/audit")
+	require.NoError(t, p.destroyRest())
+}
+
+func TestNamesWhoRecreatesAnObject(t *testing.T) {
+	p := newProd(t, 1)
+	p.Install(lab.Ingress("web"))
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/ingresses") {
+			p.Install(lab.Ingress("web"))
+		}
+		next.ServeHTTP(w, r)
+	})
+	_, err := p.run(p.guard())
+	require.ErrorContains(t, err, "Ingress shop/web keeps being recreated by kubectl")
+}
+
+func TestWhenItsAccessGoesHalfWayTheAWSHalfFinishes(t *testing.T) {
+	p := busy(t)
+	var revoked atomic.Bool
+	stop := sync.OnceFunc(p.StopControllers)
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodDelete || revoked.Load() {
+			revoked.Store(true)
+			stop()
+			lab.Refuse(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	notes, err := p.run(p.guard())
+	require.NoError(t, err)
+	require.Contains(t, notes, "skips deleting Gateways, Ingresses and Services; deleting NodePools; the drain and stopping the CNI")
+	require.Contains(t, notes, "Unauthorized")
+	require.NoError(t, p.destroyRest())
+}
+
+func TestALaterGuardTakesOverOnlyItsOwnSteps(t *testing.T) {
+	p := newProd(t, 0)
+	first, second := p.guard(), p.guard(teardown.Nodes)
+	second.Guard = "later"
+	p.Must(first.Claim(t.Context()))
+	p.Must(second.Claim(t.Context()))
+	standing, err := first.Standing(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []teardown.Step{teardown.LoadBalancers, teardown.Karpenter}, standing.Held)
+}

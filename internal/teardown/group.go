@@ -1,0 +1,194 @@
+package teardown
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// GroupName is a managed node group or a plain Auto Scaling group.
+type GroupName struct {
+	Name    string `json:"name"`
+	Managed bool   `json:"managed,omitempty"`
+}
+
+func (n GroupName) String() string {
+	if n.Managed {
+		return "node group " + n.Name
+	}
+	return "Auto Scaling group " + n.Name
+}
+
+// key is a digest, since a group's name may have characters that a ConfigMap's key may not.
+func (n GroupName) key() string { return fmt.Sprintf("group.%.8x", sha256.Sum256([]byte(n.String()))) }
+
+// Group is the guard of one group at a time.
+type Group struct {
+	Target
+	Drain          drain.Options
+	MaxUnavailable int
+	// RequireCapacity refuses when the other nodes cannot take the pods.
+	RequireCapacity bool
+	// WholeCluster means that every group is going: budgets and capacity do not count.
+	WholeCluster bool
+
+	// staying are Auto Scaling groups that are never emptied.
+	staying []string
+	notes   wait.Problems
+}
+
+// members is a group as it is now.
+type members struct {
+	exists bool
+	// instances include those that a rollout detached from the group and never ended.
+	instances []string
+	nodes     []*corev1.Node
+}
+
+func (g *Group) members(ctx context.Context, names ...GroupName) (members, error) {
+	found := members{instances: []string{}}
+	scaling, err := g.scalingGroups(ctx, names)
+	scaling = slices.DeleteFunc(scaling, func(name string) bool { return slices.Contains(g.staying, name) })
+	if err != nil || len(scaling) == 0 {
+		return found, err
+	}
+	groups, err := g.Cloud.Groups(ctx, scaling...)
+	if err != nil {
+		return found, err
+	}
+	for _, group := range groups {
+		if group.Cluster != "" && group.Cluster != g.Name {
+			return found, wait.Problem{Object: "Auto Scaling group " + group.Name, Cause: "belongs to cluster " + group.Cluster + ", not " + g.Name, Remedy: "Correct cluster_name or the group."}
+		}
+		found.exists = true
+		for _, instance := range group.Instances {
+			found.instances = append(found.instances, instance.ID)
+		}
+	}
+	surged, err := sweep.SurgeInstancesOf(ctx, g.Cloud, g.VPC, scaling)
+	if err != nil {
+		return found, err
+	}
+	found.instances = append(found.instances, surged...)
+	found.nodes, err = g.nodes(ctx, func(node *corev1.Node) bool {
+		return slices.Contains(found.instances, cloud.InstanceID(node.Spec.ProviderID))
+	})
+	return found, err
+}
+
+func (g *Group) scalingGroups(ctx context.Context, names []GroupName) ([]string, error) {
+	var scaling []string
+	for _, name := range names {
+		if !name.Managed {
+			scaling = append(scaling, name.Name)
+			continue
+		}
+		out, err := g.Cloud.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &g.Name, NodegroupName: &name.Name})
+		switch {
+		case cloud.HasCode(err, "ResourceNotFoundException"):
+		case err != nil:
+			return nil, fmt.Errorf("describe %s: %w", name, err)
+		case out.Nodegroup.Resources != nil:
+			for _, group := range out.Nodegroup.Resources.AutoScalingGroups {
+				scaling = append(scaling, aws.ToString(group.Name))
+			}
+		}
+	}
+	return scaling, nil
+}
+
+// Held returns the groups that this guard has to empty before it is done: current, unless a
+// later guard has taken that over, and any that it moved away from and did not finish.
+func (g *Group) Held(ctx context.Context, current GroupName) ([]GroupName, error) {
+	if g.Kube == nil {
+		return []GroupName{current}, nil
+	}
+	records, err := g.records().Load(ctx)
+	var held []GroupName
+	if g.holds(records[current.key()]) {
+		held = append(held, current)
+	}
+	for _, key := range slices.Sorted(maps.Keys(records)) {
+		if r := records[key]; r.Group != nil && r.Holder == g.Guard && *r.Group != current {
+			held = append(held, *r.Group)
+		}
+	}
+	return held, err
+}
+
+// Marked returns the group's nodes that a group guard has cordoned or tainted.
+func (g *Group) Marked(ctx context.Context, name GroupName) ([]string, error) {
+	found, err := g.members(ctx, name)
+	return namesOf(slices.DeleteFunc(found.nodes, func(node *corev1.Node) bool { return !isMarked(node) })), err
+}
+
+// Claim makes this guard the holder of a group, and puts back in service what an earlier run left cordoned there.
+func (g *Group) Claim(ctx context.Context, name GroupName) error {
+	found, err := g.members(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !found.exists {
+		return wait.Problem{Object: "The " + name.String(), Cause: "does not exist in cluster " + g.Name, Remedy: "Take the name from the group's own resource, so that it is created first."}
+	}
+	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name}); err != nil || !slices.ContainsFunc(found.nodes, isMarked) {
+		return err
+	}
+	return g.Kube.WithLease(ctx, "recovery of "+name.String(), func(ctx context.Context) error { return g.unmark(ctx, found.nodes) })
+}
+
+// LetGo puts the guard's groups back in service, and gives them up.
+func (g *Group) LetGo(ctx context.Context, current GroupName) error {
+	held, err := g.Held(ctx, current)
+	if err != nil {
+		return err
+	}
+	found, err := g.members(ctx, held...)
+	if err == nil {
+		err = g.unmark(ctx, found.nodes)
+	}
+	if err != nil {
+		return err
+	}
+	return g.release(ctx, held)
+}
+
+func (g *Group) release(ctx context.Context, names []GroupName) error {
+	for _, name := range names {
+		if err := g.records().Delete(ctx, name.key()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Leave is Empty for a guard that goes on to another group. A managed node group and its
+// Auto Scaling group are two names for the same nodes, which are then not drained.
+func (g *Group) Leave(ctx context.Context, next GroupName, names ...GroupName) (wait.Problems, error) {
+	var err error
+	if g.staying, err = g.scalingGroups(ctx, []GroupName{next}); err != nil {
+		return nil, err
+	}
+	return g.Empty(ctx, names...)
+}
+
+// Describe names groups inside a sentence.
+func Describe(names []GroupName) string {
+	var described []string
+	for _, name := range names {
+		described = append(described, name.String())
+	}
+	return strings.Join(described, " and ")
+}

@@ -1,0 +1,165 @@
+// Package teardown empties an EKS cluster, or one of its node groups, in the order that lets
+// Terraform delete it. Progress lives in the cluster, so a run can be killed, run again or undone.
+package teardown
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const (
+	// RecordsName is the ConfigMap in kube-system that holds the guards' records.
+	RecordsName = "kubecycle-teardown"
+	// DefaultControllerTimeout is how long a controller gets to clean up after itself.
+	DefaultControllerTimeout = 5 * time.Minute
+	// Outage is how long an API server must be away before a teardown goes on without it.
+	Outage = 10 * time.Second
+)
+
+// Target is the EKS cluster that a guard stands in.
+type Target struct {
+	Name  string
+	VPC   string
+	Cloud *cloud.Client
+	// Kube is nil when the API server does not let the provider in; Unreachable then says why.
+	Kube        *kube.Client
+	Unreachable error
+	// Guard is the id of the guard that acts.
+	Guard string
+	// ControllerTimeout bounds each wait for a controller in the cluster.
+	ControllerTimeout time.Duration
+	Progress          func(string)
+}
+
+// Survey is what a teardown would do, as things are now.
+type Survey struct {
+	// Work has one line for each change.
+	Work []string
+	// Blockers stop the teardown before its first change.
+	Blockers wait.Problems
+	// Cautions may hold it up, or Terraform after it.
+	Cautions wait.Problems
+	// Nodes are the instances that the cluster names as its nodes.
+	Nodes []string
+
+	findings sweep.Findings
+}
+
+type record struct {
+	// Holder is the guard that stands for a step or a group. Any other has been superseded.
+	Holder string                `json:"holder,omitempty"`
+	Group  *GroupName            `json:"group,omitempty"`
+	State  string                `json:"state,omitempty"`
+	Addon  *vpccni.AddonSettings `json:"addon,omitempty"`
+}
+
+func (t Target) records() kube.Records[record] {
+	return kube.Records[record]{Client: t.Kube, Name: RecordsName}
+}
+
+func (t Target) holds(held record) bool { return held.Holder == "" || held.Holder == t.Guard }
+
+func (t Target) report(ctx context.Context, message string) {
+	t.Progress(message)
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: RecordsName}
+	t.Kube.Event(ctx, about, corev1.EventTypeNormal, "Teardown", message)
+}
+
+// nodes is empty when the API server is unreachable.
+func (t Target) nodes(ctx context.Context, keep func(*corev1.Node) bool) ([]*corev1.Node, error) {
+	if t.Kube == nil {
+		return nil, nil
+	}
+	nodes, err := t.Kube.Nodes(ctx, labels.Everything())
+	return slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !keep(node) }), err
+}
+
+func namesOf(nodes []*corev1.Node) []string {
+	var names []string
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
+func (t Target) scope(parts sweep.Part, nodes []*corev1.Node) sweep.Scope {
+	scope := sweep.Scope{Cluster: t.Name, VPC: t.VPC, Parts: parts}
+	for _, node := range nodes {
+		if id := cloud.InstanceID(node.Spec.ProviderID); id != "" {
+			scope.Nodes = append(scope.Nodes, id)
+		}
+	}
+	return scope
+}
+
+// sweepAWhile returns what is still there when the controllers' time is up.
+func (t Target) sweepAWhile(ctx context.Context, scope sweep.Scope) (sweep.Findings, error) {
+	limited, cancel := context.WithTimeout(ctx, t.ControllerTimeout)
+	defer cancel()
+	if _, err := sweep.Run(limited, t.Cloud, scope); err == nil || limited.Err() == nil || ctx.Err() != nil {
+		return nil, err
+	}
+	left, err := sweep.Find(ctx, t.Cloud, scope)
+	return left.Of(sweep.Everything), err
+}
+
+// sweepInterfaces gives branch interfaces time to be released, which they never are while their pod stays.
+func (t Target) sweepInterfaces(ctx context.Context, scope sweep.Scope) error {
+	patient := scope
+	patient.AwaitBranches = true
+	left, err := t.sweepAWhile(ctx, patient)
+	if err == nil && len(left) > 0 {
+		_, err = sweep.Run(ctx, t.Cloud, scope)
+	}
+	return err
+}
+
+// withFallback runs inside, or else the AWS half alone when the API server is away or goes
+// away: Terraform may remove the provider's own access before it gets to the guard.
+func (t *Target) withFallback(ctx context.Context, inside, awsHalf func(context.Context) error) error {
+	if t.Kube != nil {
+		err := inside(ctx)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		t.Unreachable = wait.Until(ctx, Outage, func(ctx context.Context) (wait.Problems, error) {
+			_, err := t.Kube.ClusterUID(ctx)
+			return nil, err
+		})
+		if t.Unreachable == nil {
+			return err
+		}
+		t.Kube = nil
+	}
+	return awsHalf(ctx)
+}
+
+// skipping says what is not done for want of the API server.
+func (t Target) skipping(what string) wait.Problem {
+	return wait.Problem{
+		Object: "Only the AWS half runs, which skips " + what + ".", Cause: "The API server is out of reach: " + wait.Explain(t.Unreachable)[0].Cause,
+		Remedy: "Make the guard depend on whatever gives the provider its access and its route, so that it is destroyed before them.",
+	}
+}
+
+// sweepBlind is the AWS half. Controllers may still run and replace what it deletes, so what
+// is left in the end is named and does not hold up the destroy that will stop them.
+func (t Target) sweepBlind(ctx context.Context, scope sweep.Scope) (wait.Problems, error) {
+	left, err := t.sweepAWhile(ctx, scope)
+	var notes wait.Problems
+	for _, finding := range left {
+		notes = append(notes, wait.Problem{Object: "The cluster's " + finding.String(), Cause: "is still there", Remedy: "A kubecycle_network_sweep deletes it once the cluster is gone."})
+	}
+	return notes, err
+}

@@ -1,0 +1,108 @@
+package vpccni
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// AddonName is the VPC CNI's name among EKS add-ons.
+const AddonName = "vpc-cni"
+
+// Addon is the VPC CNI's add-on in one EKS cluster.
+type Addon struct {
+	Cloud   *cloud.Client
+	Cluster string
+}
+
+// AddonSettings are what it takes to create the add-on again as it was.
+type AddonSettings struct {
+	Version       *string           `json:"version,omitempty"`
+	Role          *string           `json:"role,omitempty"`
+	Configuration *string           `json:"configuration,omitempty"`
+	Tags          map[string]string `json:"tags,omitempty"`
+}
+
+func (a Addon) String() string { return "EKS add-on " + AddonName + " of cluster " + a.Cluster }
+
+func (a Addon) describe(ctx context.Context) (*ekstypes.Addon, error) {
+	out, err := a.Cloud.EKS.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName)})
+	if cloud.HasCode(err, "ResourceNotFoundException") {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("describe %s: %w", a, err)
+	}
+	return out.Addon, nil
+}
+
+// Settings returns nil when there is no add-on, which says nothing about the DaemonSet.
+func (a Addon) Settings(ctx context.Context) (*AddonSettings, error) {
+	found, err := a.describe(ctx)
+	if found == nil {
+		return nil, err
+	}
+	return &AddonSettings{Version: found.AddonVersion, Role: found.ServiceAccountRoleArn, Configuration: found.ConfigurationValues, Tags: found.Tags}, nil
+}
+
+// Remove ends EKS's management of the CNI and waits for that. It preserves the objects,
+// since EKS would take the CRDs along, and with them every ENIConfig.
+func (a Addon) Remove(ctx context.Context) error {
+	asked := false
+	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
+		found, err := a.describe(ctx)
+		switch {
+		case found == nil:
+			return nil, err
+		case found.Status == ekstypes.AddonStatusDeleting:
+			asked = true
+		case found.Status == ekstypes.AddonStatusDeleteFailed && asked:
+			return nil, wait.Problem{Object: a.String(), Cause: "is DELETE_FAILED: " + issuesOf(found), Remedy: "Mend that, then run again."}
+		default:
+			_, err = a.Cloud.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName), Preserve: true})
+			if asked = err == nil; !asked && !cloud.HasCode(err, "ResourceNotFoundException", "ResourceInUseException") {
+				return nil, fmt.Errorf("delete %s: %w", a, err)
+			}
+		}
+		return wait.Problems{{Object: a.String(), Cause: "is still " + string(found.Status), Remedy: "Raise the timeout, then run again."}}, nil
+	})
+}
+
+func issuesOf(addon *ekstypes.Addon) string {
+	if addon.Health == nil || len(addon.Health.Issues) == 0 {
+		return "EKS gives no reason"
+	}
+	var issues []string
+	for _, issue := range addon.Health.Issues {
+		issues = append(issues, string(issue.Code)+": "+aws.ToString(issue.Message))
+	}
+	return strings.Join(issues, "; ")
+}
+
+// Restore creates the add-on over the objects that Remove preserved, unless someone else has.
+func (a Addon) Restore(ctx context.Context, settings AddonSettings) error {
+	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
+		found, err := a.describe(ctx)
+		switch {
+		case found != nil && found.Status == ekstypes.AddonStatusDeleting:
+			return wait.Problems{{Object: a.String(), Cause: "is still DELETING", Remedy: "Apply again once it is gone."}}, nil
+		case found != nil, err != nil:
+			return nil, err
+		}
+		_, err = a.Cloud.EKS.CreateAddon(ctx, &eks.CreateAddonInput{
+			ClusterName: &a.Cluster, AddonName: aws.String(AddonName),
+			AddonVersion: settings.Version, ServiceAccountRoleArn: settings.Role, ConfigurationValues: settings.Configuration, Tags: settings.Tags,
+		})
+		if err != nil {
+			return nil, fmt.Errorf("create %s again: %w", a, err)
+		}
+		return nil, nil
+	})
+}

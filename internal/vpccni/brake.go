@@ -1,0 +1,140 @@
+// Package vpccni stops, restores and removes the AWS VPC CNI: its EKS add-on, its DaemonSet
+// and the objects around that.
+package vpccni
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Name is that of the DaemonSet in kube-system, and of its ServiceAccount, role and binding.
+const Name = "aws-node"
+
+const variantOf = "kubecycle.io/variant-of"
+
+// Family is the name of a DaemonSet, or of the one that it was split from.
+func Family(set metav1.Object) types.NamespacedName {
+	name := types.NamespacedName{Namespace: set.GetNamespace(), Name: set.GetName()}
+	if original := set.GetAnnotations()[variantOf]; original != "" {
+		name.Name = original
+	}
+	return name
+}
+
+// Is reports aws-node or one of its variants.
+func Is(set *appsv1.DaemonSet) bool {
+	return Family(set) == types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
+}
+
+// DaemonSets returns those that pick accepts.
+func DaemonSets(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) ([]*appsv1.DaemonSet, error) {
+	all, err := kube.List[*appsv1.DaemonSet](ctx, "DaemonSets", client.AppsV1().DaemonSets("").List, metav1.ListOptions{})
+	return slices.DeleteFunc(all, func(set *appsv1.DaemonSet) bool { return !pick(set) }), err
+}
+
+// Brake is a node label that no node has. A DaemonSet that selects it runs no pod, and is
+// exactly as it was once the brake is released. Each purpose has its own, and releases no other.
+type Brake string
+
+// Holds reports whether this brake is on.
+func (b Brake) Holds(set *appsv1.DaemonSet) bool {
+	return set.Spec.Template.Spec.NodeSelector[string(b)] != ""
+}
+
+// Stop puts the brake on the DaemonSets that pick accepts, and waits until their pods are gone.
+func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
+	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
+		picked, err := DaemonSets(ctx, client, pick)
+		if err != nil {
+			return nil, err
+		}
+		problems, err := wait.Gather(ctx, picked, func(ctx context.Context, set *appsv1.DaemonSet) (wait.Problems, error) {
+			running := wait.Problems{{
+				Object: "DaemonSet " + kube.Key(set), Cause: "has not stopped yet", Remedy: "Suspend whatever undoes changes to it, then run again.",
+			}}
+			switch {
+			case !b.Holds(set):
+				return running, b.patch(ctx, client, set, `"true"`)
+			case set.Status.ObservedGeneration < set.Generation:
+				return running, nil
+			}
+			return nil, nil
+		})
+		if err != nil || len(problems) > 0 {
+			return problems, err
+		}
+		return podsLeft(ctx, client, picked)
+	})
+}
+
+// Release takes the brake off the DaemonSets that pick accepts.
+func (b Brake) Release(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		held, err := DaemonSets(ctx, client, func(set *appsv1.DaemonSet) bool { return b.Holds(set) && pick(set) })
+		if err != nil {
+			return err
+		}
+		return wait.Each(ctx, held, func(ctx context.Context, set *appsv1.DaemonSet) error { return b.patch(ctx, client, set, "null") })
+	})
+}
+
+func (b Brake) patch(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"template":{"spec":{"nodeSelector":{%q:%s}}}}}`, set.UID, b, value)
+	_, err := client.AppsV1().DaemonSets(set.Namespace).Patch(ctx, set.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return DeadWebhook("DaemonSet "+kube.Key(set), kube.IgnoreNotFound("update DaemonSet "+kube.Key(set), err))
+}
+
+// DeadWebhook turns the server error that a webhook with no backend causes into a refusal, since no retry mends it.
+func DeadWebhook(object string, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, rest, found := strings.Cut(err.Error(), `failed calling webhook "`)
+	if !found {
+		return err
+	}
+	webhook, _, _ := strings.Cut(rest, `"`)
+	return wait.Problem{
+		Object: object, Cause: "cannot be changed: the admission webhook " + webhook + " does not answer",
+		Remedy: "Start that webhook's pods or delete its webhook configuration, then run again.",
+	}
+}
+
+// podsLeft leaves out pods whose kubelet is gone, which nothing would ever finish deleting.
+func podsLeft(ctx context.Context, client *kube.Client, stopped []*appsv1.DaemonSet) (wait.Problems, error) {
+	nodes, err := client.Nodes(ctx, labels.Everything())
+	if err != nil {
+		return nil, err
+	}
+	alive := sets.New[string]()
+	for _, node := range nodes {
+		if kube.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionUnknown {
+			alive.Insert(node.Name)
+		}
+	}
+	return wait.Gather(ctx, stopped, func(ctx context.Context, set *appsv1.DaemonSet) (wait.Problems, error) {
+		pods, err := client.Pods(ctx, set.Namespace, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
+		var problems wait.Problems
+		for _, pod := range pods {
+			if metav1.IsControlledBy(pod, set) && alive.Has(pod.Spec.NodeName) {
+				problems = append(problems, wait.Problem{
+					Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
+					Remedy: "Check the node's kubelet and the pod's finalizers, or raise the timeout, then run again.",
+				})
+			}
+		}
+		return problems, err
+	})
+}

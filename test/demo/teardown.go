@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+)
+
+func (d *demo) teardown(ctx context.Context) {
+	d.say("Next, a teardown: an EKS cluster with a load balancer, a Karpenter node and a CNI that leaks network interfaces")
+	var network *lab.Network
+	d.do(func() error { return d.Reset(ctx) })
+	d.do(func() (err error) {
+		network, err = lab.NewNetwork(ctx, d.AWS, "prod")
+		return err
+	})
+	d.do(func() error { return d.populate(ctx, network) })
+
+	d.say("As things are, its security group and its VPC could not be deleted")
+	d.showLeftovers(ctx, network)
+
+	d.say("The configuration")
+	const configuration = `provider "kubecycle" {
+  eks = { cluster_name = "prod" }
+}
+
+resource "kubecycle_eks_teardown_guard" "this" {
+  cluster_name = "prod"
+}
+`
+	d.do(func() error { _, err := fmt.Print(configuration); return err })
+	d.configure(ctx, "teardown", configuration)
+	d.do(func() error { return d.runCLI(ctx, false, "apply", "-auto-approve") })
+
+	d.say("A destroy that is not allowed fails at plan")
+	d.do(func() error {
+		fmt.Println("$ terraform destroy -auto-approve")
+		if d.runCLI(ctx, true, "destroy", "-auto-approve") == nil {
+			return errors.New("the destroy was not refused")
+		}
+		return ctx.Err()
+	})
+
+	d.say("With KUBECYCLE_ALLOW_TEARDOWN=prod, the plan lists what will go")
+	d.do(func() error {
+		d.workspace.Env = append(d.workspace.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
+		return nil
+	})
+	d.terraform(ctx, "destroy", "-auto-approve")
+
+	d.say("Now the nodes, the cluster and the VPC are deleted, as the AWS provider would")
+	d.do(func() error { return network.DeleteGroup(ctx, "nodes") })
+	d.do(func() error { return network.DeleteCluster(ctx) })
+	d.do(func() error { return network.Delete(ctx) })
+	d.do(func() error {
+		_, err := fmt.Printf("%s is gone, and the account has %s left.\n", network.VPC, wait.Count(len(d.AWS.Interfaces.All()), "network interface"))
+		return err
+	})
+}
+
+func (d *demo) populate(ctx context.Context, network *lab.Network) error {
+	d.RunCNIChurn(network, true)
+	return errors.Join(
+		d.CreateEKSCluster(ctx, network.Cluster, network.Subnet),
+		d.CreateGroup(ctx, network.Group("nodes", 2)),
+		d.RunLoadBalancerController(ctx, network),
+		d.RunKarpenter(ctx, network),
+		d.Apply(ctx, lab.CNI+lab.LoadBalancerService("web")+lab.NodePool("spot")),
+		d.Apply(ctx, lab.Workload("web", 2, 1)),
+		d.Settle(ctx, 3))
+}
+
+// showLeftovers first waits for the controllers to have made theirs.
+func (d *demo) showLeftovers(ctx context.Context, network *lab.Network) {
+	d.do(func() error {
+		var findings sweep.Findings
+		err := wait.Until(ctx, time.Minute, func(ctx context.Context) (_ wait.Problems, err error) {
+			findings, err = sweep.Find(ctx, d.Cloud, sweep.Scope{Cluster: network.Cluster, VPC: network.VPC, Parts: sweep.Everything &^ sweep.ClusterGroup})
+			if len(findings.Of(sweep.Interfaces)) < 6 || !slices.ContainsFunc(findings, func(f sweep.Finding) bool { return f.Kind == sweep.Rule }) {
+				return wait.Problems{{Object: "The controllers", Cause: "have not caught up"}}, err
+			}
+			return nil, err
+		})
+		for _, finding := range findings {
+			fmt.Println(finding)
+		}
+		return err
+	})
+}
