@@ -38,7 +38,7 @@ type scenario struct {
 var scenarios = []struct {
 	name  string
 	setUp func(c *labtest.Cluster, variation uint64) scenario
-}{{"migration", migration}, {"split", split}}
+}{{"migration", migration}, {"split", split}, {"teardown", guardedTeardown}, {"sweep", networkSweep}}
 
 func TestSchedules(t *testing.T) {
 	var mu sync.Mutex

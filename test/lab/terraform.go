@@ -20,6 +20,9 @@ terraform {
 }
 `
 
+// ProviderKey is the AWS access key that tells the provider's calls from a test's own.
+const ProviderKey = "provider"
+
 // Mirror is where make build puts the provider, laid out as a filesystem mirror.
 func Mirror() string { return filepath.Join(Root(), ".tools", "mirror") }
 
@@ -55,7 +58,7 @@ func (c *Cluster) NewWorkspace(dir string, user User, mirrors ...string) (*Works
 	// Whatever is not on loopback or in the lab's own network meets a closed port, before any name is looked up.
 	env = append(env, "HTTP_PROXY=http://127.0.0.1:1", "HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY="+c.options.Host)
 	if c.AWS != nil {
-		env = append(env, "AWS_ENDPOINT_URL="+c.AWS.URL, "AWS_REGION="+awsproxy.Region, "AWS_ACCESS_KEY_ID=lab", "AWS_SECRET_ACCESS_KEY=lab")
+		env = append(env, "AWS_ENDPOINT_URL="+c.AWS.URL, "AWS_REGION="+awsproxy.Region, "AWS_ACCESS_KEY_ID="+ProviderKey, "AWS_SECRET_ACCESS_KEY=lab")
 	}
 	return &Workspace{Dir: dir, CLI: cli, Env: env}, err
 }

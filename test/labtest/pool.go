@@ -76,11 +76,12 @@ func New(t *testing.T) *Cluster {
 	return Adopt(t, cluster)
 }
 
-// NewWithAWS is New with an empty AWS account.
+// NewWithAWS is New with an empty AWS account. It holds the provider's calls to the shipped IAM policies.
 func NewWithAWS(t *testing.T) *Cluster {
 	t.Helper()
 	c := New(t)
 	require.NoError(t, c.StartAWS(t.Context()))
+	t.Cleanup(func() { c.RequireAllowed(c.AWS.Calls(), "iam-plan.json", "iam-apply.json") })
 	return c
 }
 

@@ -45,9 +45,7 @@ func planReadOnly(c *labtest.Cluster, tf *labtest.Terraform, args ...string) str
 	earlier := len(c.AWS.Calls())
 	output := tf.Plan(args...)
 	require.Empty(c.T, c.Gateway.Writes())
-	for _, call := range c.AWS.Calls()[earlier:] {
-		require.False(c.T, call.IsWrite(), call.Action)
-	}
+	c.RequireAllowed(c.AWS.Calls()[earlier:], "iam-plan.json")
 	require.NotContains(c.T, output, "forbidden")
 	return output
 }
