@@ -151,10 +151,10 @@ func (r *run) giveUp(ctx context.Context, cause error) string {
 	}
 	var succeeded, busy int
 	for _, p := range r.last {
-		switch p.stage {
-		case done:
+		switch _, started := r.started[p.node.UID]; {
+		case p.stage == done:
 			succeeded++
-		case running:
+		case started && p.stage != failed:
 			busy++
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -135,6 +136,16 @@ func TestARunThatIsCutOffContinuesAndRepeatsNothing(t *testing.T) {
 	}
 }
 
+func TestAnInterruptKillsNoHookThatHasStarted(t *testing.T) {
+	h := newHosts(t, "a", "b")
+	ctx, interrupt := context.WithCancel(t.Context())
+	_, err := hook.Run(ctx, h.Client, setup("true"), hook.Options{Holder: "first", Progress: func(string) { interrupt() }})
+	require.ErrorContains(t, err, "was interrupted")
+	require.Len(t, h.DaemonSets(), 1)
+	h.PodOn("a", hook.Label)
+	require.Equal(t, map[string]string{"b": "has not run this version"}, h.inspect(setup()).Pending)
+}
+
 func TestANodeWithoutAKubeletBlocksNothingAndRunsTheHookWhenItIsBack(t *testing.T) {
 	h := newHosts(t, "a", "b")
 	h.Must(h.Nodes.Change(t.Context(), "a", func(m *lab.Machine) { m.Dead = true }))
@@ -170,10 +181,12 @@ func TestANamespaceThatCannotRunTheHookIsRefusedBeforeAnyChange(t *testing.T) {
 apiVersion: v1
 kind: Namespace
 metadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: baseline}}`)
+	planner, err := kube.NewClient(h.REST(h.Gateway.URL, lab.Planner))
+	require.NoError(t, err)
 	wanted := setup("true")
 	for namespace, message := range map[string]string{"strict": `Pod Security: its level is "baseline:latest"`, "nowhere": "Namespace nowhere does not exist"} {
 		wanted.Namespace = namespace
-		_, blockers, err := hook.Forecast(t.Context(), h.Client, wanted)
+		_, blockers, err := hook.Forecast(t.Context(), planner, wanted)
 		require.NoError(t, err)
 		require.Equal(t, namespace == "strict", len(blockers) > 0, "the same apply may create a namespace")
 		_, err = h.run(wanted, "1")

@@ -98,7 +98,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 				ElementType:         types.StringType, Optional: true, Validators: secretNames,
 			},
 			"priority_class_name": optionalText("Such as `system-node-critical`, which lets the hook's pod displace another on a full node. By default it displaces none.", parseObjectName),
-			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{Create: true, Update: true, CreateDescription: limit, UpdateDescription: limit}),
+			"timeouts":            timeouts.Attributes(ctx, timeouts.Opts{Create: true, Update: true, CreateDescription: limit, UpdateDescription: limit}),
 			"id": schema.StringAttribute{
 				MarkdownDescription: "A random value that the DaemonSet carries too, so that destroying a replaced resource leaves its successor alone.",
 				Computed:            true, PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},

@@ -50,15 +50,18 @@ var (
 	images = []Image{Docker, Containerd, Containerd2, CRIO, Broken, Silent}
 )
 
-// missingSocket returns a socket that the pod mounts and the image lacks.
-func (i Image) missingSocket(pod *corev1.Pod) string {
+// missingSocket returns a socket that the pod mounts and the image lacks, and whether the
+// kubelet checks for one of those before it starts the pod.
+func (i Image) missingSocket(pod *corev1.Pod) (socket string, checked bool) {
 	for _, volume := range pod.Spec.Volumes {
 		if host := volume.HostPath; host != nil && path.Ext(host.Path) == ".sock" &&
 			!slices.Contains(i.Sockets, strings.Replace(host.Path, "/var/run/", "/run/", 1)) {
-			return host.Path
+			if socket = host.Path; host.Type != nil && *host.Type == corev1.HostPathSocket {
+				return socket, true
+			}
 		}
 	}
-	return ""
+	return socket, false
 }
 
 // installsCNI reports whether the pod writes the node's network configuration.

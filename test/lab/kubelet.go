@@ -121,11 +121,15 @@ func runningStatus(pod *corev1.Pod, image Image) corev1.PodStatus {
 		})
 	}
 	ready := corev1.ConditionTrue
+	socket, mountFails := image.missingSocket(pod)
 	for _, container := range pod.Spec.Containers {
 		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime}}
-		if socket := image.missingSocket(pod); socket != "" {
+		switch {
+		case mountFails: // a kubelet gives the cause only in an Event
+			status.Phase, state = corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}
+		case socket != "":
 			state = crashLoop("cannot connect to " + socket)
-		} else if strings.HasSuffix(container.Image, BrokenTag) {
+		case strings.HasSuffix(container.Image, BrokenTag):
 			state = crashLoop("exit code 1")
 		}
 		if state.Running == nil {
@@ -136,6 +140,9 @@ func runningStatus(pod *corev1.Pod, image Image) corev1.PodStatus {
 		})
 	}
 	SetReady(&status, ready)
+	if mountFails && len(pod.Spec.InitContainers) > 0 {
+		HoldInInit(&status, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "PodInitializing"}})
+	}
 	return status
 }
 

@@ -56,7 +56,8 @@ else
 	done </proc/self/cgroup
 fi
 
-TMPDIR=$TMPDIR NODE_CGROUPS=${groups[*]} unshare --net --pid --mount-proc --fork --kill-child "$0" "$@" &
+TMPDIR=$TMPDIR NODE_CGROUPS=${groups[*]} setpriv --pdeathsig KILL \
+	unshare --net --pid --mount-proc --fork --kill-child "$0" "$@" &
 child=$!
 status=0
 wait "$child" || status=$?

@@ -52,11 +52,6 @@ func newCluster(t *testing.T, kubernetes string) *cluster {
 	return &cluster{Cluster: labtest.Adopt(t, started), kubernetes: kubernetes}
 }
 
-// in is the same cluster for a subtest.
-func (c *cluster) in(t *testing.T) *cluster {
-	return &cluster{Cluster: &labtest.Cluster{Cluster: c.Cluster.Cluster, T: t, Client: c.Client}, kubernetes: c.kubernetes}
-}
-
 func (c *cluster) logOf(pod *corev1.Pod) string {
 	c.T.Helper()
 	text, err := c.Kube.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(c.T.Context())

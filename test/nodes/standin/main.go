@@ -30,7 +30,7 @@ func main() {
 	}
 }
 
-func pause(ctx context.Context) error {
+func pause(ctx context.Context) error { //nolint:unparam // every role has this signature
 	<-ctx.Done()
 	return nil
 }
@@ -91,7 +91,7 @@ func listen(ctx context.Context, address, answer string) error {
 }
 
 // call requests a URL over a new connection each time, never retries, and prints one line a request.
-func call(ctx context.Context) error {
+func call(ctx context.Context) error { //nolint:unparam // every role has this signature
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
 	for ctx.Err() == nil {
 		var answer []byte
