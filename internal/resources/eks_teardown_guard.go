@@ -15,7 +15,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -33,7 +32,7 @@ type eksTeardownGuardModel struct {
 	StopDaemonSets    types.Set    `tfsdk:"stop_daemonsets"`
 	SecurityGroupIDs  types.Set    `tfsdk:"security_group_ids"`
 	ControllerTimeout types.String `tfsdk:"controller_timeout"`
-	DrainTimeout      types.String `tfsdk:"drain_timeout"`
+	Drain             types.Object `tfsdk:"drain"`
 	RemoveFinalizers  types.Bool   `tfsdk:"remove_finalizers"`
 	AbandonedSteps    types.Map    `tfsdk:"abandoned_steps"`
 }
@@ -48,7 +47,7 @@ func (m eksTeardownGuardModel) engine(target teardown.Target) *teardown.Cluster 
 	}
 	return &teardown.Cluster{
 		Target: target, Steps: steps, StopDaemonSets: parsedSet(parseDaemonSetRef, m.StopDaemonSets), SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs),
-		DrainTimeout: timeoutOr(m.DrainTimeout, drain.DefaultTimeout), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
+		DrainTimeout: drainTimeoutIn(m.Drain), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
 	}
 }
 
@@ -77,8 +76,11 @@ func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, r
 				MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(parseSecurityGroupID),
 			},
 			"controller_timeout": optionalText("How long the load balancer controllers and Karpenter get to clean up before the guard deletes their resources in AWS itself. Defaults to `5m`.", parseTimeout),
-			"drain_timeout":      optionalText("How long one node's pods and volumes get to leave. Defaults to `15m`.", parseTimeout),
-			"remove_finalizers":  optionalFlag("Once AWS is clean, remove the finalizers of the load balancer controllers and Karpenter from objects that they never released. No other finalizer is touched. By default such objects are only named."),
+			"drain": schema.SingleNestedAttribute{
+				MarkdownDescription: "How each node is drained. Pods with no controller or with `emptyDir` data go too.", Optional: true,
+				Attributes: map[string]schema.Attribute{"timeout": optionalText("How long one node's pods and volumes get to leave. Defaults to `15m`.", parseTimeout)},
+			},
+			"remove_finalizers": optionalFlag("Once AWS is clean, remove the finalizers of the load balancer controllers and Karpenter from objects that they never released. No other finalizer is touched. By default such objects are only named."),
 			"abandoned_steps": schema.MapAttribute{
 				MarkdownDescription: "Steps that an unfinished destroy has `started` or `finished`. An apply empties it: nodes are uncordoned, and the DaemonSets and the `vpc-cni` add-on come back. Deleted objects do not.",
 				ElementType:         types.StringType, Computed: true,

@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 )
 
 // guardModel is what both guards have.
@@ -64,6 +65,11 @@ func limitedBy(ctx context.Context, timeout func(context.Context, time.Duration)
 
 func timeoutOr(value types.String, fallback time.Duration) time.Duration {
 	return cmp.Or(parsed(parseTimeout, value.ValueString()), fallback)
+}
+
+func drainTimeoutIn(settings types.Object) time.Duration {
+	timeout, _ := settings.Attributes()["timeout"].(types.String)
+	return timeoutOr(timeout, drain.DefaultTimeout)
 }
 
 func randomID(purpose string) schema.Attribute {

@@ -79,11 +79,10 @@ func (m nodeGroupGuardModel) post() string {
 
 func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
 	target.Guard = m.ID.ValueString()
-	timeout, _ := m.Drain.Attributes()["timeout"].(types.String)
 	consents := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
 	return &teardown.Group{
 		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)), RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
-		Drain: drain.Options{Timeout: timeoutOr(timeout, drain.DefaultTimeout), DeleteEmptyDirData: consents("delete_emptydir_data"), EvictUnmanagedPods: consents("evict_unmanaged_pods")},
+		Drain: drain.Options{Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: consents("delete_emptydir_data"), EvictUnmanagedPods: consents("evict_unmanaged_pods")},
 	}
 }
 

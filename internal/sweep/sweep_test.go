@@ -163,7 +163,9 @@ func TestBesideALiveClusterOnlyOrphansGo(t *testing.T) {
 	a.Must(a.Terminate(t.Context(), ending))
 
 	a.scope.OrphansOnly = true
-	done, err := sweep.Run(t.Context(), a.Cloud, a.scope)
+	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
+	defer cancel()
+	done, err := sweep.Run(ctx, a.Cloud, a.scope)
 	require.NoError(t, err)
 	require.Len(t, done, 3)
 	require.False(t, slices.ContainsFunc(done, func(f sweep.Finding) bool { return f.Kind != sweep.Interface || f.ID == warm }))

@@ -20,13 +20,11 @@ func TestDestroyWithTheRealAWSProvider(t *testing.T) {
 	for _, with := range []string{"nothing", "guard", "sweep"} {
 		t.Run(with, func(t *testing.T) {
 			c := labtest.NewWithAWS(t)
-			workspace, err := c.NewWorkspace(t.TempDir(), lab.Applier, filepath.Join(lab.Root(), ".tools", "aws", "plugins"))
-			c.Must(err)
-			c.Must(workspace.Write(string(configuration)))
-			tf := &labtest.Terraform{Workspace: workspace, T: t}
+			dir := t.TempDir()
+			c.Must(os.WriteFile(filepath.Join(dir, "main.tf"), configuration, 0o600))
+			tf := c.TerraformIn(dir, filepath.Join(lab.Root(), ".tools", "aws", "plugins"))
 			tf.Env = append(tf.Env, "TF_VAR_with="+with, "TF_VAR_image="+lab.Docker.ID,
 				"TF_VAR_endpoint="+c.Gateway.URL, "TF_VAR_authority="+base64.StdEncoding.EncodeToString(c.Certificate))
-			tf.Run("init")
 			tf.Apply()
 
 			node := c.AWS.Instances.Running()[0]

@@ -337,11 +337,8 @@ func TestTheGuardedTeardownModulePassesItsOwnTest(t *testing.T) {
 	c.AWS.Interfaces.Put(network.CNIInterface(endedInstance))
 	dir := t.TempDir()
 	c.Must(os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "examples", "modules", "guarded-teardown"))))
-	workspace, err := c.NewWorkspace(dir, lab.Applier)
-	c.Must(err)
-	tf := &labtest.Terraform{Workspace: workspace, T: t}
+	tf := c.TerraformIn(dir)
 	tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
-	tf.Run("init")
 
 	require.Contains(t, tf.Run("test", "-var=cluster_name=prod", "-var=vpc_id="+network.VPC), "2 passed, 0 failed")
 	require.Equal(t, 1, cordonedNodes(c))
