@@ -8,6 +8,6 @@ import (
 )
 
 var (
-	teardownResources   = []func() resource.Resource{resources.NewEKSTeardownGuard, resources.NewNodeGroupGuard, resources.NewNetworkSweep}
+	teardownResources   = []func() resource.Resource{resources.NewEKSTeardownGuard, resources.NewNodeGroupGuard, resources.NewNetworkSweep, resources.NewVPCCNIRemoval}
 	teardownDataSources = []func() datasource.DataSource{resources.NewTeardownBlockers}
 )

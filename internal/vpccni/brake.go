@@ -75,7 +75,14 @@ func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.
 		if err != nil || len(problems) > 0 {
 			return problems, err
 		}
-		return podsLeft(ctx, client, picked)
+		pods, err := livePods(ctx, client, picked)
+		for _, pod := range pods {
+			problems = append(problems, wait.Problem{
+				Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
+				Remedy: "Check the node's kubelet and the pod's finalizers, or raise the timeout, then run again.",
+			})
+		}
+		return problems, err
 	})
 }
 
@@ -112,8 +119,8 @@ func DeadWebhook(object string, err error) error {
 	}
 }
 
-// podsLeft leaves out pods whose kubelet is gone, which nothing would ever finish deleting.
-func podsLeft(ctx context.Context, client *kube.Client, stopped []*appsv1.DaemonSet) (wait.Problems, error) {
+// livePods returns the DaemonSets' pods, less those on a node whose kubelet is gone, which neither start nor stop.
+func livePods(ctx context.Context, client *kube.Client, owners []*appsv1.DaemonSet) ([]*corev1.Pod, error) {
 	nodes, err := client.Nodes(ctx, labels.Everything())
 	if err != nil {
 		return nil, err
@@ -124,17 +131,13 @@ func podsLeft(ctx context.Context, client *kube.Client, stopped []*appsv1.Daemon
 			alive.Insert(node.Name)
 		}
 	}
-	return wait.Gather(ctx, stopped, func(ctx context.Context, set *appsv1.DaemonSet) (wait.Problems, error) {
+	var live []*corev1.Pod
+	for _, set := range owners {
 		pods, err := client.Pods(ctx, set.Namespace, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
-		var problems wait.Problems
-		for _, pod := range pods {
-			if metav1.IsControlledBy(pod, set) && alive.Has(pod.Spec.NodeName) {
-				problems = append(problems, wait.Problem{
-					Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
-					Remedy: "Check the node's kubelet and the pod's finalizers, or raise the timeout, then run again.",
-				})
-			}
+		if err != nil {
+			return nil, err
 		}
-		return problems, err
-	})
+		live = append(live, slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, set) || !alive.Has(pod.Spec.NodeName) })...)
+	}
+	return live, nil
 }

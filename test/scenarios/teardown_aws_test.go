@@ -22,7 +22,7 @@ func TestDestroyWithTheRealAWSProvider(t *testing.T) {
 			c := labtest.NewWithAWS(t)
 			dir := t.TempDir()
 			c.Must(os.WriteFile(filepath.Join(dir, "main.tf"), configuration, 0o600))
-			tf := c.TerraformIn(dir, filepath.Join(lab.Root(), ".tools", "aws", "plugins"))
+			tf := c.TerraformIn(dir, awsProviderMirror())
 			tf.Env = append(tf.Env, "TF_VAR_with="+with, "TF_VAR_image="+lab.Docker.ID,
 				"TF_VAR_endpoint="+c.Gateway.URL, "TF_VAR_authority="+base64.StdEncoding.EncodeToString(c.Certificate))
 			tf.Apply()

@@ -1,0 +1,226 @@
+package resources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8stypes "k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const (
+	cniRemovalTimeout = 30 * time.Minute
+	cannotReadVPCCNI  = "Cannot look for the VPC CNI"
+)
+
+type vpcCNIRemoval struct{ connected }
+
+// NewVPCCNIRemoval is kubecycle_vpc_cni_removal.
+func NewVPCCNIRemoval() resource.Resource { return &vpcCNIRemoval{} }
+
+type vpcCNIRemovalModel struct {
+	Mode                 types.String   `tfsdk:"mode"`
+	ClusterName          types.String   `tfsdk:"cluster_name"`
+	KeepLabels           types.Map      `tfsdk:"keep_labels"`
+	DeleteAddon          types.Bool     `tfsdk:"delete_addon"`
+	DeleteConfigMap      types.Bool     `tfsdk:"delete_config_map"`
+	DeleteCRDs           types.Bool     `tfsdk:"delete_crds"`
+	ReplacementDaemonSet types.String   `tfsdk:"replacement_daemonset"`
+	ReplacementTimeout   types.String   `tfsdk:"replacement_timeout"`
+	Remaining            types.Map      `tfsdk:"remaining"`
+	RemovedAt            types.String   `tfsdk:"removed_at"`
+	Cluster              types.Object   `tfsdk:"cluster"`
+	Timeouts             timeouts.Value `tfsdk:"timeouts"`
+}
+
+var parseRemovalMode = oneOf(vpccni.Delete, vpccni.Park, vpccni.Restore)
+
+func parseReplacementCNI(text string) (k8stypes.NamespacedName, error) {
+	name, err := parseDaemonSetRef(text)
+	if name == (k8stypes.NamespacedName{Namespace: metav1.NamespaceSystem, Name: vpccni.Name}) {
+		err = errors.New("kube-system/aws-node cannot replace itself; to keep an aws-node of your own, use keep_labels")
+	}
+	return name, err
+}
+
+func (m vpcCNIRemovalModel) mode() vpccni.Mode { return parsed(parseRemovalMode, m.Mode.ValueString()) }
+
+// settled reports that refresh found nothing to do, and that no argument has changed what there is to look for.
+func (m vpcCNIRemovalModel) settled(prior vpcCNIRemovalModel) bool {
+	return len(prior.Remaining.Elements()) == 0 && m.mode() == prior.mode() && m.mode() != "" && m.ClusterName.Equal(prior.ClusterName) &&
+		m.KeepLabels.Equal(prior.KeepLabels) && m.DeleteConfigMap.Equal(prior.DeleteConfigMap) && m.DeleteCRDs.Equal(prior.DeleteCRDs)
+}
+
+func (*vpcCNIRemoval) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_vpc_cni_removal"
+}
+
+func (*vpcCNIRemoval) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Keeps the AWS VPC CNI that EKS installs out of a cluster, whatever its `app.kubernetes.io/managed-by` label says. " +
+			"It refuses a real Helm release, and a Cilium that chains on the VPC CNI. It succeeds with no nodes and with no `aws-node`. " +
+			"Nodes that ran the CNI keep its files and rules: replace them with a rollout on `removed_at`. Destroying this resource brings nothing back.",
+		Attributes: map[string]schema.Attribute{
+			"mode": schema.StringAttribute{
+				MarkdownDescription: "`delete` removes the DaemonSet `kube-system/aws-node`, its variants, and its ServiceAccount, ClusterRole and binding. " +
+					"`park` keeps them, and stops every pod with a node selector that no node matches. `restore` undoes `park`.",
+				Required: true, Validators: []validator.String{Parses(parseRemovalMode)},
+			},
+			"cluster_name": optionalText("The EKS cluster, in which to look for the `vpc-cni` add-on. Defaults to the provider's `eks.cluster_name`; with neither, AWS is not called.", ParseClusterName),
+			"keep_labels": schema.MapAttribute{
+				MarkdownDescription: "An object with any one of these labels is yours, and stays. When the DaemonSet stays, so does everything that it needs.",
+				ElementType:         types.StringType, Optional: true, Validators: labelValidators(),
+			},
+			"delete_addon":          optionalFlag("Delete the `vpc-cni` add-on first, preserving its objects, and wait for that. By default an add-on is refused, since it would bring the CNI back. `restore` creates it again after `park`."),
+			"delete_config_map":     optionalFlag("With `delete`, also remove the ConfigMap `amazon-vpc-cni`, which drives Windows IPAM and the network policy controller too."),
+			"delete_crds":           optionalFlag("With `delete`, also remove the ENIConfig and PolicyEndpoint CRDs, and so every object of those kinds."),
+			"replacement_daemonset": optionalText("The new CNI, as `namespace/name` or a `ref`. It must exist, and be Ready on every live node that it selects, before the VPC CNI is stopped.", parseReplacementCNI),
+			"replacement_timeout":   optionalText("How long the replacement gets to become Ready. Defaults to `5m`.", parseTimeout),
+			"remaining": schema.MapAttribute{
+				MarkdownDescription: "Objects that are not as `mode` wants them, and what an apply does to each. A reinstall shows here as drift.", ElementType: types.StringType, Computed: true,
+			},
+			"removed_at": computedText("When the CNI's last pod had stopped, for a rollout's `created_before`. If there was none to stop, it is the cluster's creation time, which dates no node. Null under `restore`."),
+			"cluster":    clusterAttribute(),
+			"timeouts":   applyTimeouts(ctx, cniRemovalTimeout),
+		},
+	}
+}
+
+func (r *vpcCNIRemoval) engine(ctx context.Context, m vpcCNIRemovalModel, cluster *clients.Cluster) (vpccni.Removal, error) {
+	removal := vpccni.Removal{
+		Kube: cluster.Client, Mode: m.mode(), KeepLabels: stringsOf(m.KeepLabels),
+		DeleteAddon: m.DeleteAddon.ValueBool(), DeleteConfigMap: m.DeleteConfigMap.ValueBool(), DeleteCRDs: m.DeleteCRDs.ValueBool(),
+		Replacement: parsed(parseReplacementCNI, m.ReplacementDaemonSet.ValueString()), ReplacementTimeout: timeoutOr(m.ReplacementTimeout, vpccni.DefaultReplacementTimeout),
+	}
+	name := cmp.Or(parsed(ParseClusterName, m.ClusterName.ValueString()), r.clients.EKSCluster)
+	if name == "" {
+		return removal, nil
+	}
+	target, _, err := reachEKS(ctx, r.clients, name, clients.Identity{}, 0)
+	removal.Addon = &vpccni.Addon{Cloud: target.Cloud, Cluster: name}
+	return removal, cmp.Or(err, target.Unreachable)
+}
+
+func (r *vpcCNIRemoval) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	var plan, prior vpcCNIRemovalModel
+	diags := &resp.Diagnostics
+	if diags.Append(req.Plan.Get(ctx, &plan)...); !req.State.Raw.IsNull() {
+		diags.Append(req.State.Get(ctx, &prior)...)
+	}
+	removedAt := types.StringUnknown()
+	if plan.settled(prior) {
+		removedAt = prior.RemovedAt
+	}
+	diags.Append(resp.Plan.SetAttribute(ctx, path.Root("remaining"), stringMap(nil))...)
+	diags.Append(resp.Plan.SetAttribute(ctx, path.Root("removed_at"), removedAt)...)
+	cluster := r.forPlan(ctx, prior.Cluster, resp)
+	switch {
+	case plan.settled(prior), diags.HasError(), cluster == nil && plan.mode() == vpccni.Restore:
+	case cluster == nil || !Known(ctx, plan.Mode, plan.ClusterName, plan.KeepLabels, plan.DeleteAddon, plan.DeleteConfigMap, plan.DeleteCRDs):
+		diags.AddWarning("This apply may remove the VPC CNI", "Its objects cannot be listed yet. At most they are DaemonSet kube-system/aws-node and its variants, "+
+			"the ServiceAccount, ClusterRole and ClusterRoleBinding aws-node, and what the delete_ arguments ask for.")
+	default:
+		warned(diags, cannotReadVPCCNI, r.explain(ctx, plan, cluster, diags))
+	}
+}
+
+func (r *vpcCNIRemoval) explain(ctx context.Context, plan vpcCNIRemovalModel, cluster *clients.Cluster, diags *diag.Diagnostics) error {
+	removal, err := r.engine(ctx, plan, cluster)
+	if err != nil {
+		return err
+	}
+	survey, err := removal.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	if len(survey.Remaining) > 0 {
+		diags.AddWarning("This apply will "+string(plan.mode())+" the VPC CNI", wait.Lines(describe(survey.Remaining)))
+	}
+	if len(survey.Kept) > 0 {
+		diags.AddWarning("These parts of the VPC CNI stay as they are", wait.Lines(describe(survey.Kept)))
+	}
+	unready, _, err := removal.ReplacementProblems(ctx, survey)
+	warned(diags, "Apply will refuse, unless it mends this first", append(survey.Refusals, unready...).Err())
+	return err
+}
+
+func (r *vpcCNIRemoval) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan vpcCNIRemovalModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	ctx, cancel := limitedBy(ctx, plan.Timeouts.Create, cniRemovalTimeout, &resp.Diagnostics)
+	defer cancel()
+	if !resp.Diagnostics.HasError() && r.apply(ctx, &plan, plan.Cluster, &resp.Diagnostics) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+func (r *vpcCNIRemoval) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, prior vpcCNIRemovalModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	ctx, cancel := limitedBy(ctx, plan.Timeouts.Update, cniRemovalTimeout, &resp.Diagnostics)
+	defer cancel()
+	if !resp.Diagnostics.HasError() && r.apply(ctx, &plan, prior.Cluster, &resp.Diagnostics) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+func (r *vpcCNIRemoval) apply(ctx context.Context, plan *vpcCNIRemovalModel, recorded types.Object, diags *diag.Diagnostics) bool {
+	cluster := r.forApply(ctx, recorded, diags)
+	if cluster == nil {
+		return false
+	}
+	plan.Cluster = orElse(plan.Cluster, identityValue(cluster.Identity))
+	if !plan.RemovedAt.IsUnknown() { // the plan showed no removal
+		return true
+	}
+	removal, err := r.engine(ctx, *plan, cluster)
+	if failed(diags, connectionSummary(err), err) {
+		return false
+	}
+	removedAt, err := removal.Run(ctx)
+	plan.RemovedAt = stringOrNull(removedAt)
+	return !failed(diags, "Cannot "+string(plan.mode())+" the VPC CNI", err)
+}
+
+func (r *vpcCNIRemoval) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state vpcCNIRemovalModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+		return
+	}
+	cluster := r.forRefresh(ctx, state.Cluster, resp)
+	if cluster == nil {
+		return
+	}
+	removal, err := r.engine(ctx, state, cluster)
+	var survey vpccni.Survey
+	if err == nil {
+		survey, err = removal.Survey(ctx)
+	}
+	if errors.Is(err, clients.ErrUnknown) || failed(&resp.Diagnostics, cannotReadVPCCNI, err) {
+		return
+	}
+	if state.Remaining = stringMap(survey.Remaining); survey.RemovedAt != "" && state.mode() != vpccni.Restore {
+		state.RemovedAt = types.StringValue(survey.RemovedAt)
+	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+}
+
+// Delete revives nothing: aws-node coming back would break the CNI that replaced it.
+func (*vpcCNIRemoval) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
