@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [aws, nodes, release]
+
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, modernize, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

@@ -155,7 +155,7 @@ func TestLateOldNodeIsDriftAndGetsAWorkingPod(t *testing.T) {
 	c.apply(toContainerd)
 	c.AddNodes(lab.Docker, "late")
 	broken := c.PodOn("late", cni)
-	require.False(t, kube.PodReady(broken))
+	require.Contains(t, kube.WhyNotReady(broken), "check that the node has the socket "+containerd)
 
 	pending := c.pending(toContainerd)
 	require.Equal(t, "runs docker://20.10.24: hand its pod to aws-node-docker", pending["node/late"])

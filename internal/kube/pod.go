@@ -36,6 +36,12 @@ func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 
 // WhyNotReady gives the most telling thing that the pod's status says.
 func WhyNotReady(pod *corev1.Pod) string {
+	// A failed mount shows only in Events, and the status just says that nothing has started.
+	for _, volume := range pod.Spec.Volumes {
+		if host := volume.HostPath; host != nil && host.Type != nil && *host.Type == corev1.HostPathSocket && nothingStarted(pod) {
+			return "no container has started; check that the node has the socket " + host.Path
+		}
+	}
 	for _, status := range ContainerStatuses(pod) {
 		if waiting := status.State.Waiting; waiting != nil && waiting.Reason != "PodInitializing" {
 			return strings.TrimSuffix(fmt.Sprintf("container %s is in %s: %s", status.Name, waiting.Reason, waiting.Message), ": ")
@@ -47,6 +53,14 @@ func WhyNotReady(pod *corev1.Pod) string {
 		}
 	}
 	return "it is " + string(pod.Status.Phase)
+}
+
+func nothingStarted(pod *corev1.Pod) bool {
+	statuses := ContainerStatuses(pod)
+	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(status corev1.ContainerStatus) bool {
+		waiting := status.State.Waiting
+		return waiting == nil || (waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing")
+	})
 }
 
 // DeletePod deletes this very pod, never a successor of the same name. It does not ask budgets.
