@@ -7,6 +7,8 @@ linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, modernize, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
   settings:
+    modernize:
+      disable: [stringsbuilder]
     misspell:
       ignore-rules: [cancelled]
     # A package imports only from the rows below its own. Tests may reach further.

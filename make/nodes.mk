@@ -8,7 +8,7 @@ test-nodes-main: NODE_TESTS = ^Test(Control|Migration)
 test-nodes test-nodes-main:
 	@[ "$$(id -u)" = 0 ] || { echo "make $@ needs root." >&2; exit 1; }
 	$(MAKE) --no-print-directory --jobs 3 node-tools
-	go test -tags nodes -count=1 -parallel 2 -timeout 25m -exec "$(CURDIR)/test/nodes/isolate.sh" -run '$(NODE_TESTS)' ./test/nodes $(NODE_TEST_FLAGS)
+	go test -vet=off -tags nodes -count=1 -parallel 2 -timeout 25m -exec "$(CURDIR)/test/nodes/isolate.sh" -run '$(NODE_TESTS)' ./test/nodes $(NODE_TEST_FLAGS)
 
 node-tools: .tools/env .tools/kubernetes-1.23 .tools/node-root build
 	go build -ldflags '-s -w' -o .tools/standin ./test/nodes/standin

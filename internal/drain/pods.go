@@ -59,8 +59,8 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	if value == "true" {
 		return podProblem(pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
 	}
-	duration, err := time.ParseDuration(value)
-	if err != nil {
+	duration, _ := time.ParseDuration(value) // any other value protects for no time, as in Karpenter
+	if duration <= 0 {
 		return nil
 	}
 	until := now.Add(duration)

@@ -1,4 +1,4 @@
-// Package compat fails when a change would break a released configuration, or could not read released state.
+// Package compat fails when a change would break a released configuration. The scenarios read the released state in its testdata.
 package compat
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/provider"
 )
 
-var update = flag.Bool("update", false, "record additions to the schema, and any state that is missing")
+var update = flag.Bool("update", false, "record additions to the schema")
 
 const snapshotPath = "testdata/schema.tsv"
 

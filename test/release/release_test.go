@@ -24,13 +24,12 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m, 1) }
 
-func run(t *testing.T, dir string, env []string, command ...string) string {
+func run(t *testing.T, dir string, env []string, command ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	return string(output)
 }
 
 func clone(t *testing.T) string {
@@ -85,7 +84,7 @@ func TestSnapshotRelease(t *testing.T) {
 	sums, err := os.ReadFile(filepath.Join(dist, prefix+"SHA256SUMS"))
 	require.NoError(t, err)
 	require.Contains(t, string(sums), prefix+"manifest.json")
-	for _, platform := range strings.Fields("linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64 windows_arm64") {
+	for platform := range strings.FieldsSeq("linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64 windows_arm64") {
 		path := filepath.Join(dist, prefix+platform+".zip")
 		content, err := os.ReadFile(path)
 		require.NoError(t, err)

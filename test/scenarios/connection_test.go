@@ -92,8 +92,8 @@ func TestBadConnectionsChangeNothing(t *testing.T) {
 		as("x") + `, client_key = "k"`: {"kubernetes.client_key is neither PEM text nor its base64"},
 	} {
 		tf.Configure(`provider "kubecycle" { kubernetes = { ` + settings + ` } }` + adoptCNI)
-		output := tf.Fails("apply", "-auto-approve")
-		requirePhrases(t, output[strings.Index(output, "Error:"):], phrases...)
+		_, failure, _ := strings.Cut(tf.Fails("apply", "-auto-approve"), "Error:")
+		requirePhrases(t, failure, phrases...)
 	}
 	require.EqualValues(t, 1, c.DaemonSets()["aws-node"].Generation)
 }

@@ -78,11 +78,12 @@ func TestMigrationInOneApply(t *testing.T) {
 func TestMigrationInStages(t *testing.T) {
 	c, configuration := readyToMigrate(t, 3, lab.Containerd)
 	old := c.NodeNames()
+	_, migration, _ := strings.Cut(configuration, "\n\n")
 	adopted := `resource "kubecycle_cni_daemonset" "aws_node" {
   name            = "aws-node"
   update_strategy = "RollingUpdate"
 }
-` + withMigrationArgument(configuration[strings.Index(configuration, `resource "kubecycle_node_`):], "paused = true")
+` + withMigrationArgument(migration, "paused = true")
 	tf := c.Terraform(adopted)
 	tf.Apply()
 	require.Empty(t, c.Gateway.Writes(), "adoption alone changed something")
