@@ -52,7 +52,8 @@ resource "kubecycle_eks_teardown_guard" "this" {
 		d.workspace.Env = append(d.workspace.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
 		return nil
 	})
-	d.terraform(ctx, "destroy", "-auto-approve")
+	d.terraform(ctx, "plan", "-destroy", "-out=teardown.tfplan")
+	d.terraform(ctx, "apply", "teardown.tfplan")
 
 	d.say("Now the nodes, the cluster and the VPC are deleted, as the AWS provider would")
 	d.do(func() error { return network.DeleteGroup(ctx, "nodes") })

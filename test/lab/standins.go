@@ -60,10 +60,11 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms: [{matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]}]
 `, name)
+	documents := []string{manifest}
 	for kind, resource := range kinds {
-		manifest += definition(kind, resource)
+		documents = append(documents, definition(kind, resource))
 	}
-	if err := c.Apply(ctx, manifest); err != nil {
+	if err := c.Apply(ctx, strings.Join(documents, "")); err != nil {
 		return err
 	}
 	c.keepReconciling(func(ctx context.Context) error {
