@@ -29,9 +29,9 @@ demo: .tools/env build
 cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
-# The tests mostly wait for controllers, so more of them run at once than there are cores.
+# The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
 test: .tools/env build
-	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./...
+	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./test/scenarios ./...
 
 lint: .tools/lint .tools/actionlint
 	go vet ./...
