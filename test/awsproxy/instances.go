@@ -73,6 +73,9 @@ var launchesOrEnds = []string{
 }
 
 func (i *Instances) follow(call *Call, next Handler) Reply {
+	if call.Action == "CreateLaunchTemplateVersion" {
+		call.Form.Del("LaunchTemplateData.UserData") // moto fails to launch from a later version that has any
+	}
 	changes := slices.Contains(launchesOrEnds, call.Action)
 	if !changes && call.Action != "DescribeAutoScalingGroups" {
 		return next(call)
