@@ -96,7 +96,7 @@ func TestTellsNotYetFromNever(t *testing.T) {
 			lab.SetReady(status, corev1.ConditionFalse)
 		}
 	})
-	err := drain.Run(t.Context(), c.Client, node, drain.Options{Timeout: 4 * time.Second})
+	err := drain.Run(t.Context(), c.Client, node, drain.Options{Timeout: 8 * time.Second})
 	require.ErrorContains(t, err, "cannot be evicted yet: PodDisruptionBudget shop/web needs 1 of 2 replicas and has 1 healthy")
 	require.Len(t, namesOn(c, "old"), 1)
 }

@@ -72,14 +72,14 @@ func everyNode(string) bool { return true }
 
 func (c cluster) run(o rollout.Options) error { return c.rollout(o).Run(c.T.Context(), everyNode) }
 
-// runUntil interrupts the run once the condition has held for the length of a poll.
+// runUntil interrupts the run once the condition has held for several polls.
 func (c cluster) runUntil(o rollout.Options, what string, holds func() bool) error {
 	ctx, interrupt := context.WithCancel(c.T.Context())
 	defer interrupt()
 	result := make(chan error, 1)
 	go func() { result <- c.rollout(o).Run(ctx, everyNode) }()
 	c.Eventually(what, holds)
-	for range 2 {
+	for range 4 {
 		seen := c.nodeReads()
 		c.Eventually("the roll has looked again", func() bool { return c.nodeReads() > seen+1 || len(result) > 0 })
 	}

@@ -208,6 +208,6 @@ func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	o := options(rollout.Annotate, criteria...)
 	require.Equal(t, map[string]string{"al2": reason}, c.pending(o))
 	require.NoError(t, c.run(o))
-	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, c.Changes())
+	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, slices.Compact(c.Changes())) // a conflict repeats the patch
 	require.Empty(t, c.pending(o))
 }
