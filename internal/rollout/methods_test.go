@@ -177,7 +177,9 @@ func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
 	}
 	o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
 	setImage("example.com/cni" + lab.BrokenTag)
-	err := c.runUntil(o, "the new pod fails", func() bool { return !kube.PodReady(c.PodOn("a", labtest.CNISelector)) })
+	brief := o
+	brief.GateTimeout = 15 * time.Second
+	err := c.run(brief)
 	require.ErrorContains(t, err, "DaemonSet kube-system/aws-node is not Ready on node a")
 	require.True(t, c.Node("a").Spec.Unschedulable)
 	require.True(t, kube.PodReady(c.PodOn("b", labtest.CNISelector)))
