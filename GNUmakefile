@@ -33,9 +33,10 @@ cluster: .tools/env build
 test: .tools/env build
 	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./test/scenarios ./...
 
+# The linter's cache holds paths, so each checkout needs its own.
 lint: .tools/lint .tools/actionlint
 	go vet ./...
-	.tools/lint/bin/golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint/cache" .tools/lint/bin/golangci-lint run
 	.tools/actionlint/bin/actionlint .github/workflows/*.yml
 
 docs: .tools/env

@@ -21,19 +21,26 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	roles := map[string]func(context.Context) error{"pause": pause, "cni": cni, "serve": serve, "call": call, "report": report}
-	if len(os.Args) < 2 || roles[os.Args[1]] == nil {
-		log.Panicf("no such role: %q", os.Args[1:])
+	var err error
+	switch role := os.Args[1]; role {
+	case "pause":
+		<-ctx.Done()
+	case "cni":
+		err = cni(ctx)
+	case "serve":
+		err = serve(ctx)
+	case "call":
+		call(ctx)
+	case "report":
+		err = report()
+	default:
+		err = fmt.Errorf("no such role: %q", role)
 	}
-	if err := roles[os.Args[1]](ctx); err != nil {
+	if err != nil {
 		log.Panic(err)
 	}
 }
 
-func pause(ctx context.Context) error { //nolint:unparam // every role has this signature
-	<-ctx.Done()
-	return nil
-}
 
 // cni does what a VPC CNI before 1.12 does: it needs the runtime to answer at dockershim's
 // path before it configures the node's network.
@@ -91,7 +98,7 @@ func listen(ctx context.Context, address, answer string) error {
 }
 
 // call requests a URL over a new connection each time, never retries, and prints one line a request.
-func call(ctx context.Context) error { //nolint:unparam // every role has this signature
+func call(ctx context.Context) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
 	for ctx.Err() == nil {
 		var answer []byte
@@ -107,11 +114,10 @@ func call(ctx context.Context) error { //nolint:unparam // every role has this s
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	return nil
 }
 
 // report writes its arguments and environment to the host, if it has the sockets that a hook is promised.
-func report(context.Context) error {
+func report() error {
 	for _, socket := range []string{"/run/systemd/private", "/var/run/dbus/system_bus_socket"} {
 		if _, err := os.Stat(socket); err != nil {
 			return err
