@@ -9,10 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
@@ -155,9 +153,4 @@ func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
 // withEKSTokens mints a token when the last one is old, or was refused.
 func withEKSTokens(client *cloud.Client, cluster string) transport.WrapperFunc {
 	return transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(client.TokenSource(cluster)))
-}
-
-// EKSIdentity is the part of a cluster's identity that EKS knows.
-func EKSIdentity(cluster *ekstypes.Cluster) Identity {
-	return Identity{ARN: aws.ToString(cluster.Arn), CreatedAt: aws.ToTime(cluster.CreatedAt).UTC().Format(time.RFC3339Nano)}
 }

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -57,11 +58,10 @@ func (c *Clients) Vanished(ctx context.Context, recorded Identity, name string) 
 	if err != nil {
 		return err
 	}
-	caller, err := client.STS.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	account, err := client.Account(ctx)
 	if err != nil {
-		return fmt.Errorf("identify the AWS account: %w", err)
+		return err
 	}
-	account := aws.ToString(caller.Account)
 	was, err := arn.Parse(recorded.ARN)
 	if err != nil || was.Region != client.Region || was.AccountID != account || was.Resource != "cluster/"+name {
 		return mismatch(recorded, fmt.Sprintf("EKS cluster %s in %s of account %s, which does not exist", name, client.Region, account))
@@ -80,4 +80,9 @@ func mismatch(recorded Identity, found string) error {
 		Object: "This resource", Cause: fmt.Sprintf("belongs to %s, but the provider points at %s", recorded, found),
 		Remedy: "Point the provider at the first cluster again. To move the resource on purpose, apply with -replace, which touches nothing in the first.",
 	})
+}
+
+// EKSIdentity is the part of a cluster's identity that EKS knows.
+func EKSIdentity(cluster *ekstypes.Cluster) Identity {
+	return Identity{ARN: aws.ToString(cluster.Arn), CreatedAt: aws.ToTime(cluster.CreatedAt).UTC().Format(time.RFC3339Nano)}
 }

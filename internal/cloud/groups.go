@@ -82,14 +82,13 @@ func (c *Client) Groups(ctx context.Context, names ...string) ([]Group, error) {
 	var groups []Group
 	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(c.AutoScaling,
 		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names, MaxRecords: aws.Int32(100)})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("describe Auto Scaling groups: %w", err)
-		}
+	err := EachPage(ctx, "Auto Scaling groups", pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) {
 		for _, group := range page.AutoScalingGroups {
 			groups = append(groups, groupFrom(group))
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
 	return groups, nil
 }

@@ -31,24 +31,19 @@ type Machine struct {
 // Machines looks instances up by id. One that EC2 no longer lists is left out.
 func (c *Client) Machines(ctx context.Context, ids []string) (map[string]Machine, error) {
 	machines := map[string]Machine{}
-	for chunk := range slices.Chunk(ids, 200) { // a filter, since one unknown id would fail a list of ids
-		pages := ec2.NewDescribeInstancesPaginator(c.EC2, &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: aws.String("instance-id"), Values: chunk}}})
-		for pages.HasMorePages() {
-			page, err := pages.NextPage(ctx)
-			if err != nil {
-				return nil, fmt.Errorf("describe instances: %w", err)
-			}
+	for chunk := range slices.Chunk(ids, FilterValues) { // a filter, since one unknown id would fail a list of ids
+		pages := ec2.NewDescribeInstancesPaginator(c.EC2, &ec2.DescribeInstancesInput{Filters: Filter("instance-id", chunk...)})
+		err := EachPage(ctx, "instances", pages, func(page *ec2.DescribeInstancesOutput) {
 			for _, reservation := range page.Reservations {
 				for _, instance := range reservation.Instances {
-					machine := Machine{Tags: map[string]string{}}
-					machine.Ended = instance.State != nil &&
+					ended := instance.State != nil &&
 						(instance.State.Name == ec2types.InstanceStateNameShuttingDown || instance.State.Name == ec2types.InstanceStateNameTerminated)
-					for _, tag := range instance.Tags {
-						machine.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-					}
-					machines[aws.ToString(instance.InstanceId)] = machine
+					machines[aws.ToString(instance.InstanceId)] = Machine{Ended: ended, Tags: TagsOf(instance.Tags)}
 				}
 			}
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
 	return machines, nil

@@ -3,11 +3,11 @@ package cloud
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
-	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 )
@@ -20,73 +20,41 @@ type TargetSet struct {
 
 // ControllerTargetSets returns those that a Kubernetes controller fills with nodes, in any cluster of the region.
 func (c *Client) ControllerTargetSets(ctx context.Context) ([]TargetSet, error) {
-	groups, err := c.controllerTargetGroups(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("describe target groups: %w", err)
-	}
-	classic, err := c.controllerClassicBalancers(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("describe classic load balancers: %w", err)
-	}
-	return append(groups, classic...), nil
-}
-
-func isControllerTag(key *string) bool {
-	return slices.Contains([]string{"elbv2.k8s.aws/cluster", "kubernetes.io/service-name"}, aws.ToString(key))
-}
-
-func (c *Client) controllerTargetGroups(ctx context.Context) ([]TargetSet, error) {
-	var arns []string
-	for pages := elbv2.NewDescribeTargetGroupsPaginator(c.ELBv2, &elbv2.DescribeTargetGroupsInput{}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
+	var arns, names []string
+	err := EachPage(ctx, "target groups", elbv2.NewDescribeTargetGroupsPaginator(c.ELBv2, &elbv2.DescribeTargetGroupsInput{}), func(page *elbv2.DescribeTargetGroupsOutput) {
 		for _, group := range page.TargetGroups {
 			if group.TargetType == elbv2types.TargetTypeEnumInstance {
 				arns = append(arns, aws.ToString(group.TargetGroupArn))
 			}
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
-	var sets []TargetSet
-	for chunk := range slices.Chunk(arns, 20) {
-		out, err := c.ELBv2.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: chunk})
-		if err != nil {
-			return nil, err
-		}
-		for _, tagged := range out.TagDescriptions {
-			if slices.ContainsFunc(tagged.Tags, func(tag elbv2types.Tag) bool { return isControllerTag(tag.Key) }) {
-				sets = append(sets, TargetSet{ID: aws.ToString(tagged.ResourceArn)})
-			}
-		}
-	}
-	return sets, nil
-}
-
-func (c *Client) controllerClassicBalancers(ctx context.Context) ([]TargetSet, error) {
-	var names []string
-	for pages := elb.NewDescribeLoadBalancersPaginator(c.ELB, &elb.DescribeLoadBalancersInput{}); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
+	err = EachPage(ctx, "classic load balancers", elb.NewDescribeLoadBalancersPaginator(c.ELB, &elb.DescribeLoadBalancersInput{}), func(page *elb.DescribeLoadBalancersOutput) {
 		for _, balancer := range page.LoadBalancerDescriptions {
 			names = append(names, aws.ToString(balancer.LoadBalancerName))
 		}
+	})
+	if err != nil {
+		return nil, err
 	}
+	groups, err := c.BalancerTags(ctx, arns)
+	if err != nil {
+		return nil, err
+	}
+	classic, err := c.ClassicTags(ctx, names)
+	return append(ofControllers(groups, false), ofControllers(classic, true)...), err
+}
+
+func ofControllers(tagged TagSets, classic bool) []TargetSet {
 	var sets []TargetSet
-	for chunk := range slices.Chunk(names, 20) {
-		out, err := c.ELB.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: chunk})
-		if err != nil {
-			return nil, err
-		}
-		for _, tagged := range out.TagDescriptions {
-			if slices.ContainsFunc(tagged.Tags, func(tag elbtypes.Tag) bool { return isControllerTag(tag.Key) }) {
-				sets = append(sets, TargetSet{ID: aws.ToString(tagged.LoadBalancerName), Classic: true})
-			}
+	for _, id := range slices.Sorted(maps.Keys(tagged)) {
+		if tags := tagged[id]; tags["elbv2.k8s.aws/cluster"] != "" || tags["kubernetes.io/service-name"] != "" {
+			sets = append(sets, TargetSet{ID: id, Classic: classic})
 		}
 	}
-	return sets, nil
+	return sets
 }
 
 // Targets returns the instances that are registered or still draining. A set that is gone has none.

@@ -3,6 +3,7 @@
 package daemonset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -169,3 +170,8 @@ func (f *Family) problem(cause, remedy string) wait.Problem {
 
 // IsVariant reports whether the provider made this DaemonSet for another's nodes of one runtime.
 func IsVariant(ds metav1.Object) bool { return ds.GetAnnotations()[variantOf] != "" }
+
+// OriginalOf is the name of a DaemonSet, or of the one that it was split from.
+func OriginalOf(ds metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: ds.GetNamespace(), Name: cmp.Or(ds.GetAnnotations()[variantOf], ds.GetName())}
+}

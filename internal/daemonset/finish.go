@@ -102,7 +102,7 @@ func (p *Plan) awaitReplaced(ctx context.Context, timeout time.Duration, old []*
 		for _, node := range now.nodes {
 			pod := replaced[node.Name]
 			switch {
-			case pod == nil, kube.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown:
+			case pod == nil, kube.NodeSilent(node):
 			case slices.ContainsFunc(now.pods[node.Name], func(live *corev1.Pod) bool { return live.UID == pod.UID }):
 				waiting = append(waiting, wait.Problem{Object: "Pod " + kube.Key(pod), Cause: "on node " + node.Name + " is not replaced yet"})
 			default:

@@ -3,7 +3,6 @@ package daemonset
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -15,7 +14,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Plan is the difference between a family and a Spec. Terraform's plan reports it, and Apply acts on it.
@@ -220,45 +218,4 @@ func nodesOf(pods []*corev1.Pod) []string {
 		names[i] = pod.Spec.NodeName
 	}
 	return slices.Compact(names)
-}
-
-// Blockers is what stops Apply before its first write.
-func (p *Plan) Blockers() wait.Problems {
-	problems := p.MissingContainers(p.spec)
-	if len(p.volumes) > 0 {
-		problems = append(problems, p.guesses(p.spec, p.nodes)...)
-	}
-	for _, runtime := range p.foreign {
-		if p.needed[runtime] {
-			problems = append(problems, p.problem(fmt.Sprintf("needs a variant named %s, but another DaemonSet has that name", variantKey(p.Key(), runtime).Name),
-				"Remove or rename that DaemonSet."))
-		}
-	}
-	for _, move := range slices.Concat(p.strays, p.moves) {
-		problems = append(problems, p.immovable(move.node)...)
-	}
-	return problems
-}
-
-// immovable finds what keeps the twins that make a hand-over safe from appearing, or from staying Pending.
-func (p *Plan) immovable(node *corev1.Node) wait.Problems {
-	problem := wait.Problem{Object: "Node " + node.Name}
-	taint, barred := p.fit.barredBy(node)
-	foreign := slices.IndexFunc(p.pods[node.Name], func(pod *corev1.Pod) bool { return p.ownerOf(pod) == nil })
-	switch {
-	case len(p.running(p.pods, node.Name)) == 0:
-		return nil
-	case barred:
-		problem.Cause = fmt.Sprintf("has the taint %s, which %s does not tolerate, so its pod there cannot be handed over", taint.ToString(), p.Key())
-		problem.Remedy = "Remove the taint or delete that pod, then apply again."
-	case node.Labels[corev1.LabelHostname] == "":
-		problem.Cause = "has no label " + corev1.LabelHostname + ", so a second pod could start on it during the hand-over"
-		problem.Remedy = "Restore the label, then apply again."
-	case foreign >= 0:
-		problem.Cause = fmt.Sprintf("runs pod %s, which matches the selector of %s but is not its own", p.pods[node.Name][foreign].Name, p.Key())
-		problem.Remedy = "Give that pod other labels, then apply again."
-	default:
-		return nil
-	}
-	return wait.Problems{problem}
 }

@@ -27,7 +27,7 @@ func (f *Family) PodsOn(ctx context.Context, node string) (Pods, error) {
 func (f *Family) list(ctx context.Context, fieldSelector string) (Pods, error) {
 	pods := Pods{}
 	err := kube.Visit(ctx, "pods", f.client.CoreV1().Pods(f.Original.Namespace).List, f.selecting(fieldSelector), func(pod *corev1.Pod) {
-		if node := targetNode(pod); kube.PodActive(pod) {
+		if node := TargetNode(pod); kube.PodActive(pod) {
 			// There is one a node, and these are most of its size.
 			pod.ManagedFields, pod.Spec.Containers, pod.Spec.InitContainers, pod.Spec.Tolerations = nil, nil, nil, nil
 			pods[node] = append(pods[node], pod)
@@ -36,8 +36,8 @@ func (f *Family) list(ctx context.Context, fieldSelector string) (Pods, error) {
 	return pods, err
 }
 
-// targetNode also knows the node of a daemon pod that is not scheduled yet.
-func targetNode(pod *corev1.Pod) string {
+// TargetNode also knows the node of a daemon pod that is not scheduled yet.
+func TargetNode(pod *corev1.Pod) string {
 	for _, term := range requiredTerms(&pod.Spec) {
 		for _, field := range term.MatchFields {
 			if pod.Spec.NodeName == "" && field.Key == metav1.ObjectNameField && len(field.Values) == 1 {

@@ -2,7 +2,6 @@ package daemonset
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // socketVolumes returns the volumes that hold the one CRI socket that the pods need. An agent
@@ -100,48 +98,4 @@ func (s Spec) Resolve(runtime cri.Runtime, current string, defaults map[cri.Runt
 		return current
 	}
 	return socket
-}
-
-// guesses finds the cases in which a default socket would be a guess.
-func (f *Family) guesses(spec Spec, nodes []*corev1.Node) wait.Problems {
-	socket := f.Socket()
-	explained := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(spec.Sockets)), slices.Collect(maps.Values(f.record.Sockets))),
-		func(override string) bool { return cri.SamePath(override, socket) })
-	if _, runtime := cri.Classify(socket); runtime == "" && !explained {
-		return wait.Problems{f.problem("mounts "+socket+", whose runtime cannot be told from its name",
-			fmt.Sprintf("Name it in sockets, as in sockets = { containerd = %q }.", socket))}
-	}
-	if spec.Sockets[cri.Containerd] != "" {
-		return nil
-	}
-	assumed := f.DefaultSockets()[cri.Containerd]
-	for _, node := range nodes {
-		if distribution, socket := cri.DistributionSocket(node); socket != "" && !cri.SamePath(socket, assumed) && f.fit.selects(node) {
-			return wait.Problems{{
-				Object: "Node " + node.Name, Cause: fmt.Sprintf("runs %s, whose containerd is not at %s", distribution, assumed),
-				Remedy: fmt.Sprintf("Set sockets = { containerd = %q }. One DaemonSet has one socket for each runtime.", socket),
-			}}
-		}
-	}
-	return nil
-}
-
-// untouchedMounts describes the mounts that a change of runtime leaves as they are.
-func (f *Family) untouchedMounts(runtime cri.Runtime) wait.Problems {
-	var notes wait.Problems
-	mounts, own := cri.Mounts(&f.Original.Spec.Template.Spec), f.socketVolumes()
-	for _, mount := range mounts {
-		switch {
-		case slices.Contains(own, mount.Volume):
-		case mount.Kind == cri.DockerEngine:
-			notes = append(notes, f.problem("mounts "+mount.HostPath+", Docker's own API, which no other runtime serves; it is left as it is",
-				"Move to a release that does not need Docker before its nodes leave Docker."))
-		case mount.Kind == cri.Directory:
-			notes = append(notes, f.problem("mounts the directory "+mount.HostPath+"; it is left as it is",
-				fmt.Sprintf("If the containers look for a socket in a directory, check that they find %s's.", runtime)))
-		default:
-			notes = append(notes, f.problem("mounts "+mount.HostPath+" as one of several optional sockets; it is left as it is", ""))
-		}
-	}
-	return notes
 }

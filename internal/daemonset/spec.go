@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -101,12 +102,12 @@ func (s Spec) setStrategy(ds *appsv1.DaemonSet) {
 	rolling := allocate(&strategy.RollingUpdate)
 	rolling.MaxUnavailable, rolling.MaxSurge = cmp.Or(s.MaxUnavailable, rolling.MaxUnavailable, one), cmp.Or(s.MaxSurge, rolling.MaxSurge, zero)
 	// Exactly one of the two may be above zero, and the one that is not configured gives way.
-	if isZero(rolling.MaxUnavailable) == isZero(rolling.MaxSurge) {
+	if kube.IsZero(rolling.MaxUnavailable) == kube.IsZero(rolling.MaxSurge) {
 		other := &rolling.MaxUnavailable
 		if s.MaxSurge == nil {
 			other = &rolling.MaxSurge
 		}
-		if isZero(*other) {
+		if kube.IsZero(*other) {
 			*other = one
 		} else {
 			*other = zero
@@ -114,14 +115,9 @@ func (s Spec) setStrategy(ds *appsv1.DaemonSet) {
 	}
 }
 
-func isZero(amount *intstr.IntOrString) bool {
-	scaled, _ := intstr.GetScaledValueFromIntOrPercent(amount, 100, true)
-	return scaled == 0
-}
-
 func surges(ds *appsv1.DaemonSet) bool {
 	strategy := ds.Spec.UpdateStrategy
-	return strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType && strategy.RollingUpdate != nil && !isZero(strategy.RollingUpdate.MaxSurge)
+	return strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType && strategy.RollingUpdate != nil && !kube.IsZero(strategy.RollingUpdate.MaxSurge)
 }
 
 // intoVariant turns a copy of the original into its variant. It takes none of the

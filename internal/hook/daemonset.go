@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 const (
@@ -121,7 +123,7 @@ func (h Hook) template() corev1.PodTemplateSpec {
 		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
 				{Key: corev1.LabelOSStable, Operator: corev1.NodeSelectorOpIn, Values: []string{"linux"}},
-				{Key: "eks.amazonaws.com/compute-type", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"fargate", "auto"}},
+				{Key: kube.ComputeTypeLabel, Operator: corev1.NodeSelectorOpNotIn, Values: []string{"fargate", "auto"}},
 			}}},
 		}}},
 		InitContainers: []corev1.Container{container},

@@ -3,13 +3,17 @@ package kube
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Lister is the List method of a typed, dynamic or metadata client.
@@ -73,7 +77,15 @@ func (c *Client) Pods(ctx context.Context, namespace string, options metav1.List
 // OnNode is the field selector for the pods bound to a node, or to none when it is empty.
 func OnNode(name string) string { return fields.OneTermEqualSelector("spec.nodeName", name).String() }
 
-// PodsOn returns every pod bound to a node.
-func (c *Client) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
-	return c.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: OnNode(node)})
+// PodsOn returns every pod bound to one of the nodes.
+func (c *Client) PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error) {
+	return wait.Collect(ctx, nodes, func(ctx context.Context, node string) ([]*corev1.Pod, error) {
+		return c.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: OnNode(node)})
+	})
+}
+
+// DaemonSets returns those that pick accepts, in every namespace.
+func (c *Client) DaemonSets(ctx context.Context, pick func(*appsv1.DaemonSet) bool) ([]*appsv1.DaemonSet, error) {
+	all, err := List[*appsv1.DaemonSet](ctx, "DaemonSets", c.AppsV1().DaemonSets(metav1.NamespaceAll).List, metav1.ListOptions{})
+	return slices.DeleteFunc(all, func(set *appsv1.DaemonSet) bool { return !pick(set) }), err
 }

@@ -2,11 +2,9 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,10 +13,22 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+const (
+	// NodePoolLabel is on each of Karpenter's nodes, and a tag on its instance.
+	NodePoolLabel = "karpenter.sh/nodepool"
+	// ComputeTypeLabel tells Fargate, Auto Mode and hybrid nodes from EC2's.
+	ComputeTypeLabel = "eks.amazonaws.com/compute-type"
+)
+
 // NodeReady reports whether the kubelet says Ready and the node has a network.
 func NodeReady(node *corev1.Node) bool {
 	return NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue &&
 		NodeCondition(node, corev1.NodeNetworkUnavailable).Status != corev1.ConditionTrue
+}
+
+// NodeSilent reports a node whose kubelet has stopped reporting, so that its pods neither start nor stop.
+func NodeSilent(node *corev1.Node) bool {
+	return NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
 // NodeCondition returns the condition, or an empty one when the node does not report it.
@@ -41,7 +51,7 @@ func IsControlPlane(node metav1.Object) bool {
 
 // IsServerless reports a Fargate, Auto Mode or hybrid node, whose machine is not the cluster owner's to renew through EC2.
 func IsServerless(node metav1.Object) bool {
-	return slices.Contains([]string{"fargate", "auto", "hybrid"}, node.GetLabels()["eks.amazonaws.com/compute-type"])
+	return slices.Contains([]string{"fargate", "auto", "hybrid"}, node.GetLabels()[ComputeTypeLabel])
 }
 
 // NodeRef names one incarnation of a node: names are reused, UIDs are not.
@@ -79,48 +89,4 @@ func (c *Client) EditNode(ctx context.Context, ref NodeRef, change func(*corev1.
 		_, err = c.CoreV1().Nodes().Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return IgnoreNotFound("update node "+ref.Name, err)
 	})
-}
-
-// PatchFor returns the merge patch that makes a change to this very version of an object,
-// or nil when the change changes nothing. Fields that the Go type lacks are not touched,
-// unless they lie inside a list that changes.
-func PatchFor[T interface {
-	metav1.Object
-	DeepCopy() T
-}](object T, change func(T)) ([]byte, error) {
-	changed := object.DeepCopy()
-	change(changed)
-	before, err := json.Marshal(object)
-	if err != nil {
-		return nil, fmt.Errorf("encode %s: %w", object.GetName(), err)
-	}
-	after, err := json.Marshal(changed)
-	if err != nil {
-		return nil, fmt.Errorf("encode %s: %w", object.GetName(), err)
-	}
-	return MergePatch(before, after, object.GetResourceVersion())
-}
-
-// MergePatch returns the patch from before to after, which the server accepts only at
-// resourceVersion, or nil when they are the same.
-func MergePatch(before, after []byte, resourceVersion string) ([]byte, error) {
-	if jsonpatch.Equal(before, after) {
-		return nil, nil
-	}
-	patch, err := jsonpatch.CreateMergePatch(before, after)
-	if err == nil {
-		patch, err = jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, resourceVersion))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("build a patch: %w", err)
-	}
-	return patch, nil
-}
-
-// IgnoreNotFound treats a write to an object that is gone as done, and names the action in any other error.
-func IgnoreNotFound(action string, err error) error {
-	if err == nil || apierrors.IsNotFound(err) {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", action, err)
 }

@@ -3,7 +3,6 @@ package provider
 
 import (
 	"context"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -35,11 +34,14 @@ func (kubecycle) Configure(ctx context.Context, req provider.ConfigureRequest, r
 }
 
 func (kubecycle) Resources(context.Context) []func() resource.Resource {
-	return slices.Concat([]func() resource.Resource{resources.NewCNIDaemonSet, resources.NewNodeRuntimeMigration, resources.NewNodeRollout}, teardownResources, hookResources)
+	return []func() resource.Resource{
+		resources.NewCNIDaemonSet, resources.NewNodeRuntimeMigration, resources.NewNodeRollout, resources.NewNodeHook,
+		resources.NewEKSTeardownGuard, resources.NewNodeGroupGuard, resources.NewNetworkSweep, resources.NewVPCCNIRemoval,
+	}
 }
 
 func (kubecycle) DataSources(context.Context) []func() datasource.DataSource {
-	return slices.Concat([]func() datasource.DataSource{resources.NewNodes, resources.NewSocketMounts}, teardownDataSources, hookDataSources)
+	return []func() datasource.DataSource{resources.NewNodes, resources.NewSocketMounts, resources.NewTeardownBlockers, resources.NewBootHook}
 }
 
 func (kubecycle) Actions(context.Context) []func() action.Action {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -13,7 +11,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8stypes "k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
@@ -73,8 +70,9 @@ func (r *cniDaemonSet) Read(ctx context.Context, req resource.ReadRequest, resp 
 func (r *cniDaemonSet) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m cniModel
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
-	timeout, diags := m.Timeouts.Create(ctx, cniTimeout)
-	if resp.Diagnostics.Append(diags...); r.apply(ctx, timeout, &m, m.Cluster, &resp.Diagnostics) {
+	ctx, cancel := limitedBy(ctx, m.Timeouts.Create, cniTimeout, &resp.Diagnostics)
+	defer cancel()
+	if r.apply(ctx, &m, m.Cluster, &resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 		resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
 	}
@@ -85,8 +83,9 @@ func (r *cniDaemonSet) Update(ctx context.Context, req resource.UpdateRequest, r
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
 	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
-	timeout, diags := m.Timeouts.Update(ctx, cniTimeout)
-	if resp.Diagnostics.Append(diags...); r.apply(ctx, timeout, &m, state.Cluster, &resp.Diagnostics) {
+	ctx, cancel := limitedBy(ctx, m.Timeouts.Update, cniTimeout, &resp.Diagnostics)
+	defer cancel()
+	if r.apply(ctx, &m, state.Cluster, &resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 	}
 }
@@ -95,12 +94,10 @@ func (r *cniDaemonSet) Update(ctx context.Context, req resource.UpdateRequest, r
 func (*cniDaemonSet) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 // apply carries out the planned m, and fills in what the plan left unknown.
-func (r *cniDaemonSet) apply(ctx context.Context, timeout time.Duration, m *cniModel, recorded types.Object, diags *diag.Diagnostics) bool {
+func (r *cniDaemonSet) apply(ctx context.Context, m *cniModel, recorded types.Object, diags *diag.Diagnostics) bool {
 	if diags.HasError() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	cluster := r.forApply(ctx, recorded, diags)
 	if cluster == nil {
 		return false
@@ -153,15 +150,4 @@ func (*cniDaemonSet) ImportState(ctx context.Context, req resource.ImportStateRe
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("namespace"), key.Namespace)...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), key.Name)...)
 	resp.Diagnostics.Append(resp.Identity.Set(ctx, cniIdentity{Name: types.StringValue(key.Name), Namespace: types.StringValue(key.Namespace)})...)
-}
-
-// parseDaemonSetRef reads namespace/name. A revision after @ is there only to wake the resource that lists it.
-func parseDaemonSetRef(text string) (k8stypes.NamespacedName, error) {
-	ref, _, _ := strings.Cut(strings.TrimSpace(text), "@")
-	namespace, name, _ := strings.Cut(ref, "/")
-	_, badNamespace := parseShortName(namespace)
-	if _, badName := parseObjectName(name); badNamespace != nil || badName != nil {
-		return k8stypes.NamespacedName{}, fmt.Errorf("%q does not name a DaemonSet; write namespace/name in lower case, as in kube-system/aws-node", text)
-	}
-	return k8stypes.NamespacedName{Namespace: namespace, Name: name}, nil
 }

@@ -82,9 +82,11 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 		return
 	}
 	if !m.specKnown(ctx) {
-		lines = slices.DeleteFunc(lines, func(line string) bool { return m.spec().Rolls() && line == daemonset.NoRestart })
-		lines = append(lines, "Some arguments are known only at apply, so more may change: "+
-			map[bool]string{true: "every pod may restart.", false: "every pod may become stale, and none that is healthy restarts."}[m.spec().Rolls()])
+		bound := "every pod may become stale, and none that is healthy restarts."
+		if m.spec().Rolls() || m.UpdateStrategy.IsUnknown() {
+			lines, bound = slices.DeleteFunc(lines, func(line string) bool { return line == daemonset.NoRestart }), "every pod may restart."
+		}
+		lines = append(lines, "Some arguments are known only at apply, so more may change: "+bound)
 	}
 	if len(lines) > 0 {
 		diags.AddWarning(title+" will change", wait.Lines(lines))

@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 var (
@@ -121,7 +122,7 @@ func (*cniDaemonSet) ValidateConfig(ctx context.Context, req resource.ValidateCo
 			resp.Diagnostics.AddAttributeError(path.Root(name), "Invalid "+name, name+` has no effect under OnDelete. Remove it, or set update_strategy = "RollingUpdate".`)
 		}
 	}
-	if spec.MaxSurge != nil && spec.MaxUnavailable != nil && isZero(spec.MaxSurge) == isZero(spec.MaxUnavailable) {
+	if spec.MaxSurge != nil && spec.MaxUnavailable != nil && kube.IsZero(spec.MaxSurge) == kube.IsZero(spec.MaxUnavailable) {
 		resp.Diagnostics.AddAttributeError(path.Root("max_surge"), "Invalid max_surge", "Kubernetes wants exactly one of max_surge and max_unavailable above zero. Set only one.")
 	}
 	if len(spec.Sockets) < len(stringsOf(m.Sockets)) {

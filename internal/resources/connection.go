@@ -71,11 +71,7 @@ func (c *connected) forPlan(ctx context.Context, recorded types.Object, resp *re
 // forApply returns nil, with an error, unless the recorded cluster answers. Create passes its unknown value.
 func (c *connected) forApply(ctx context.Context, recorded types.Object, diags *diag.Diagnostics) *clients.Cluster {
 	cluster, err := c.clients.Reconnect(ctx, identityOf(recorded))
-	if errors.Is(err, clients.ErrOtherCluster) {
-		failed(diags, "Wrong cluster", err)
-	} else {
-		failed(diags, cannotConnect, err)
-	}
+	failed(diags, connectionSummary(err), err)
 	return cluster
 }
 
@@ -107,4 +103,11 @@ func identityValue(identity clients.Identity) types.Object {
 	return types.ObjectValueMust(identityTypes, map[string]attr.Value{
 		"uid": stringOrNull(identity.UID), "eks_arn": stringOrNull(identity.ARN), "eks_created_at": stringOrNull(identity.CreatedAt),
 	})
+}
+
+func connectionSummary(err error) string {
+	if errors.Is(err, clients.ErrOtherCluster) {
+		return "Wrong cluster"
+	}
+	return cannotConnect
 }

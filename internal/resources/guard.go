@@ -1,269 +1,105 @@
 package resources
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// plannedDestroy is the private key that only the plan of a destroy writes; the Delete of a
-// plain replacement lacks it. It holds the entry of allow_teardown that the plan relied on.
-const plannedDestroy = "planned_destroy"
-
-type privateState interface {
-	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
-	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
+// guardModel is what both guards have.
+type guardModel struct {
+	ID          types.String   `tfsdk:"id"`
+	ClusterName types.String   `tfsdk:"cluster_name"`
+	Enabled     types.Bool     `tfsdk:"enabled"`
+	Cluster     types.Object   `tfsdk:"cluster"`
+	Timeouts    timeouts.Value `tfsdk:"timeouts"`
 }
 
-func markPlanned(ctx context.Context, private privateState, allowedAs string, diags *diag.Diagnostics) {
-	diags.Append(private.SetKey(ctx, plannedDestroy, []byte(strconv.QuoteToASCII(allowedAs)))...)
+func (m guardModel) name() string { return parsed(ParseClusterName, m.ClusterName.ValueString()) }
+
+func (m guardModel) off() bool { return m.Enabled.Equal(types.BoolValue(false)) }
+
+// recorded is empty when the guard is new, or now names another cluster.
+func (m guardModel) recorded(prior guardModel) clients.Identity {
+	if m.name() != prior.name() {
+		return clients.Identity{}
+	}
+	return identityOf(prior.Cluster)
 }
 
-// takePlanned also clears the key, so that it never outlives the run that planned it.
-func takePlanned(ctx context.Context, private privateState, diags *diag.Diagnostics) (allowedAs string, planned bool) {
-	stored, faults := private.GetKey(ctx, plannedDestroy)
-	diags.Append(faults...)
-	diags.Append(private.SetKey(ctx, plannedDestroy, nil)...)
-	allowedAs, err := strconv.Unquote(string(stored))
-	return allowedAs, err == nil
-}
-
-// created remembers what each run has created. Under create_before_destroy a replacement
-// looks like a destroy, and this tells them apart with no need of the cluster.
-var created sync.Map
-
-type creation struct {
-	run  *clients.Clients
-	what string
-}
-
-// noteCreated takes the post that a resource stands at, and its id.
-func (c *connected) noteCreated(post string, id types.String) {
-	created.Store(creation{c.clients, post}, true)
-	created.Store(creation{c.clients, id.ValueString()}, true)
-}
-
-// replacedInThisRun is false for a resource that this run created itself: terraform test
-// applies and destroys in one.
-func (c *connected) replacedInThisRun(post string, id types.String) bool {
-	_, taken := created.Load(creation{c.clients, post})
-	_, own := created.Load(creation{c.clients, id.ValueString()})
-	return taken && !own
-}
-
-// reachEKS finds a cluster in EKS, and makes sure that the provider's connection, if it
-// answers within patience, leads to that very cluster. One that does not answer is no error.
-func reachEKS(ctx context.Context, provider *clients.Clients, name string, recorded clients.Identity, patience time.Duration) (teardown.Target, clients.Identity, error) {
-	target := teardown.Target{Name: name, ControllerTimeout: teardown.DefaultControllerTimeout, Progress: logProgress(ctx)}
-	var err error
-	if target.Cloud, err = provider.Cloud(ctx); err != nil {
-		return target, recorded, err
-	}
-	described, err := target.Cloud.Cluster(ctx, name)
-	switch {
-	case err != nil:
-		return target, recorded, err
-	case described == nil && recorded.ARN != "":
-		return target, recorded, provider.Vanished(ctx, recorded, name)
-	case described == nil:
-		return target, recorded, fmt.Errorf("%w: %w", clients.ErrNoCluster, wait.Problem{
-			Object: "EKS cluster " + name, Cause: "does not exist in " + target.Cloud.Region,
-			Remedy: "Check cluster_name, the region and the account. If this configuration creates the cluster, add it to depends_on.",
-		})
-	}
-	identity := clients.EKSIdentity(described)
-	switch {
-	case recorded.ARN != "" && recorded.ARN != identity.ARN:
-		return target, recorded, leadsElsewhere(recorded.ARN, "the provider's AWS settings lead to "+identity.ARN)
-	case recorded.ARN != "" && recorded.CreatedAt != identity.CreatedAt:
-		return target, recorded, provider.Vanished(ctx, recorded, name)
-	case provider.EKSCluster != "" && provider.EKSCluster != name:
-		return target, recorded, leadsElsewhere(identity.ARN, "the provider's eks.cluster_name is "+provider.EKSCluster)
-	}
-	if described.ResourcesVpcConfig != nil {
-		target.VPC = aws.ToString(described.ResourcesVpcConfig.VpcId)
-	}
-
-	var cluster *clients.Cluster
-	err = wait.Until(ctx, max(patience, time.Nanosecond), func(ctx context.Context) (wait.Problems, error) {
-		cluster, target.Unreachable = provider.Connect(ctx)
-		return nil, target.Unreachable
-	})
-	if errors.Is(err, clients.ErrUnknown) || errors.Is(err, clients.ErrNotConfigured) || ctx.Err() != nil {
-		return target, recorded, errors.Join(err, ctx.Err())
-	}
-	if cluster == nil {
-		return target, recorded, nil
-	}
-	var authority string
-	if described.CertificateAuthority != nil {
-		authority = aws.ToString(described.CertificateAuthority.Data)
-	}
-	same, err := cluster.Serves(ctx, aws.ToString(described.Endpoint), authority)
-	if err == nil && (!same || recorded.UID != "" && recorded.UID != cluster.Identity.UID) {
-		err = leadsElsewhere(identity.ARN, "the provider's Kubernetes connection, to "+cluster.Host()+", leads to another cluster")
-	}
-	identity.UID, target.Kube = cluster.Identity.UID, cluster.Client
-	return target, identity, err
-}
-
-func leadsElsewhere(arn, but string) error {
-	return fmt.Errorf("%w: %w", clients.ErrOtherCluster, wait.Problem{
-		Object: "This resource", Cause: "is about " + arn + ", but " + but, Remedy: "Point the provider at that cluster, or correct cluster_name.",
-	})
-}
-
-// reachForApply is reachEKS for work that cannot do without the API server.
-func (c *connected) reachForApply(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (teardown.Target, clients.Identity) {
-	target, identity, err := reachEKS(ctx, c.clients, name, recorded, teardown.Outage)
-	if err == nil {
-		err = target.Unreachable
-	}
-	failed(diags, connectionSummary(err), err)
-	return target, identity
-}
-
-func connectionSummary(err error) string {
-	if errors.Is(err, clients.ErrOtherCluster) {
-		return "Wrong cluster"
-	}
-	return cannotConnect
-}
-
-// reachForRefresh reports whether there is a cluster to read. An API server that is away
-// is only a warning, since an error would block the AWS half of a destroy.
-func (c *connected) reachForRefresh(ctx context.Context, name string, recorded clients.Identity, resp *resource.ReadResponse) (teardown.Target, bool) {
-	target, _, err := reachEKS(ctx, c.clients, name, recorded, 0)
-	switch {
-	case errors.Is(err, clients.ErrGone):
-		resp.State.RemoveResource(ctx)
-	case errors.Is(err, clients.ErrUnknown), errors.Is(err, clients.ErrOtherCluster): // the plan reports it
-	case err != nil:
-		failed(&resp.Diagnostics, cannotConnect, err)
-	default:
-		return target, !warned(&resp.Diagnostics, cannotConnect, target.Unreachable)
-	}
-	return target, false
-}
-
-// reachForPlan reports whether there is a cluster to read, and whether it is the wrong one.
-func (c *connected) reachForPlan(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, live, wrong bool) {
-	target, _, err := reachEKS(ctx, c.clients, name, recorded, 0)
-	switch wrong = errors.Is(err, clients.ErrOtherCluster); {
-	case wrong:
-		warned(diags, "Wrong cluster: apply will fail", err)
-	case errors.Is(err, clients.ErrNotConfigured):
-		failed(diags, cannotConnect, err)
-	case !errors.Is(err, clients.ErrUnknown) && !errors.Is(err, clients.ErrNoCluster) && !errors.Is(err, clients.ErrGone):
-		warned(diags, "Planned without the cluster, which must answer by the time of apply", err)
-	}
-	return target, err == nil && target.Kube != nil, wrong
-}
-
-func (c *connected) warnIfAllowed(diags *diag.Diagnostics, names ...string) {
-	if i := slices.IndexFunc(names, c.clients.TeardownAllowed); i >= 0 {
-		diags.AddWarning("Teardown of "+names[i]+" is allowed, and this plan does not tear it down",
-			"While allow_teardown or KUBECYCLE_ALLOW_TEARDOWN names it, removing or renaming a guard's block is enough to start a teardown. Set it only for the run that destroys.")
+// settle fills in what the plan left open.
+func (m *guardModel) settle(identity clients.Identity) {
+	m.ID = orElse(m.ID, newID())
+	if identity == (clients.Identity{}) {
+		m.Cluster = orElse(m.Cluster, types.ObjectNull(identityTypes))
+	} else {
+		m.Cluster = orElse(m.Cluster, identityValue(identity))
 	}
 }
 
-// destruction is the Delete of a guard that still holds something.
-type destruction struct {
-	subject string
-	// part tells one cluster's guards apart.
-	part string
-	// allowedAs are the entries of allow_teardown that permit it, the widest first.
-	allowedAs []string
-	// survey is nil while the provider block is unknown.
-	survey func(ctx context.Context, allowedAs string) (teardown.Survey, error)
-	run    func(ctx context.Context, allowedAs string) (wait.Problems, error)
+const guardApplyTimeout = 20 * time.Minute
+
+func drainTimeoutIn(settings types.Object) time.Duration {
+	timeout, _ := settings.Attributes()["timeout"].(types.String)
+	return timeoutOr(timeout, drain.DefaultTimeout)
 }
 
-// reachForDestroy reports whether the destroy goes on. For a cluster that is gone there is nothing to do.
-func (c *connected) reachForDestroy(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, known, goOn bool) {
-	target, _, err := reachEKS(ctx, c.clients, name, recorded, teardown.Outage)
-	if errors.Is(err, clients.ErrUnknown) || errors.Is(err, clients.ErrGone) {
-		return target, false, errors.Is(err, clients.ErrUnknown)
+// withGuardAttributes adds those of guardModel but its timeouts.
+func withGuardAttributes(attributes map[string]schema.Attribute) map[string]schema.Attribute {
+	attributes["id"] = randomID("It is also written to the ConfigMap `kube-system/kubecycle-teardown`. A guard whose id a later guard has overwritten is destroyed without doing anything.")
+	attributes["cluster_name"] = schema.StringAttribute{
+		MarkdownDescription: "The EKS cluster. The provider's Kubernetes connection must lead to it. A change moves the guard, and touches nothing in the first cluster.",
+		Required:            true, Validators: []validator.String{Parses(ParseClusterName)},
 	}
-	return target, true, !failed(diags, connectionSummary(err), err)
-}
-
-func (c *connected) notAllowed(d *destruction, entry string, diags *diag.Diagnostics) {
-	cause := "does not name it"
-	if c.clients.AllowTeardownUnknown {
-		cause = "is not known yet"
+	attributes["enabled"] = schema.BoolAttribute{
+		MarkdownDescription: "Once `false` is applied the guard does nothing, and can be removed without `allow_teardown`. Defaults to `true`.",
+		Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
 	}
-	diags.AddError("Teardown of "+d.subject+" is not allowed", fmt.Sprintf(`Destroying this guard empties %s, and allow_teardown %s. Nothing was changed.
-
-To tear it down, set allow_teardown = [%[3]q] in the provider block or KUBECYCLE_ALLOW_TEARDOWN=%[3]s for this run's plan and apply.
-To let go of the guard and touch nothing, first apply enabled = false, or a removed block with destroy = false. To rename it, use a moved block.`, d.subject, cause, entry))
+	attributes["cluster"] = clusterAttribute()
+	return attributes
 }
 
-func (c *connected) planDestruction(ctx context.Context, d *destruction, resp *resource.ModifyPlanResponse) {
-	if d == nil {
+// planGuard fills in what both guards plan alike, and has explain say the rest if the expected cluster answers.
+func (c *connected) planGuard(ctx context.Context, plan *guardModel, expected, prior guardModel, allowedAs []string, diags *diag.Diagnostics, explain func(teardown.Target)) {
+	if plan.name() != prior.name() || prior.Cluster.IsNull() && !plan.off() {
+		plan.Cluster = types.ObjectUnknown(identityTypes)
+	}
+	if plan.off() || expected.name() == "" {
 		return
 	}
-	i := slices.IndexFunc(d.allowedAs, c.clients.TeardownAllowed)
-	if i < 0 {
-		c.notAllowed(d, d.allowedAs[len(d.allowedAs)-1], &resp.Diagnostics)
-		return
-	}
-	markPlanned(ctx, resp.Private, d.allowedAs[i], &resp.Diagnostics)
-	if d.survey == nil {
-		resp.Diagnostics.AddWarning("This destroy empties "+d.subject, "What will go cannot be listed, since the provider block is not known yet.")
-		return
-	}
-	survey, err := d.survey(ctx, d.allowedAs[i])
-	if !failed(&resp.Diagnostics, "Cannot list what a teardown of "+d.subject+" deletes", err) {
-		showSurvey(&resp.Diagnostics, "This destroy empties "+d.subject+d.part, survey)
+	c.warnIfAllowed(diags, allowedAs...)
+	if target, live, wrong := c.reachForPlan(ctx, expected.name(), expected.recorded(prior), diags); wrong {
+		plan.Cluster = types.ObjectUnknown(identityTypes)
+	} else if live {
+		explain(target)
 	}
 }
 
-// showSurvey spells out every change, however many: a wrong delete must be there to be seen.
-// Each summary is the resource's own, since Terraform shows only the first of several that are alike.
-func showSurvey(diags *diag.Diagnostics, summary string, survey teardown.Survey) {
-	diags.AddWarning(summary, changeList("As things are now, it will:", survey.Work, "As things are now, there is nothing to do.")+
-		"\n\nIt looks again when it runs, and treats what has appeared by then in the same way.")
-	warned(diags, summary+", but these will stop it", survey.Blockers.Err())
-	warned(diags, summary+", and these may hold it up", survey.Cautions.Err())
-}
-
-func changeList(heading string, lines []string, whenEmpty string) string {
-	if len(lines) == 0 {
-		return whenEmpty
+// takePost settles the plan, and reports whether there is a cluster in which the guard now has to claim its post.
+// Turning a guard off never fails, since that is the way out when the cluster does not answer.
+func (c *connected) takePost(ctx context.Context, plan *guardModel, prior guardModel, diags *diag.Diagnostics, letGo func(teardown.Target) error) (teardown.Target, bool) {
+	if !plan.off() {
+		target, identity := c.reachForApply(ctx, plan.name(), plan.recorded(prior), diags)
+		plan.settle(identity)
+		return target, !diags.HasError()
 	}
-	return heading + "\n  - " + strings.Join(lines, "\n  - ")
-}
-
-// destroy acts only for a destroy that was planned as one, is allowed now too, and whose guard is still the holder.
-func (c *connected) destroy(ctx context.Context, resp *resource.DeleteResponse, prepare func() *destruction) {
-	allowedAs, planned := takePlanned(ctx, resp.Private, &resp.Diagnostics)
-	if !planned || resp.Diagnostics.HasError() {
-		return
+	if plan.settle(clients.Identity{}); prior.Enabled.ValueBool() {
+		target, _, err := reachEKS(ctx, c.clients, prior.name(), identityOf(prior.Cluster), 0)
+		if err == nil && target.Kube != nil {
+			err = letGo(target)
+		}
+		warned(diags, "The guard is off, but its record stays in the cluster", cmp.Or(err, target.Unreachable))
 	}
-	switch d := prepare(); {
-	case d == nil:
-	case !c.clients.TeardownAllowed(allowedAs):
-		c.notAllowed(d, allowedAs, &resp.Diagnostics)
-	case d.survey == nil:
-		failed(&resp.Diagnostics, cannotConnect, clients.ErrUnknown)
-	default:
-		notes, err := d.run(ctx, allowedAs)
-		warned(&resp.Diagnostics, "Notes on the teardown of "+d.subject+d.part, notes.Err())
-		failed(&resp.Diagnostics, "Cannot tear down "+d.subject, err)
-	}
+	return teardown.Target{}, false
 }

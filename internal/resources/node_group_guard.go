@@ -1,16 +1,13 @@
 package resources
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -53,23 +50,14 @@ func (r *nodeGroupGuard) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 		return
 	}
 	plan.PendingGroups, plan.CordonedNodes = stringList(nil), stringList(nil)
-	if plan.name() != prior.name() || prior.Cluster.IsNull() && !plan.off() {
-		plan.Cluster = types.ObjectUnknown(identityTypes)
-	}
 	// A name that is not known yet usually turns out the same, and then the old group is drained.
 	expected := plan
 	if plan.ClusterName.IsUnknown() {
 		expected.ClusterName = prior.ClusterName
 	}
-	if !plan.off() && expected.name() != "" {
-		r.warnIfAllowed(diags, expected.allowedAs()...)
-		target, live, wrong := r.reachForPlan(ctx, expected.name(), expected.recorded(prior.guardModel), diags)
-		if wrong {
-			plan.Cluster = types.ObjectUnknown(identityTypes)
-		} else if live {
-			warned(diags, cannotReadGroups, explainMove(ctx, expected.engine(target), expected, prior, diags))
-		}
-	}
+	r.planGuard(ctx, &plan.guardModel, expected.guardModel, prior.guardModel, expected.allowedAs(), diags, func(target teardown.Target) {
+		warned(diags, cannotReadGroups, explainMove(ctx, expected.engine(target), expected, prior, diags))
+	})
 	diags.Append(resp.Plan.Set(ctx, plan)...)
 }
 
@@ -115,16 +103,10 @@ func (r *nodeGroupGuard) Update(ctx context.Context, req resource.UpdateRequest,
 
 // stand makes the guard the holder of its group, and empties those that it leaves.
 func (r *nodeGroupGuard) stand(ctx context.Context, plan *nodeGroupGuardModel, prior nodeGroupGuardModel, diags *diag.Diagnostics) bool {
-	if plan.off() {
-		plan.settle(clients.Identity{})
-		r.standDown(ctx, prior, diags)
-		return true
+	target, on := r.takePost(ctx, &plan.guardModel, prior.guardModel, diags, func(target teardown.Target) error { return prior.engine(target).LetGo(ctx, prior.group()) })
+	if !on {
+		return !diags.HasError()
 	}
-	target, identity := r.reachForApply(ctx, plan.name(), plan.recorded(prior.guardModel), diags)
-	if diags.HasError() {
-		return false
-	}
-	plan.settle(identity)
 	guard := plan.engine(target)
 	groups, err := groupsLeftBy(ctx, guard, *plan, prior)
 	if failed(diags, cannotReadGroups, err) || failed(diags, "Cannot guard "+plan.group().String(), guard.Claim(ctx, plan.group())) {
@@ -136,18 +118,6 @@ func (r *nodeGroupGuard) stand(ctx context.Context, plan *nodeGroupGuardModel, p
 	notes, err := guard.Leave(ctx, plan.group(), groups...)
 	warned(diags, "Notes on emptying "+teardown.Describe(groups), notes.Err())
 	return !failed(diags, "Cannot empty "+teardown.Describe(groups), err)
-}
-
-// standDown never fails, since enabled = false is the way out when the cluster does not answer.
-func (r *nodeGroupGuard) standDown(ctx context.Context, prior nodeGroupGuardModel, diags *diag.Diagnostics) {
-	if !prior.Enabled.ValueBool() {
-		return
-	}
-	target, _, err := reachEKS(ctx, r.clients, prior.name(), identityOf(prior.Cluster), 0)
-	if err == nil && target.Kube != nil {
-		err = prior.engine(target).LetGo(ctx, prior.group())
-	}
-	warned(diags, "The guard is off, but its record stays in the cluster", cmp.Or(err, target.Unreachable))
 }
 
 func (r *nodeGroupGuard) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {

@@ -68,10 +68,10 @@ func (r *nodeHook) Create(ctx context.Context, req resource.CreateRequest, resp 
 	if resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...); resp.Diagnostics.HasError() {
 		return
 	}
-	timeout, diags := plan.Timeouts.Create(ctx, defaultHookTimeout)
-	resp.Diagnostics.Append(diags...)
+	ctx, cancel := limitedBy(ctx, plan.Timeouts.Create, defaultHookTimeout, &resp.Diagnostics)
+	defer cancel()
 	plan.ID = types.StringValue(rand.Text())
-	r.apply(ctx, plan, timeout, &resp.State, &resp.Diagnostics)
+	r.apply(ctx, plan, &resp.State, &resp.Diagnostics)
 }
 
 func (r *nodeHook) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
@@ -80,22 +80,20 @@ func (r *nodeHook) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
 		return
 	}
-	timeout, diags := plan.Timeouts.Update(ctx, defaultHookTimeout)
-	resp.Diagnostics.Append(diags...)
+	ctx, cancel := limitedBy(ctx, plan.Timeouts.Update, defaultHookTimeout, &resp.Diagnostics)
+	defer cancel()
 	plan.Cluster = state.Cluster
-	r.apply(ctx, plan, timeout, &resp.State, &resp.Diagnostics)
+	r.apply(ctx, plan, &resp.State, &resp.Diagnostics)
 }
 
 // apply saves nothing on a failure: the DaemonSet and its pods say how far it came.
-func (r *nodeHook) apply(ctx context.Context, plan nodeHookModel, timeout time.Duration, state *tfsdk.State, diags *diag.Diagnostics) {
+func (r *nodeHook) apply(ctx context.Context, plan nodeHookModel, state *tfsdk.State, diags *diag.Diagnostics) {
 	cluster := r.forApply(ctx, plan.Cluster, diags)
 	if diags.HasError() {
 		return
 	}
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	h := plan.hook()
-	silent, err := hook.Run(limited, cluster.Client, h, hook.Options{
+	silent, err := hook.Run(ctx, cluster.Client, h, hook.Options{
 		Holder: plan.ID.ValueString(), MaxParallel: *parsed(parseMaxParallel, plan.MaxParallel.ValueString()), Progress: logProgress(ctx),
 	})
 	if failed(diags, "Hook "+h.Name+" failed", err) {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 type nodeHookModel struct {
@@ -119,7 +120,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 
 func parseMaxParallel(text string) (*intstr.IntOrString, error) {
 	amount, err := parseAmount(text)
-	if err == nil && isZero(amount) {
+	if err == nil && kube.IsZero(amount) {
 		err = errors.New("the hook must be allowed to run on at least 1 node at a time")
 	}
 	return amount, err

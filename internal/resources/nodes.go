@@ -18,11 +18,12 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // groupLabels name a node's group: in EKS, Karpenter, eksctl and kops.
-var groupLabels = []string{"eks.amazonaws.com/nodegroup", "karpenter.sh/nodepool", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"}
+var groupLabels = []string{"eks.amazonaws.com/nodegroup", kube.NodePoolLabel, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"}
 
 type nodes struct{ reading }
 

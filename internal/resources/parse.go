@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+	k8stypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -83,10 +87,6 @@ func parseAmount(text string) (*intstr.IntOrString, error) {
 	return new(intstr.FromInt32(int32(number))), nil
 }
 
-func isZero(amount *intstr.IntOrString) bool {
-	return amount == nil || strings.TrimSuffix(amount.String(), "%") == "0"
-}
-
 // checked makes a parser of one of apimachinery's checks. Names are exact, so it trims nothing.
 func checked(what string, check func(string) []string) func(string) (string, error) {
 	return func(text string) (string, error) {
@@ -123,4 +123,53 @@ func ParseClusterName(text string) (string, error) {
 		return "", fmt.Errorf("%q is not the name of an EKS cluster; give up to 100 letters, digits, hyphens and underscores, not an ARN or endpoint", text)
 	}
 	return name, nil
+}
+
+func timeoutOr(value types.String, fallback time.Duration) time.Duration {
+	return cmp.Or(parsed(parseTimeout, value.ValueString()), fallback)
+}
+
+// awsID reads an id such as vpc-0a1b2c3d in any letter case.
+func awsID(prefix string) func(string) (string, error) {
+	pattern := regexp.MustCompile(`^` + prefix + `-[0-9a-f]{8,17}$`)
+	return func(text string) (string, error) {
+		id := strings.ToLower(strings.TrimSpace(text))
+		if !pattern.MatchString(id) {
+			return "", fmt.Errorf("%q is not an id such as %s-0a1b2c3d4e5f60718; a name or an ARN will not do", text, prefix)
+		}
+		return id, nil
+	}
+}
+
+var (
+	parseVPCID           = awsID("vpc")
+	parseSecurityGroupID = awsID("sg")
+)
+
+// eachParses validates a set of strings.
+func eachParses[T any](parse func(string) (T, error)) []validator.Set {
+	return []validator.Set{setvalidator.ValueStringsAre(Parses(parse)), setvalidator.NoNullValues()}
+}
+
+// parsedSet is nil for an unset attribute, and empty for [].
+func parsedSet[T any](parse func(string) (T, error), set types.Set) []T {
+	if set.IsNull() {
+		return nil
+	}
+	values := []T{}
+	for _, text := range elementsOf(set) {
+		values = append(values, parsed(parse, text))
+	}
+	return values
+}
+
+// parseDaemonSetRef reads namespace/name. A revision after @ is there only to wake the resource that lists it.
+func parseDaemonSetRef(text string) (k8stypes.NamespacedName, error) {
+	ref, _, _ := strings.Cut(strings.TrimSpace(text), "@")
+	namespace, name, _ := strings.Cut(ref, "/")
+	_, badNamespace := parseShortName(namespace)
+	if _, badName := parseObjectName(name); badNamespace != nil || badName != nil {
+		return k8stypes.NamespacedName{}, fmt.Errorf("%q does not name a DaemonSet; write namespace/name in lower case, as in kube-system/aws-node", text)
+	}
+	return k8stypes.NamespacedName{Namespace: namespace, Name: name}, nil
 }

@@ -108,9 +108,9 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 func (r *roll[M]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	var m M
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
-	timeout, diags := m.state().Timeouts.Create(ctx, rollTimeout)
-	resp.Diagnostics.Append(diags...)
-	if result, ok := r.apply(ctx, timeout, m, m.state().Cluster, anyNode, &resp.Diagnostics); ok {
+	ctx, cancel := limitedBy(ctx, m.state().Timeouts.Create, rollTimeout, &resp.Diagnostics)
+	defer cancel()
+	if result, ok := r.apply(ctx, m, m.state().Cluster, anyNode, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
 	}
@@ -120,14 +120,14 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 	var m, before M
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
-	timeout, diags := m.state().Timeouts.Update(ctx, rollTimeout)
-	resp.Diagnostics.Append(diags...)
+	ctx, cancel := limitedBy(ctx, m.state().Timeouts.Update, rollTimeout, &resp.Diagnostics)
+	defer cancel()
 	allowed := anyNode
 	if sameSelection(m, before) {
 		named := stringsOf(before.state().PendingNodes)
 		allowed = func(node string) bool { return named[node] != "" && named[node] != rollout.OnlyMarks }
 	}
-	if result, ok := r.apply(ctx, timeout, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
+	if result, ok := r.apply(ctx, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
 	}
@@ -146,13 +146,11 @@ func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.D
 	return append(state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, path.Root("cluster"), s.Cluster)...)
 }
 
-func (r *roll[M]) apply(ctx context.Context, timeout time.Duration, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics) (rollState, bool) {
+func (r *roll[M]) apply(ctx context.Context, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics) (rollState, bool) {
 	state := m.state()
 	if diags.HasError() {
 		return state, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	cluster := r.forApply(ctx, recorded, diags)
 	if cluster == nil {
 		return state, false

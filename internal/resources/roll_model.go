@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
 
@@ -111,11 +112,11 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 	if options.Method == nil {
 		return
 	}
-	if options.Method != rollout.AutoScaling && !isZero(options.MaxSurge) {
+	if options.Method != rollout.AutoScaling && !kube.IsZero(options.MaxSurge) {
 		invalid("max_surge", "Only the method auto_scaling can launch a node ahead of a drain. Use max_unavailable.")
 	}
-	if cannotSurge := options.Method != rollout.AutoScaling || (options.MaxSurge != nil && isZero(options.MaxSurge)); cannotSurge &&
-		options.MaxUnavailable != nil && isZero(options.MaxUnavailable) {
+	if cannotSurge := options.Method != rollout.AutoScaling || (options.MaxSurge != nil && kube.IsZero(options.MaxSurge)); cannotSurge &&
+		options.MaxUnavailable != nil && kube.IsZero(options.MaxUnavailable) {
 		invalid("max_unavailable", "With no surge and no node unavailable, no node could be renewed. Raise max_unavailable.")
 	}
 	if options.NoReplacement && options.Method != rollout.External {

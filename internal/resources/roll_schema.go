@@ -11,10 +11,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
 
-func optionalFlag(description string) schema.Attribute {
-	return schema.BoolAttribute{MarkdownDescription: description, Optional: true}
-}
-
 func daemonSetRefs(description string) schema.Attribute {
 	return schema.ListAttribute{
 		MarkdownDescription: description + " Each is `namespace/name`, or the `ref` of a resource.",

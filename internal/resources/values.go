@@ -5,9 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
@@ -80,11 +78,4 @@ func describe(entries map[string]string) []string {
 		lines = append(lines, "  "+key+": "+entries[key])
 	}
 	return lines
-}
-
-// labelValidators refuses a null value too, since dropping it would widen a selector.
-func labelValidators() []validator.Map {
-	return []validator.Map{
-		mapvalidator.KeysAre(Parses(parseLabelKey)), mapvalidator.ValueStringsAre(Parses(parseLabelValue)), mapvalidator.NoNullValues(),
-	}
 }

@@ -2,13 +2,12 @@ package rollout
 
 import (
 	"context"
-	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -32,40 +31,24 @@ func (r *roll) awaitBalancers(ctx context.Context, b *batch, members []member) e
 	if err != nil {
 		return err
 	}
+	all, detached := map[string]string{}, map[string]string{}
+	for _, m := range members {
+		if all[m.Instance] = m.Name; m.Surge {
+			detached[m.Instance] = m.Name
+		}
+	}
+	leaving := drain.Targets{}
+	for _, set := range sets {
+		leaving[set] = all
+	}
 	// The group drops a detached instance from its own balancers now, and an attached one only as it ends it.
-	var attached []cloud.TargetSet
 	for _, arn := range r.group(b.Pool).TargetGroups {
-		attached = append(attached, cloud.TargetSet{ID: arn})
+		leaving[cloud.TargetSet{ID: arn}] = detached
 	}
 	for _, name := range r.group(b.Pool).LoadBalancers {
-		attached = append(attached, cloud.TargetSet{ID: name, Classic: true})
+		leaving[cloud.TargetSet{ID: name, Classic: true}] = detached
 	}
-
-	var mu sync.Mutex
-	sets, seen := append(sets, attached...), false
-	err = wait.Until(ctx, r.Drain.Timeout, func(ctx context.Context) (wait.Problems, error) {
-		var holding []cloud.TargetSet
-		problems, err := wait.Gather(ctx, sets, func(ctx context.Context, set cloud.TargetSet) (problems wait.Problems, err error) {
-			targets, err := r.Cloud.Targets(ctx, set)
-			for _, m := range members {
-				if slices.Contains(targets, m.Instance) && (m.Surge || !slices.Contains(attached, set)) {
-					problems = append(problems, wait.Problem{
-						Object: "Node " + m.Name, Cause: "is still a target of " + set.ID,
-						Remedy: "Check the load balancer's controller, or raise drain.timeout above its deregistration delay, then apply again to continue.",
-					})
-				}
-			}
-			if mu.Lock(); len(problems) > 0 {
-				holding, seen = append(holding, set), true
-			}
-			mu.Unlock()
-			return problems, err
-		})
-		if err == nil {
-			sets = holding
-		}
-		return problems, err
-	})
+	seen, err := drain.AwaitDeregistration(ctx, r.Cloud, r.Drain.Timeout, leaving)
 	if err != nil || seen || !balanced {
 		return wait.Fail("Cannot take "+b.names()+" out of its load balancers", err)
 	}

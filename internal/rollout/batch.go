@@ -31,8 +31,8 @@ type batch struct {
 	// Since tells the nodes that joined after the batch began.
 	Since watermark `json:"since"`
 	// Nodeless holds the group's instances that had no node then, and so are no replacements.
-	Nodeless  []string   `json:"nodeless,omitempty"`
-	Workloads []workload `json:"workloads,omitempty"`
+	Nodeless  []string        `json:"nodeless,omitempty"`
+	Workloads drain.Workloads `json:"workloads,omitempty"`
 	// Drained means that the pods have been moved once, so that their recovery can be checked.
 	Drained bool `json:"drained,omitempty"`
 	// Failure is why a gate stopped the batch, and Suspects the replacements that it was judging.
@@ -93,12 +93,14 @@ func (b *batch) where(keep func(member) bool) []member {
 // originals leaves out the discarded replacements.
 func (b *batch) originals() []member { return b.where(func(m member) bool { return !m.Discarded }) }
 
-func (b *batch) names() string {
-	var names []string
-	for _, m := range b.originals() {
-		names = append(names, m.Name)
+func (b *batch) names() string { return wait.Names(namesOf(b.originals())) }
+
+func namesOf(members []member) []string {
+	names := make([]string, len(members))
+	for i, m := range members {
+		names[i] = m.Name
 	}
-	return wait.Names(names)
+	return names
 }
 
 func (r *Rollout) journal() kube.Records[*batch] {

@@ -100,7 +100,7 @@ func (g *gate) hasPassed(node Node) bool {
 
 // recovered looks at the workloads first, since their pods may be what brings a replacement.
 func (g *gate) recovered(ctx context.Context) (wait.Problems, error) {
-	workloads, err := wait.Gather(ctx, g.batch.Workloads, g.shortfall)
+	workloads, err := g.batch.Workloads.Shortfall(ctx, g.Kube, "gate_timeout")
 	if err != nil {
 		return nil, err
 	}

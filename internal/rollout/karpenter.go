@@ -5,28 +5,26 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-const (
-	nodePoolLabel      = "karpenter.sh/nodepool"
-	karpenterFinalizer = "karpenter.sh/termination"
-)
+const karpenterFinalizer = "karpenter.sh/termination"
 
 // karpenter deletes a drained Node, which makes Karpenter end its instance.
 type karpenter struct{}
 
 func (karpenter) String() string        { return "karpenter" }
-func (karpenter) pool(node Node) string { return node.Labels[nodePoolLabel] }
+func (karpenter) pool(node Node) string { return node.Labels[kube.NodePoolLabel] }
 func (karpenter) endsMachines() bool    { return true }
 
 func (karpenter) refusals(_ context.Context, _ *Survey, nodes []Node) (wait.Problems, error) {
 	var problems wait.Problems
 	for _, node := range nodes {
-		if node.Labels[nodePoolLabel] == "" || !slices.Contains(node.Finalizers, karpenterFinalizer) {
+		if node.Labels[kube.NodePoolLabel] == "" || !slices.Contains(node.Finalizers, karpenterFinalizer) {
 			problems = append(problems, wait.Problem{
 				Object: "Node " + node.Name, Cause: "is not Karpenter's, so deleting it would leave its instance running",
-				Remedy: `Narrow the roll, as in node_selector = { "` + nodePoolLabel + `" = "default" }.`,
+				Remedy: `Narrow the roll, as in node_selector = { "` + kube.NodePoolLabel + `" = "default" }.`,
 			})
 		}
 	}

@@ -107,7 +107,11 @@ func (r *roll) drain(ctx context.Context, b *batch, members []member) error {
 	if err := r.awaitBalancers(ctx, b, members); err != nil {
 		return err
 	}
-	if err := wait.Retry(ctx, func(ctx context.Context) error { return r.noteWorkloads(ctx, b, members) }); err != nil {
+	err = wait.Retry(ctx, func(ctx context.Context) (err error) {
+		b.Workloads, err = b.Workloads.With(ctx, r.Kube, namesOf(members))
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if err := r.save(ctx, b); err != nil {

@@ -69,8 +69,13 @@ func (r *Rollout) Survey(ctx context.Context) (*Survey, error) {
 // order puts the control plane first. Within a pool, nodes that already serve badly or not at all come first.
 func (o Options) order(a, b Node) int {
 	first := func(is func(Node) bool) int {
-		rank := map[bool]int{true: 0, false: 1}
-		return rank[is(a)] - rank[is(b)]
+		switch {
+		case is(a) == is(b):
+			return 0
+		case is(a):
+			return -1
+		}
+		return 1
 	}
 	return cmp.Or(
 		first(func(n Node) bool { return kube.IsControlPlane(n) }),

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 const (
@@ -15,16 +18,13 @@ const (
 	createdAtTag     = "node.k8s.amazonaws.com/createdAt"
 	noManageTag      = "node.k8s.amazonaws.com/no_manage"
 
-	// DetachedFromTag names the Auto Scaling group that a rollout took an instance out of.
-	DetachedFromTag = "kubecycle.io/detached-from"
-
 	branchDescription = "aws-k8s-branch-eni"
 )
 
 // nameTags have a cluster's name as their value.
 var nameTags = []string{
 	"KubernetesCluster", "cluster.k8s.amazonaws.com/name", "elbv2.k8s.aws/cluster", "ingress.k8s.aws/cluster",
-	"eks:cluster-name", "eks:eks-cluster-name", eksClusterTag, ciliumNameTag, "kubecycle.io/cluster",
+	"eks:cluster-name", "eks:eks-cluster-name", eksClusterTag, ciliumNameTag, cloud.ClusterNameTag,
 }
 
 // claim is what a resource's tags say of whose it is.
@@ -83,9 +83,9 @@ func interfaceMaker(eni Resource) (maker, instance string) {
 // maker names the controller whose fingerprint the resource has, and the part that it then is.
 func maker(r Resource) (string, Part) {
 	switch {
-	case r.Kind == Instance && hasTag(r, "karpenter.sh/nodepool", "karpenter.sh/provisioner-name"):
+	case r.Kind == Instance && hasTag(r, kube.NodePoolLabel, "karpenter.sh/provisioner-name"):
 		return "Karpenter", KarpenterInstances
-	case r.Kind == Instance && hasTag(r, DetachedFromTag):
+	case r.Kind == Instance && hasTag(r, cloud.DetachedFromTag):
 		return "a rollout's surge", SurgeInstances
 	case r.Kind == Instance:
 		return "", 0

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -18,7 +17,6 @@ import (
 // What one call takes at most.
 const (
 	pageSize       = 1000
-	filterValues   = 200
 	groupMemberIDs = 50
 )
 
@@ -42,34 +40,6 @@ func scan(ctx context.Context, client *cloud.Client, scope Scope) (Inventory, er
 		}
 	}
 	return s.Inventory, nil
-}
-
-type paginator[Page, Options any] interface {
-	HasMorePages() bool
-	NextPage(context.Context, ...func(Options)) (Page, error)
-}
-
-func eachPage[Page, Options any](ctx context.Context, what string, pages paginator[Page, Options], visit func(Page)) error {
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return fmt.Errorf("describe %s: %w", what, err)
-		}
-		visit(page)
-	}
-	return nil
-}
-
-func filter(name string, values ...string) []ec2types.Filter {
-	return []ec2types.Filter{{Name: &name, Values: values}}
-}
-
-func tagsOf(tags []ec2types.Tag) map[string]string {
-	plain := make(map[string]string, len(tags))
-	for _, tag := range tags {
-		plain[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-	}
-	return plain
 }
 
 // managerOf also names another account, whose resources the owner of a shared VPC sees.
@@ -106,12 +76,12 @@ func (s *scanner) identity(ctx context.Context) error {
 }
 
 func (s *scanner) interfaces(ctx context.Context) error {
-	input := &ec2.DescribeNetworkInterfacesInput{Filters: filter("vpc-id", s.VPC), MaxResults: aws.Int32(pageSize), IncludeManagedResources: aws.Bool(true)}
-	return eachPage(ctx, "the network interfaces of "+s.VPC, ec2.NewDescribeNetworkInterfacesPaginator(s.EC2, input), func(page *ec2.DescribeNetworkInterfacesOutput) {
+	input := &ec2.DescribeNetworkInterfacesInput{Filters: cloud.Filter("vpc-id", s.VPC), MaxResults: aws.Int32(pageSize), IncludeManagedResources: aws.Bool(true)}
+	return cloud.EachPage(ctx, "the network interfaces of "+s.VPC, ec2.NewDescribeNetworkInterfacesPaginator(s.EC2, input), func(page *ec2.DescribeNetworkInterfacesOutput) {
 		for _, eni := range page.NetworkInterfaces {
 			r := Resource{
 				Kind: Interface, ID: aws.ToString(eni.NetworkInterfaceId), Description: aws.ToString(eni.Description), VPC: aws.ToString(eni.VpcId),
-				Tags: tagsOf(eni.TagSet), State: string(eni.Status), Manager: s.managerOf(eni.OwnerId, eni.Operator, eni.RequesterManaged),
+				Tags: cloud.TagsOf(eni.TagSet), State: string(eni.Status), Manager: s.managerOf(eni.OwnerId, eni.Operator, eni.RequesterManaged),
 			}
 			for _, group := range eni.Groups {
 				r.Groups = append(r.Groups, aws.ToString(group.GroupId))
@@ -136,23 +106,23 @@ func (s *scanner) instances(ctx context.Context) error {
 	}
 	describe := func(filters []ec2types.Filter) error {
 		input := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(pageSize), IncludeManagedResources: aws.Bool(true)}
-		return eachPage(ctx, "instances", ec2.NewDescribeInstancesPaginator(s.EC2, input), func(page *ec2.DescribeInstancesOutput) {
+		return cloud.EachPage(ctx, "instances", ec2.NewDescribeInstancesPaginator(s.EC2, input), func(page *ec2.DescribeInstancesOutput) {
 			for _, reservation := range page.Reservations {
 				for _, instance := range reservation.Instances {
 					named.Delete(aws.ToString(instance.InstanceId))
 					s.Resources = append(s.Resources, Resource{
-						Kind: Instance, ID: aws.ToString(instance.InstanceId), VPC: aws.ToString(instance.VpcId), Tags: tagsOf(instance.Tags),
+						Kind: Instance, ID: aws.ToString(instance.InstanceId), VPC: aws.ToString(instance.VpcId), Tags: cloud.TagsOf(instance.Tags),
 						State: string(instance.State.Name), Manager: s.managerOf(reservation.OwnerId, instance.Operator, nil),
 					})
 				}
 			}
 		})
 	}
-	if err := describe(filter("vpc-id", s.VPC)); err != nil {
+	if err := describe(cloud.Filter("vpc-id", s.VPC)); err != nil {
 		return err
 	}
-	for ids := range slices.Chunk(sets.List(named.Delete("")), filterValues) {
-		if err := describe(filter("instance-id", ids...)); err != nil {
+	for ids := range slices.Chunk(sets.List(named.Delete("")), cloud.FilterValues) {
+		if err := describe(cloud.Filter("instance-id", ids...)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +139,7 @@ func (s *scanner) memberships(ctx context.Context) error {
 	}
 	for chunk := range slices.Chunk(ids, groupMemberIDs) {
 		pages := autoscaling.NewDescribeAutoScalingInstancesPaginator(s.AutoScaling, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: chunk})
-		err := eachPage(ctx, "Auto Scaling instances", pages, func(page *autoscaling.DescribeAutoScalingInstancesOutput) {
+		err := cloud.EachPage(ctx, "Auto Scaling instances", pages, func(page *autoscaling.DescribeAutoScalingInstancesOutput) {
 			for _, member := range page.AutoScalingInstances {
 				if i := slices.IndexFunc(s.Resources, func(r Resource) bool { return r.ID == aws.ToString(member.InstanceId) }); i >= 0 {
 					s.Resources[i].Manager = "Auto Scaling group " + aws.ToString(member.AutoScalingGroupName)
@@ -185,12 +155,12 @@ func (s *scanner) memberships(ctx context.Context) error {
 
 func (s *scanner) securityGroups(ctx context.Context) error {
 	var referring []string
-	input := &ec2.DescribeSecurityGroupsInput{Filters: filter("vpc-id", s.VPC), MaxResults: aws.Int32(pageSize)}
-	err := eachPage(ctx, "the security groups of "+s.VPC, ec2.NewDescribeSecurityGroupsPaginator(s.EC2, input), func(page *ec2.DescribeSecurityGroupsOutput) {
+	input := &ec2.DescribeSecurityGroupsInput{Filters: cloud.Filter("vpc-id", s.VPC), MaxResults: aws.Int32(pageSize)}
+	err := cloud.EachPage(ctx, "the security groups of "+s.VPC, ec2.NewDescribeSecurityGroupsPaginator(s.EC2, input), func(page *ec2.DescribeSecurityGroupsOutput) {
 		for _, group := range page.SecurityGroups {
 			s.Resources = append(s.Resources, Resource{
 				Kind: SecurityGroup, ID: aws.ToString(group.GroupId), Name: aws.ToString(group.GroupName), Description: aws.ToString(group.Description),
-				VPC: aws.ToString(group.VpcId), Tags: tagsOf(group.Tags), Manager: s.managerOf(group.OwnerId, nil, nil),
+				VPC: aws.ToString(group.VpcId), Tags: cloud.TagsOf(group.Tags), Manager: s.managerOf(group.OwnerId, nil, nil),
 			})
 			if slices.ContainsFunc(slices.Concat(group.IpPermissions, group.IpPermissionsEgress), func(p ec2types.IpPermission) bool { return len(p.UserIdGroupPairs) > 0 }) {
 				referring = append(referring, aws.ToString(group.GroupId))
@@ -200,9 +170,9 @@ func (s *scanner) securityGroups(ctx context.Context) error {
 	if err != nil || s.Parts&(LoadBalancers|ClusterGroup) == 0 {
 		return err
 	}
-	for ids := range slices.Chunk(referring, filterValues) {
-		pages := ec2.NewDescribeSecurityGroupRulesPaginator(s.EC2, &ec2.DescribeSecurityGroupRulesInput{Filters: filter("group-id", ids...), MaxResults: aws.Int32(pageSize)})
-		err := eachPage(ctx, "security group rules", pages, func(page *ec2.DescribeSecurityGroupRulesOutput) {
+	for ids := range slices.Chunk(referring, cloud.FilterValues) {
+		pages := ec2.NewDescribeSecurityGroupRulesPaginator(s.EC2, &ec2.DescribeSecurityGroupRulesInput{Filters: cloud.Filter("group-id", ids...), MaxResults: aws.Int32(pageSize)})
+		err := cloud.EachPage(ctx, "security group rules", pages, func(page *ec2.DescribeSecurityGroupRulesOutput) {
 			for _, rule := range page.SecurityGroupRules {
 				if rule.ReferencedGroupInfo != nil {
 					s.Resources = append(s.Resources, Resource{
@@ -222,11 +192,11 @@ func (s *scanner) securityGroups(ctx context.Context) error {
 // SurgeInstancesOf returns the instances that a rollout took out of these groups and has not ended.
 func SurgeInstancesOf(ctx context.Context, client *cloud.Client, vpc string, groups []string) ([]string, error) {
 	var ids []string
-	input := &ec2.DescribeInstancesInput{Filters: append(filter("vpc-id", vpc), filter("tag-key", DetachedFromTag)...)}
-	err := eachPage(ctx, "instances", ec2.NewDescribeInstancesPaginator(client.EC2, input), func(page *ec2.DescribeInstancesOutput) {
+	input := &ec2.DescribeInstancesInput{Filters: append(cloud.Filter("vpc-id", vpc), cloud.Filter("tag-key", cloud.DetachedFromTag)...)}
+	err := cloud.EachPage(ctx, "instances", ec2.NewDescribeInstancesPaginator(client.EC2, input), func(page *ec2.DescribeInstancesOutput) {
 		for _, reservation := range page.Reservations {
 			for _, instance := range reservation.Instances {
-				if slices.Contains(groups, tagsOf(instance.Tags)[DetachedFromTag]) {
+				if slices.Contains(groups, cloud.TagsOf(instance.Tags)[cloud.DetachedFromTag]) {
 					ids = append(ids, aws.ToString(instance.InstanceId))
 				}
 			}

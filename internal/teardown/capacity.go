@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -17,18 +16,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
-
-func (t Target) podsOn(ctx context.Context, nodes []*corev1.Node) ([]*corev1.Pod, error) {
-	var all []*corev1.Pod
-	for _, node := range nodes {
-		pods, err := t.Kube.PodsOn(ctx, node.Name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, pods...)
-	}
-	return all, nil
-}
 
 func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return schedulinghelper.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, true)
@@ -102,45 +89,4 @@ func (g *Group) homeless(ctx context.Context, leaving []*corev1.Node) (wait.Prob
 		})
 	}
 	return problems, err
-}
-
-// recoveryOf returns a check that each workload on these nodes has no more pods unready than it has now.
-func (t Target) recoveryOf(ctx context.Context, nodes []*corev1.Node) (wait.Check, error) {
-	pods, err := t.podsOn(ctx, nodes)
-	if err != nil {
-		return nil, err
-	}
-	owners := map[string][]types.UID{} // by namespace
-	for _, pod := range pods {
-		if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind != "Job" && drain.Evictable(pod) {
-			owners[pod.Namespace] = append(owners[pod.Namespace], owner.UID)
-		}
-	}
-	unready := func(ctx context.Context) (map[types.UID][]*corev1.Pod, error) {
-		found := map[types.UID][]*corev1.Pod{}
-		for namespace, uids := range owners {
-			err := kube.Visit(ctx, "pods", t.Kube.CoreV1().Pods(namespace).List, metav1.ListOptions{}, func(pod *corev1.Pod) {
-				if owner := metav1.GetControllerOf(pod); owner != nil && slices.Contains(uids, owner.UID) && kube.PodActive(pod) && !kube.PodReady(pod) {
-					found[owner.UID] = append(found[owner.UID], pod)
-				}
-			})
-			if err != nil {
-				return nil, err
-			}
-		}
-		return found, nil
-	}
-	before, err := unready(ctx)
-	return func(ctx context.Context) (wait.Problems, error) {
-		now, err := unready(ctx)
-		var problems wait.Problems
-		for owner, pods := range now {
-			if len(pods) > len(before[owner]) {
-				problems = append(problems, wait.Problem{
-					Object: "Pod " + kube.Key(pods[0]), Cause: "is not Ready: " + kube.WhyNotReady(pods[0]), Remedy: "Mend the workload, or raise drain.timeout, then run again.",
-				})
-			}
-		}
-		return problems, err
-	}, err
 }

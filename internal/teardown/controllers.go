@@ -41,7 +41,7 @@ func field(o *unstructured.Unstructured, path ...string) string {
 }
 
 func isKarpenters(node *corev1.Node) bool {
-	return node.Labels["karpenter.sh/nodepool"] != "" && !kube.IsServerless(node)
+	return node.Labels[kube.NodePoolLabel] != "" && !kube.IsServerless(node)
 }
 
 func (g *Cluster) surveyBalancers(ctx context.Context, survey *Survey) error {

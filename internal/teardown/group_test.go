@@ -44,7 +44,7 @@ func (p prod) cordoned() int {
 func TestEmptiesAManagedGroupWithinBudgetsAndTouchesNoOther(t *testing.T) {
 	p := newProd(t, 0)
 	p.Must(p.CreateNodeGroup(t.Context(), "prod", p.network.Group("blue", 2)))
-	_, err := p.network.Launch(t.Context(), lab.Docker, p.network.Owned(sweep.DetachedFromTag, "eks-blue"))
+	_, err := p.network.Launch(t.Context(), lab.Docker, p.network.Owned(cloud.DetachedFromTag, "eks-blue"))
 	p.Must(err)
 	p.Install(agent, lab.Workload("web", 4, 3))
 	p.Settled(3)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
@@ -32,7 +33,7 @@ func (g *Cluster) drainOptions() drain.Options {
 }
 
 func (g *Cluster) stopsBeforeCNI(set *appsv1.DaemonSet) bool {
-	return !vpccni.Is(set) && (g.StopDaemonSets == nil || slices.Contains(g.StopDaemonSets, vpccni.Family(set)))
+	return !vpccni.Is(set) && (g.StopDaemonSets == nil || slices.Contains(g.StopDaemonSets, daemonset.OriginalOf(set)))
 }
 
 func (g *Cluster) surveyDrain(ctx context.Context, survey *Survey, pick func(*corev1.Node) bool) error {
@@ -52,7 +53,7 @@ func (g *Cluster) surveyNodes(ctx context.Context, survey *Survey) error {
 	if err := g.surveyDrain(ctx, survey, isDrained); err != nil {
 		return err
 	}
-	all, err := vpccni.DaemonSets(ctx, g.Kube, func(*appsv1.DaemonSet) bool { return true })
+	all, err := g.Kube.DaemonSets(ctx, func(*appsv1.DaemonSet) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -70,7 +71,7 @@ func (g *Cluster) surveyNodes(ctx context.Context, survey *Survey) error {
 	}
 	stop(vpccni.Is)
 	for _, name := range g.StopDaemonSets {
-		if !slices.ContainsFunc(all, func(set *appsv1.DaemonSet) bool { return vpccni.Family(set) == name }) {
+		if !slices.ContainsFunc(all, func(set *appsv1.DaemonSet) bool { return daemonset.OriginalOf(set) == name }) {
 			survey.Cautions = append(survey.Cautions, wait.Problem{Object: "DaemonSet " + name.String(), Cause: "is in stop_daemonsets and does not exist"})
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -118,7 +117,7 @@ func (d *deleter) ask(ctx context.Context) ([]object, error) {
 		}
 		err = wait.Each(ctx, objects, func(ctx context.Context, o object) error {
 			err := o.client.Delete(ctx, o.GetName(), *metav1.NewPreconditionDeleteOptions(string(o.GetUID())))
-			return vpccni.DeadWebhook(o.String(), kube.IgnoreNotFound("delete "+o.String(), err))
+			return kube.DeadWebhook(o.String(), kube.IgnoreNotFound("delete "+o.String(), err))
 		})
 		if err != nil {
 			return nil, err
@@ -189,7 +188,7 @@ func (o object) release(ctx context.Context) error {
 		patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/finalizers/%[1]d","value":%[2]q},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, i, finalizer)
 		_, err := o.client.Patch(ctx, o.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{})
 		if err := kube.IgnoreNotFound("remove finalizer "+finalizer+" from "+o.String(), err); err != nil {
-			return vpccni.DeadWebhook(o.String(), err)
+			return kube.DeadWebhook(o.String(), err)
 		}
 	}
 	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), isCleanup))

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -22,26 +22,9 @@ import (
 // Name is that of the DaemonSet in kube-system, and of its ServiceAccount, role and binding.
 const Name = "aws-node"
 
-const variantOf = "kubecycle.io/variant-of"
-
-// Family is the name of a DaemonSet, or of the one that it was split from.
-func Family(set metav1.Object) types.NamespacedName {
-	name := types.NamespacedName{Namespace: set.GetNamespace(), Name: set.GetName()}
-	if original := set.GetAnnotations()[variantOf]; original != "" {
-		name.Name = original
-	}
-	return name
-}
-
 // Is reports aws-node or one of its variants.
 func Is(set *appsv1.DaemonSet) bool {
-	return Family(set) == types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
-}
-
-// DaemonSets returns those that pick accepts.
-func DaemonSets(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) ([]*appsv1.DaemonSet, error) {
-	all, err := kube.List[*appsv1.DaemonSet](ctx, "DaemonSets", client.AppsV1().DaemonSets("").List, metav1.ListOptions{})
-	return slices.DeleteFunc(all, func(set *appsv1.DaemonSet) bool { return !pick(set) }), err
+	return daemonset.OriginalOf(set) == types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
 }
 
 // Brake is a node label that no node has. A DaemonSet that selects it runs no pod, and is
@@ -56,7 +39,7 @@ func (b Brake) Holds(set *appsv1.DaemonSet) bool {
 // Stop puts the brake on the DaemonSets that pick accepts, and waits until their pods are gone.
 func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
 	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
-		picked, err := DaemonSets(ctx, client, pick)
+		picked, err := client.DaemonSets(ctx, pick)
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +72,7 @@ func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.
 // Release takes the brake off the DaemonSets that pick accepts.
 func (b Brake) Release(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
 	return wait.Retry(ctx, func(ctx context.Context) error {
-		held, err := DaemonSets(ctx, client, func(set *appsv1.DaemonSet) bool { return b.Holds(set) && pick(set) })
+		held, err := client.DaemonSets(ctx, func(set *appsv1.DaemonSet) bool { return b.Holds(set) && pick(set) })
 		if err != nil {
 			return err
 		}
@@ -100,23 +83,7 @@ func (b Brake) Release(ctx context.Context, client *kube.Client, pick func(*apps
 func (b Brake) patch(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, value string) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"template":{"spec":{"nodeSelector":{%q:%s}}}}}`, set.UID, b, value)
 	_, err := client.AppsV1().DaemonSets(set.Namespace).Patch(ctx, set.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return DeadWebhook("DaemonSet "+kube.Key(set), kube.IgnoreNotFound("update DaemonSet "+kube.Key(set), err))
-}
-
-// DeadWebhook turns the server error that a webhook with no backend causes into a refusal, since no retry mends it.
-func DeadWebhook(object string, err error) error {
-	if err == nil {
-		return nil
-	}
-	_, rest, found := strings.Cut(err.Error(), `failed calling webhook "`)
-	if !found {
-		return err
-	}
-	webhook, _, _ := strings.Cut(rest, `"`)
-	return wait.Problem{
-		Object: object, Cause: "cannot be changed: the admission webhook " + webhook + " does not answer",
-		Remedy: "Start that webhook's pods or delete its webhook configuration, then run again.",
-	}
+	return kube.DeadWebhook("DaemonSet "+kube.Key(set), kube.IgnoreNotFound("update DaemonSet "+kube.Key(set), err))
 }
 
 // livePods returns the DaemonSets' pods, less those on a node whose kubelet is gone, which neither start nor stop.
@@ -127,7 +94,7 @@ func livePods(ctx context.Context, client *kube.Client, owners []*appsv1.DaemonS
 	}
 	alive := sets.New[string]()
 	for _, node := range nodes {
-		if kube.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionUnknown {
+		if !kube.NodeSilent(node) {
 			alive.Insert(node.Name)
 		}
 	}

@@ -171,7 +171,7 @@ func (r Removal) deletePart(ctx context.Context, p part, dryRun ...string) error
 	options := metav1.NewPreconditionDeleteOptions(string(p.found.GetUID()))
 	options.DryRun = dryRun
 	err := r.Kube.Metadata.Resource(p.resource).Namespace(p.namespace).Delete(ctx, p.name, *options)
-	return DeadWebhook(p.String(), kube.IgnoreNotFound("delete "+p.String(), err))
+	return kube.DeadWebhook(p.String(), kube.IgnoreNotFound("delete "+p.String(), err))
 }
 
 func (r Removal) restore(ctx context.Context, survey Survey) error {

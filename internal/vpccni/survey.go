@@ -70,7 +70,7 @@ func (r Removal) Survey(ctx context.Context) (Survey, error) {
 		return survey, err
 	}
 	survey.record, survey.RemovedAt = records[recordKey], records[recordKey].RemovedAt
-	family, err := DaemonSets(ctx, r.Kube, Is)
+	family, err := r.Kube.DaemonSets(ctx, Is)
 	if err != nil {
 		return survey, err
 	}
@@ -195,57 +195,4 @@ func (r Removal) surveyRestore(survey *Survey, family []*appsv1.DaemonSet) {
 	default:
 		survey.Remaining[r.Addon.String()] = string(Restore)
 	}
-}
-
-// chaining finds a Cilium that leaves addresses and routes to the VPC CNI.
-func (r Removal) chaining(ctx context.Context) (wait.Problems, error) {
-	var problems wait.Problems
-	err := kube.Visit(ctx, "Cilium's ConfigMaps", r.Kube.CoreV1().ConfigMaps("").List, metav1.ListOptions{FieldSelector: "metadata.name=cilium-config"}, func(config *corev1.ConfigMap) {
-		for _, key := range []string{"cni-chaining-mode", "cni-chaining-target"} {
-			if strings.EqualFold(strings.TrimSpace(config.Data[key]), "aws-cni") {
-				problems = append(problems, wait.Problem{
-					Object: "Cilium", Cause: "chains on the VPC CNI and needs it: ConfigMap " + kube.Key(config) + " has " + key + ": aws-cni",
-					Remedy: "Give Cilium address management of its own (ENI or overlay mode) first.",
-				})
-			}
-		}
-	})
-	return problems, err
-}
-
-// ReplacementProblems says what the replacement lacks, if the CNI still runs. A node whose
-// kubelet is gone can run no pod, and does not count.
-func (r Removal) ReplacementProblems(ctx context.Context, survey Survey) (problems wait.Problems, missing bool, err error) {
-	if r.Replacement.Name == "" || !survey.running {
-		return nil, false, nil
-	}
-	problem := func(object, cause string) {
-		problems = append(problems, wait.Problem{Object: object, Cause: cause, Remedy: "Get the replacement running first, or correct replacement_daemonset."})
-	}
-	family, err := DaemonSets(ctx, r.Kube, func(set *appsv1.DaemonSet) bool { return Family(set) == r.Replacement })
-	if err != nil {
-		return nil, false, err
-	}
-	name := "The replacement, DaemonSet " + r.Replacement.String() + ","
-	if len(family) == 0 {
-		problem(name, "does not exist")
-		return problems, true, nil
-	}
-	var desired int32
-	for _, set := range family {
-		desired += set.Status.DesiredNumberScheduled
-		if set.Status.ObservedGeneration < set.Generation || set.Status.CurrentNumberScheduled < set.Status.DesiredNumberScheduled {
-			problem(name, "does not have all of its pods yet")
-		}
-	}
-	if desired == 0 && slices.ContainsFunc(survey.stopped, func(set *appsv1.DaemonSet) bool { return set.Status.NumberReady > 0 }) {
-		problem(name, "selects no node")
-	}
-	pods, err := livePods(ctx, r.Kube, family)
-	for _, pod := range pods {
-		if !kube.PodReady(pod) {
-			problem("The replacement's pod "+kube.Key(pod), "is not Ready: "+kube.WhyNotReady(pod))
-		}
-	}
-	return problems, false, err
 }

@@ -17,10 +17,15 @@ func Each[T any](ctx context.Context, items []T, do func(ctx context.Context, it
 	return err
 }
 
-// Gather is Each for a check, and keeps the items' order. Calls under way are left to
-// finish: an eviction that is cut off can use up its budget for two minutes.
+// Gather is Each for a check.
 func Gather[T any](ctx context.Context, items []T, check func(ctx context.Context, item T) (Problems, error)) (Problems, error) {
-	found := make([]Problems, len(items))
+	return Collect(ctx, items, check)
+}
+
+// Collect is Each for a lookup, and keeps the items' order. Calls under way are left to
+// finish: an eviction that is cut off can use up its budget for two minutes.
+func Collect[T, R any, S ~[]R](ctx context.Context, items []T, find func(ctx context.Context, item T) (S, error)) (S, error) {
+	found := make([]S, len(items))
 	var group errgroup.Group
 	var stopped atomic.Bool
 	group.SetLimit(inFlight)
@@ -29,7 +34,7 @@ func Gather[T any](ctx context.Context, items []T, check func(ctx context.Contex
 			if stopped.Load() {
 				return nil
 			}
-			if found[i], err = check(ctx, item); err != nil {
+			if found[i], err = find(ctx, item); err != nil {
 				stopped.Store(true)
 			}
 			return err

@@ -1,0 +1,34 @@
+package kube
+
+import (
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// IgnoreNotFound treats a write to an object that is gone as done, and names the action in any other error.
+func IgnoreNotFound(action string, err error) error {
+	if err == nil || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}
+
+// DeadWebhook turns the server error that a webhook with no backend causes into a refusal, since no retry mends it.
+func DeadWebhook(object string, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, rest, found := strings.Cut(err.Error(), `failed calling webhook "`)
+	if !found {
+		return err
+	}
+	webhook, _, _ := strings.Cut(rest, `"`)
+	return wait.Problem{
+		Object: object, Cause: "cannot be changed: the admission webhook " + webhook + " does not answer",
+		Remedy: "Start that webhook's pods or delete its webhook configuration, then run again.",
+	}
+}
