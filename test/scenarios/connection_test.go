@@ -3,15 +3,18 @@ package scenarios
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -26,6 +29,19 @@ resource "kubecycle_cni_daemonset" "this" {
 
 func withoutKubeconfig(tf *labtest.Terraform) {
 	tf.Env = slices.DeleteFunc(tf.Env, func(variable string) bool { return strings.HasPrefix(variable, "KUBE_CONFIG_PATH=") })
+}
+
+// requireNoLeak looks for secrets in what the CLI printed, in its state and in its trace log.
+func requireNoLeak(t *testing.T, tf *labtest.Terraform, log, output string, secrets ...string) {
+	t.Helper()
+	state, err := os.ReadFile(filepath.Join(tf.Dir, "terraform.tfstate"))
+	require.NoError(t, err)
+	trace, err := os.ReadFile(log)
+	require.NoError(t, err)
+	require.True(t, strings.Contains(string(trace), "tf_rpc=ApplyResourceChange"), "the provider's own trace is missing")
+	for _, secret := range secrets {
+		require.False(t, strings.Contains(output+string(state)+string(trace), secret), "leaked %s", secret)
+	}
 }
 
 func TestEveryWayToConnectAndNoSecretInStateOrLog(t *testing.T) {
@@ -53,20 +69,40 @@ aws = { access_key = "lab", secret_key = "very-secret-key", assume_role = { role
 	tf := c.Terraform(configuration)
 	withoutKubeconfig(tf)
 	log := filepath.Join(dir, "trace.log")
-	tf.Env = append(tf.Env, "TF_LOG_PROVIDER=TRACE", "TF_LOG_PATH="+log)
+	tf.Env = append(tf.Env, "TF_LOG=TRACE", "TF_LOG_PATH="+log)
 
 	output := tf.Apply()
 
 	require.Contains(t, output, "6 added")
 	require.True(t, slices.ContainsFunc(c.AWS.Calls(), func(call *awsproxy.Call) bool { return call.Action == "AssumeRole" }))
-	state, err := os.ReadFile(filepath.Join(tf.Dir, "terraform.tfstate"))
-	c.Must(err)
-	trace, err := os.ReadFile(log)
-	c.Must(err)
-	require.Contains(t, string(trace), "ApplyResourceChange")
-	for _, secret := range []string{token, c.Tokens[lab.Admin], strings.Split(string(c.Key), "\n")[1], "very-secret-key", "k8s-aws-v1."} {
-		require.False(t, strings.Contains(output+string(state)+string(trace), secret), "leaked %s", secret)
-	}
+	requireNoLeak(t, tf, log, output, token, c.Tokens[lab.Admin], strings.Split(string(c.Key), "\n")[1], "very-secret-key", "k8s-aws-v1.")
+}
+
+func TestATokenThatExpiresDuringAnApplyIsRenewed(t *testing.T) {
+	c := labtest.New(t)
+	c.Install(lab.CNI)
+	plugin, expired := filepath.Join(t.TempDir(), "plugin"), atomic.Pointer[string]{}
+	c.Must(os.WriteFile(plugin, []byte(`#!/bin/sh
+echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredential\",\"status\":{\"token\":\"token-$$\"}}"`), 0o700))
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		token := r.Header.Get("Authorization")
+		if r.Method == http.MethodPatch {
+			expired.CompareAndSwap(nil, &token)
+		}
+		if old := expired.Load(); old != nil && *old == token {
+			lab.Refuse(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
+			return
+		}
+		r.Header.Set("Authorization", "Bearer "+c.Tokens[lab.Applier])
+		next.ServeHTTP(w, r)
+	})
+	tf := c.Terraform(fmt.Sprintf(`provider "kubecycle" {
+  kubernetes = { host = %q, cluster_ca_certificate = %q, exec = { api_version = "client.authentication.k8s.io/v1", command = %q } }
+}`, c.Gateway.URL, c.Certificate, plugin) + adoptCNI)
+	withoutKubeconfig(tf)
+	tf.Apply()
+	require.NotNil(t, expired.Load())
+	require.EqualValues(t, "OnDelete", c.DaemonSets()["aws-node"].Spec.UpdateStrategy.Type)
 }
 
 func TestBadConnectionsChangeNothing(t *testing.T) {
@@ -83,16 +119,19 @@ func TestBadConnectionsChangeNothing(t *testing.T) {
 		return fmt.Sprintf("host = %q, cluster_ca_certificate = %q, token = %q", c.Gateway.URL, c.Certificate, token)
 	}
 	for settings, phrases := range map[string][]string{
-		`host = "127.0.0.1:1"`:         {"connection refused", "Check the address"},
-		`config_path = "/no/such"`:     {"kubernetes.config_path cannot be read"},
-		`host = "` + c.URL + `"`:       {"Check cluster_ca_certificate"},
-		as("wrong"):                    {"The cluster rejected the credentials"},
-		as(c.Tokens[lab.Nobody]):       {`User "nobody" cannot get resource "namespaces"`, "Grant that permission"},
-		as(c.Tokens[lab.Planner]):      {"take the Lease kube-system/kubecycle", "Grant that permission"},
-		as("x") + `, client_key = "k"`: {"kubernetes.client_key is neither PEM text nor its base64"},
+		`host = "127.0.0.1:1"`: {"connection refused", "Check the address"},
+		as("x") + `, proxy_url = "http://me:a-secret@127.0.0.1:1"`: {"proxyconnect", "Check the address"},
+		`config_path = "/no/such"`:                                 {"kubernetes.config_path cannot be read"},
+		`host = "` + c.URL + `"`:                                   {"Check cluster_ca_certificate"},
+		as("a-secret"):                                             {"The cluster rejected the credentials"},
+		as(c.Tokens[lab.Nobody]):                                   {`User "nobody" cannot get resource "namespaces"`, "Grant that permission"},
+		as(c.Tokens[lab.Planner]):                                  {"take the Lease kube-system/kubecycle", "Grant that permission"},
+		as("x") + `, client_key = "a-secret"`:                      {"kubernetes.client_key is neither PEM text nor its base64"},
 	} {
 		tf.Configure(`provider "kubecycle" { kubernetes = { ` + settings + ` } }` + adoptCNI)
-		_, failure, _ := strings.Cut(tf.Fails("apply", "-auto-approve"), "Error:")
+		output := tf.Fails("apply", "-auto-approve")
+		require.NotContains(t, output, "a-secret")
+		_, failure, _ := strings.Cut(output, "Error:")
 		requirePhrases(t, failure, phrases...)
 	}
 	require.EqualValues(t, 1, c.DaemonSets()["aws-node"].Generation)
