@@ -144,7 +144,7 @@ func (p *Plan) handOver(ctx context.Context, moves []move, open bool) error {
 	if err != nil {
 		return err
 	}
-	return handOver{Family: family, open: open}.run(ctx, moves)
+	return handOver{Family: family, open: open, expected: p.pods}.run(ctx, moves)
 }
 
 func (p *Plan) writeAll(ctx context.Context, members []cri.Runtime, more ...func(*appsv1.DaemonSet)) error {

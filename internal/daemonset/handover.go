@@ -21,6 +21,8 @@ const (
 	handOverBatch = 25
 	// controllerTimeout is how long the DaemonSet controller gets to react to one step.
 	controllerTimeout = 5 * time.Minute
+	// stalled is how long a batch may take before its nodes are searched for pods that were not expected.
+	stalled = 30 * time.Second
 )
 
 // handOver moves running pods between the original and a variant.
@@ -35,18 +37,25 @@ type handOver struct {
 	*Family
 	// open means that the original has no exclusion yet, so a label alone selects both.
 	open bool
+	// expected holds the pods that the plan found.
+	expected Pods
 }
 
 func (h handOver) run(ctx context.Context, moves []move) error {
 	for batch := range slices.Chunk(moves, handOverBatch) {
+		started := time.Now()
 		err := wait.Until(ctx, controllerTimeout, func(ctx context.Context) (wait.Problems, error) {
 			// Twins are listed first: one that gets scheduled in between is then seen twice, not missed.
 			twins, err := h.PodsOn(ctx, "")
 			if err != nil {
 				return nil, err
 			}
+			now := h
+			if time.Since(started) > stalled {
+				now.expected = nil
+			}
 			return wait.Gather(ctx, batch, func(ctx context.Context, m move) (wait.Problems, error) {
-				awaited, err := h.step(ctx, m, twins[m.node.Name])
+				awaited, err := now.step(ctx, m, twins[m.node.Name])
 				if awaited == "" {
 					return nil, err
 				}
@@ -63,17 +72,34 @@ func (h handOver) run(ctx context.Context, moves []move) error {
 	return nil
 }
 
+// runningOn reads the node's one pod by name while that lasts, since many API servers read
+// a whole namespace to list by node. The fence admits no second pod, and one that slipped
+// in would only hold the node up: it is no Pending twin, and so proves nothing.
+func (h handOver) runningOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	if expected := h.running(h.expected, node); len(expected) == 1 {
+		pod, err := h.client.CoreV1().Pods(expected[0].Namespace).Get(ctx, expected[0].Name, metav1.GetOptions{})
+		if err := kube.IgnoreNotFound("read pod "+kube.Key(expected[0]), err); err != nil {
+			return nil, err
+		}
+		if pod.UID == expected[0].UID && kube.PodActive(pod) && h.ownerOf(pod) != nil {
+			return []*corev1.Pod{pod}, nil
+		}
+	}
+	pods, err := h.PodsOn(ctx, node)
+	return h.running(pods, node), err
+}
+
 // step makes at most one write, and returns what the node waits for, or "" when it is done.
 func (h handOver) step(ctx context.Context, m move, twins []*corev1.Pod) (string, error) {
 	node, err := h.client.Node(ctx, kube.RefTo(m.node))
 	if node == nil {
 		return "", err
 	}
-	pods, err := h.PodsOn(ctx, node.Name)
+	running, err := h.runningOn(ctx, node.Name)
 	if err != nil {
 		return "", err
 	}
-	label, running := NodeLabel(h.Key()), h.running(pods, node.Name)
+	label := NodeLabel(h.Key())
 	relabel := func(to place) (string, error) {
 		return "the controller to see its label", h.client.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) { to.writeTo(node, label) })
 	}
