@@ -30,7 +30,8 @@ var avoidTaint = corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffe
 
 func isAvoidTaint(taint corev1.Taint) bool { return taint.MatchTaint(&avoidTaint) }
 
-func (m Mark) isOn(node *corev1.Node) bool {
+// IsOn reports whether the node has the mark, whoever set it.
+func (m Mark) IsOn(node *corev1.Node) bool {
 	switch m {
 	case Cordon:
 		return node.Spec.Unschedulable
@@ -88,7 +89,7 @@ func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, 
 	return client.EditNode(ctx, ref, func(node *corev1.Node) {
 		own := k.On(node)
 		for _, mark := range marks {
-			if !mark.isOn(node) {
+			if !mark.IsOn(node) {
 				mark.put(node)
 				own = append(own, mark)
 			}

@@ -1,16 +1,12 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -25,12 +21,12 @@ type gate struct {
 	// last is the latest look, and passed the nodes that were healthy and up to date in it.
 	last   arrivals
 	passed []Node
-	// handled holds the nodes that were marked, or whose DaemonSets were settled, once already.
-	handled map[types.UID]bool
+	// settled holds the nodes renewed in place whose DaemonSets were settled once already.
+	settled map[types.UID]bool
 }
 
 func (r *roll) newGate(b *batch, members []member) *gate {
-	return &gate{roll: r, batch: b, members: members, handled: map[types.UID]bool{}}
+	return &gate{roll: r, batch: b, members: members, settled: map[types.UID]bool{}}
 }
 
 // gateBeforeDrain waits for the surge's replacements. After a failure it checks again all that was reached before.
@@ -119,42 +115,28 @@ func (g *gate) replaced(ctx context.Context) (wait.Problems, error) {
 	if len(found.inPlace)+len(found.joined) == 0 && found.need == 0 {
 		return nil, nil
 	}
-	families, err := g.families(ctx, found)
+	verdicts, err := g.judgeAll(ctx, slices.Concat(found.inPlace, found.joined))
 	if err != nil {
 		return nil, err
 	}
-
-	var staying, shortfall, outdated wait.Problems
-	for _, node := range found.inPlace {
-		reason, problems, err := g.judge(ctx, node, families)
-		if err == nil && reason == "" && !g.handled[node.UID] {
-			g.handled[node.UID], err = true, g.settle(ctx) // its runtime may have changed under its pods
-		}
-		if err != nil {
-			return nil, err
-		}
-		g.batch.Members[slices.IndexFunc(g.batch.Members, func(m member) bool { return m.UID == node.UID })].Unfit = reason == "" && len(problems) > 0
-		if reason != "" {
-			problems = wait.Problems{{Object: "Node " + node.Name, Cause: "is still out of date: " + reason, Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout."}}
-		}
-		staying = append(staying, problems...)
+	staying, err := g.renewedInPlace(ctx, verdicts[:len(found.inPlace)])
+	if err == nil {
+		err = g.keep(ctx, found.joined)
 	}
-	for _, node := range found.joined {
-		reason, problems, err := g.judge(ctx, node, families)
-		if err == nil && g.Method == AutoScaling && !g.handled[node.UID] {
-			g.handled[node.UID], err = true, marker.Set(ctx, g.Kube, kube.RefTo(node), drain.Keep)
-		}
+	if err != nil {
+		return nil, err
+	}
+	var shortfall, outdated wait.Problems
+	for _, node := range verdicts[len(found.inPlace):] {
 		switch {
-		case err != nil:
-			return nil, err
-		case reason != "":
-			outdated = append(outdated, wait.Problem{Object: "The replacement " + node.Name, Cause: "is out of date too: " + reason, Remedy: g.mendRemedy()})
+		case node.outdated != "":
+			outdated = append(outdated, wait.Problem{Object: "The replacement " + node.Name, Cause: "is out of date too: " + node.outdated, Remedy: g.mendRemedy()})
 		case node.Spec.Unschedulable:
 			shortfall = append(shortfall, wait.Problem{Object: "The replacement " + node.Name, Cause: "is cordoned", Remedy: "Uncordon it, then apply again to continue."})
-		case len(problems) == 0:
-			g.passed = append(g.passed, node)
+		case len(node.unhealthy) == 0:
+			g.passed = append(g.passed, node.Node)
 		default:
-			shortfall = append(shortfall, problems...)
+			shortfall = append(shortfall, node.unhealthy...)
 		}
 	}
 	switch {
@@ -167,59 +149,32 @@ func (g *gate) replaced(ctx context.Context) (wait.Problems, error) {
 	}
 }
 
-func (g *gate) mendRemedy() string {
-	if g.Method == AutoScaling {
-		return mendTemplate
+// renewedInPlace says what the members that stay still lack, and notes those that are unfit.
+func (g *gate) renewedInPlace(ctx context.Context, nodes []verdict) (wait.Problems, error) {
+	var problems wait.Problems
+	for _, node := range nodes {
+		if node.outdated == "" && !g.settled[node.UID] {
+			if err := g.settle(ctx); err != nil { // its runtime may have changed under its pods
+				return nil, err
+			}
+			g.settled[node.UID] = true
+		}
+		g.batch.Members[slices.IndexFunc(g.batch.Members, func(m member) bool { return m.UID == node.UID })].Unfit = node.outdated == "" && len(node.unhealthy) > 0
+		if node.outdated == "" {
+			problems = append(problems, node.unhealthy...)
+		} else {
+			problems = append(problems, wait.Problem{
+				Object: "Node " + node.Name, Cause: "is still out of date: " + node.outdated, Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout.",
+			})
+		}
 	}
-	return "Mend the node's image and replace that node, then apply again to continue."
+	return problems, nil
 }
 
-func (g *gate) families(ctx context.Context, found arrivals) ([]*daemonset.Family, error) {
-	var families []*daemonset.Family
-	for _, key := range g.DaemonSets() {
-		if len(found.inPlace)+len(found.joined) == 0 {
-			break
-		}
-		family, err := daemonset.Load(ctx, g.Kube, key)
-		if err != nil {
-			return nil, err
-		}
-		families = append(families, family)
-	}
-	return families, nil
-}
-
-// judge returns why the node is out of date, and why it is not yet capacity.
-func (g *gate) judge(ctx context.Context, node Node, families []*daemonset.Family) (string, wait.Problems, error) {
-	problems := notServing(node.Node, g.mendRemedy())
-	for _, family := range families {
-		pods, err := family.PodsOn(ctx, node.Name)
-		if err != nil {
-			return "", nil, err
-		}
-		if slices.Contains(g.staleKeys(), family.Key()) {
-			noteStale(family, pods, &node)
-		}
-		problems = append(problems, family.NotReadyOn(pods, node.Node)...)
-	}
-	return g.reason(node), problems, nil
-}
-
-func notServing(node *corev1.Node, remedy string) wait.Problems {
-	if !kube.NodeReady(node) {
-		message := cmp.Or(kube.NodeCondition(node, corev1.NodeReady).Message, "it has not said why")
-		return wait.Problems{{Object: "Node " + node.Name, Cause: "is not Ready: " + message, Remedy: remedy}}
-	}
-	for _, taint := range node.Spec.Taints {
-		if isStartupTaint(taint.Key) {
-			return wait.Problems{{Object: "Node " + node.Name, Cause: fmt.Sprintf("still has the start-up taint %s", taint.Key), Remedy: remedy}}
-		}
-	}
-	return nil
-}
-
-// isStartupTaint covers Kubernetes' own, Cilium's, the CSI drivers' and Karpenter's.
-func isStartupTaint(key string) bool {
-	return strings.HasSuffix(key, "not-ready") ||
-		slices.Contains([]string{corev1.TaintNodeNetworkUnavailable, "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"}, key)
+// keep stops the cluster autoscaler from removing a group's replacements while they are empty.
+func (g *gate) keep(ctx context.Context, joined []Node) error {
+	unmarked := slices.DeleteFunc(slices.Clone(joined), func(node Node) bool { return g.Method != AutoScaling || drain.Keep.IsOn(node.Node) })
+	return wait.Each(ctx, unmarked, func(ctx context.Context, node Node) error {
+		return marker.Set(ctx, g.Kube, kube.RefTo(node), drain.Keep)
+	})
 }

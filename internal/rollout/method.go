@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -58,35 +57,25 @@ func (r *roll) joinedSince(ctx context.Context, b *batch) ([]Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	var joined []Node
+	var joined []member
 	for _, item := range listed {
-		if !b.Since.precedes(item) || kube.IsServerless(item) || slices.ContainsFunc(b.Members, func(m member) bool { return m.UID == item.UID }) {
-			continue
-		}
-		node, err := r.Kube.Node(ctx, kube.RefTo(item))
-		if err != nil {
-			return nil, err
-		}
-		if node != nil && node.DeletionTimestamp == nil {
-			joined = append(joined, Node{Node: node})
+		if b.Since.precedes(item) && !kube.IsServerless(item) && !slices.ContainsFunc(b.Members, func(m member) bool { return m.UID == item.UID }) {
+			joined = append(joined, member{NodeRef: kube.RefTo(item)})
 		}
 	}
-	return joined, nil
+	nodes, err := r.living(ctx, joined)
+	return slices.DeleteFunc(nodes, func(node Node) bool { return node.DeletionTimestamp != nil }), err
 }
 
 // living returns the members whose node still exists.
 func (r *roll) living(ctx context.Context, members []member) ([]Node, error) {
-	var nodes []Node
-	for _, m := range members {
+	return wait.Collect(ctx, members, func(ctx context.Context, m member) ([]Node, error) {
 		node, err := r.Kube.Node(ctx, m.NodeRef)
-		if err != nil {
+		if node == nil {
 			return nil, err
 		}
-		if node != nil {
-			nodes = append(nodes, Node{Node: node})
-		}
-	}
-	return nodes, nil
+		return []Node{{Node: node}}, nil
+	})
 }
 
 func (r *roll) deleteNode(ctx context.Context, node kube.NodeRef) error {
@@ -110,27 +99,4 @@ func (keepsMachines) refusals(context.Context, *Survey, []Node) (wait.Problems, 
 func (keepsMachines) arrivals(ctx context.Context, r *roll, _ *batch, members []member) (arrivals, error) {
 	nodes, err := r.living(ctx, members)
 	return arrivals{inPlace: nodes}, err
-}
-
-type annotate struct{ keepsMachines }
-
-func (annotate) String() string { return "annotate" }
-
-func (annotate) retire(ctx context.Context, r *roll, _ *batch, members []member) error {
-	return wait.Each(ctx, members, func(ctx context.Context, m member) error {
-		return r.Kube.EditNode(ctx, m.NodeRef, func(node *corev1.Node) { metav1.SetMetaDataAnnotation(&node.ObjectMeta, needsUpdate, "") })
-	})
-}
-
-// annotate needs no drain, gate or record: a marked node is done.
-func (r *roll) annotate(ctx context.Context, nodes []Node) error {
-	if len(nodes) == 0 {
-		return nil
-	}
-	b := r.newBatch(nodes, 0)
-	if err := r.retire(ctx, b, b.Members); err != nil {
-		return err
-	}
-	r.tell(ctx, b, "Marked", "marked for kops rolling-update")
-	return nil
 }

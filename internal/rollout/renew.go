@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -84,11 +85,13 @@ func (r *roll) end(ctx context.Context, b *batch) error {
 
 // tell reports a step of each node in the batch, as progress and as an Event.
 func (r *roll) tell(ctx context.Context, b *batch, reason, text string) {
+	var events sync.WaitGroup
 	for i, m := range b.originals() {
 		message := fmt.Sprintf("node %d of %d (%s): %s", r.done+i+1, r.total, m.Name, text)
 		r.Progress(message)
-		r.Kube.Event(ctx, m.Object(), corev1.EventTypeNormal, reason, message)
+		events.Go(func() { r.Kube.Event(ctx, m.Object(), corev1.EventTypeNormal, reason, message) })
 	}
+	events.Wait()
 }
 
 func (r *roll) drain(ctx context.Context, b *batch, members []member) error {
@@ -126,22 +129,16 @@ func (r *roll) drain(ctx context.Context, b *batch, members []member) error {
 }
 
 // stillDue leaves out the nodes that are gone, or that an earlier run has already renewed in place.
-func (r *roll) stillDue(ctx context.Context, members []member) (due []member, err error) {
-	err = wait.Retry(ctx, func(ctx context.Context) error {
-		due = nil
-		for _, m := range members {
-			node, err := r.Kube.Node(ctx, m.NodeRef)
-			if err != nil {
-				return err
-			}
-			outdated := slices.ContainsFunc(r.Outdated, func(n Node) bool { return n.UID == m.UID })
-			if node != nil && (outdated || r.Method.endsMachines()) {
-				due = append(due, m)
-			}
-		}
-		return nil
+func (r *roll) stillDue(ctx context.Context, members []member) ([]member, error) {
+	var living []Node
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		living, err = r.living(ctx, members)
+		return err
 	})
-	return due, err
+	return slices.DeleteFunc(members, func(m member) bool {
+		is := func(node Node) bool { return node.UID == m.UID }
+		return !slices.ContainsFunc(living, is) || !r.Method.endsMachines() && !slices.ContainsFunc(r.Outdated, is)
+	}), err
 }
 
 // retire does to drained nodes what the method does.
