@@ -1,16 +1,13 @@
 package resources
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
@@ -33,7 +30,7 @@ func (r *cniDaemonSet) Read(ctx context.Context, req resource.ReadRequest, resp 
 	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
-	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.objectIdentity)...)
 	cluster := r.forRefresh(ctx, m.Cluster, resp)
 	if cluster == nil {
 		return
@@ -74,7 +71,7 @@ func (r *cniDaemonSet) Create(ctx context.Context, req resource.CreateRequest, r
 	defer cancel()
 	if r.apply(ctx, &m, m.Cluster, &resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
-		resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+		resp.Diagnostics.Append(resp.Identity.Set(ctx, m.objectIdentity)...)
 	}
 }
 
@@ -82,7 +79,7 @@ func (r *cniDaemonSet) Update(ctx context.Context, req resource.UpdateRequest, r
 	var m, state cniModel
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
-	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.cniIdentity)...)
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, m.objectIdentity)...)
 	ctx, cancel := limitedBy(ctx, m.Timeouts.Update, cniTimeout, &resp.Diagnostics)
 	defer cancel()
 	if r.apply(ctx, &m, state.Cluster, &resp.Diagnostics) {
@@ -136,18 +133,5 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 }
 
 func (*cniDaemonSet) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	id := req.ID
-	if id == "" {
-		var identity cniIdentity
-		resp.Diagnostics.Append(req.Identity.Get(ctx, &identity)...)
-		id = cmp.Or(identity.Namespace.ValueString(), metav1.NamespaceSystem) + "/" + identity.Name.ValueString()
-	}
-	key, err := parseDaemonSetRef(id)
-	if err != nil {
-		resp.Diagnostics.AddError("Invalid import id", err.Error()+".")
-		return
-	}
-	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("namespace"), key.Namespace)...)
-	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), key.Name)...)
-	resp.Diagnostics.Append(resp.Identity.Set(ctx, cniIdentity{Name: types.StringValue(key.Name), Namespace: types.StringValue(key.Namespace)})...)
+	importObject(ctx, req, resp, parseDaemonSetRef)
 }

@@ -7,20 +7,14 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	appsv1 "k8s.io/api/apps/v1"
-	k8stypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 )
 
-type cniIdentity struct {
-	Name      types.String `tfsdk:"name"`
-	Namespace types.String `tfsdk:"namespace"`
-}
-
 type cniModel struct {
-	cniIdentity
+	objectIdentity
 	UpdateStrategy   types.String   `tfsdk:"update_strategy"`
 	MaxUnavailable   types.String   `tfsdk:"max_unavailable"`
 	MaxSurge         types.String   `tfsdk:"max_surge"`
@@ -39,10 +33,6 @@ type cniModel struct {
 	StaleNodes     types.List   `tfsdk:"stale_nodes"`
 	PendingChanges types.Map    `tfsdk:"pending_changes"`
 	Cluster        types.Object `tfsdk:"cluster"`
-}
-
-func (i cniIdentity) key() k8stypes.NamespacedName {
-	return k8stypes.NamespacedName{Namespace: i.Namespace.ValueString(), Name: i.Name.ValueString()}
 }
 
 func (m cniModel) specKnown(ctx context.Context) bool {

@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -29,7 +30,7 @@ func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	adopted := !req.State.Raw.IsNull() && plan.cniIdentity == state.cniIdentity
+	adopted := !req.State.Raw.IsNull() && plan.objectIdentity == state.objectIdentity
 	if adopted && req.Plan.Raw.Equal(req.State.Raw) && len(state.PendingChanges.Elements()) == 0 {
 		r.forPlan(ctx, state.Cluster, resp)
 		return
@@ -43,7 +44,7 @@ func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		plan.planTemplate(ctx, state)
 	}
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
-	if cluster := r.forPlan(ctx, state.Cluster, resp); cluster != nil && Known(ctx, plan.Name, plan.Namespace, plan.UpdateStrategy) {
+	if cluster := r.forPlan(ctx, state.Cluster, resp); cluster != nil && Known(ctx, plan.Name, plan.Namespace) {
 		previewDaemonSet(ctx, cluster, plan, state, &resp.Diagnostics)
 	}
 }
@@ -62,7 +63,7 @@ func (m *cniModel) planTemplate(ctx context.Context, state cniModel) {
 
 func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cniModel, diags *diag.Diagnostics) {
 	title := "DaemonSet " + m.key().String()
-	plan, err := daemonset.NewPlan(ctx, cluster.Client, m.key(), m.spec())
+	family, err := daemonset.Load(ctx, cluster.Client, m.key())
 	if errors.Is(err, daemonset.ErrNotFound) {
 		warned(diags, title+" must exist by the time of apply", err)
 		return
@@ -70,8 +71,14 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 	if warned(diags, "Cannot preview "+title, err) {
 		return
 	}
+	spec := m.spec()
+	spec.Strategy = cmp.Or(spec.Strategy, family.Original.Spec.UpdateStrategy.Type) // while it is unknown
+	plan, err := family.Plan(ctx, spec)
+	if warned(diags, "Cannot preview "+title, err) {
+		return
+	}
 	// Before adoption there is nothing to destroy, so this may be an error.
-	if missing := plan.MissingContainers(m.spec()); state.ID.IsNull() && failed(diags, "No such container", missing.Err()) {
+	if missing := plan.MissingContainers(spec); state.ID.IsNull() && failed(diags, "No such container", missing.Err()) {
 		return
 	}
 	if warned(diags, "Apply will refuse to change "+title, plan.Blockers().Err()) {
@@ -83,7 +90,7 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 	}
 	if !m.specKnown(ctx) {
 		bound := "every pod may become stale, and none that is healthy restarts."
-		if m.spec().Rolls() || m.UpdateStrategy.IsUnknown() {
+		if spec.Rolls() || m.UpdateStrategy.IsUnknown() {
 			lines, bound = slices.DeleteFunc(lines, func(line string) bool { return line == daemonset.NoRestart }), "every pod may restart."
 		}
 		lines = append(lines, "Some arguments are known only at apply, so more may change: "+bound)

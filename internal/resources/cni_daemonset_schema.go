@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/resource/identityschema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/mapplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
@@ -105,10 +104,7 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 }
 
 func (*cniDaemonSet) IdentitySchema(_ context.Context, _ resource.IdentitySchemaRequest, resp *resource.IdentitySchemaResponse) {
-	resp.IdentitySchema = identityschema.Schema{Attributes: map[string]identityschema.Attribute{
-		"name":      identityschema.StringAttribute{Description: "The DaemonSet's name.", RequiredForImport: true},
-		"namespace": identityschema.StringAttribute{Description: "Its namespace. Defaults to `kube-system`.", OptionalForImport: true},
-	}}
+	resp.IdentitySchema = objectIdentitySchema("DaemonSet")
 }
 
 func (*cniDaemonSet) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {

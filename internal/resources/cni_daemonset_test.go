@@ -14,22 +14,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func stateHas(address, attribute string, check knownvalue.Check) statecheck.StateCheck {
-	return statecheck.ExpectKnownValue(address, tfjsonpath.New(attribute), check)
-}
-
-func plansTo(address string, action plancheck.ResourceActionType) resource.ConfigPlanChecks {
-	return resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectResourceAction(address, action)}}
-}
-
-func exactStrings(entries map[string]string) knownvalue.Check {
-	checks := map[string]knownvalue.Check{}
-	for key, value := range entries {
-		checks[key] = knownvalue.StringExact(value)
-	}
-	return knownvalue.MapExact(checks)
-}
-
 func TestCNIDaemonSetLifecycle(t *testing.T) {
 	const address = "kubecycle_cni_daemonset.this"
 	c := labtest.New(t)

@@ -10,6 +10,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
+	"github.com/hashicorp/terraform-plugin-testing/knownvalue"
+	"github.com/hashicorp/terraform-plugin-testing/plancheck"
+	"github.com/hashicorp/terraform-plugin-testing/statecheck"
+	"github.com/hashicorp/terraform-plugin-testing/tfjsonpath"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/provider"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
@@ -59,4 +63,20 @@ func says(phrases ...string) *regexp.Regexp {
 		phrases[i] = strings.ReplaceAll(regexp.QuoteMeta(phrase), " ", `\s+`)
 	}
 	return regexp.MustCompile("(?s)" + strings.Join(phrases, ".*"))
+}
+
+func stateHas(address, attribute string, check knownvalue.Check) statecheck.StateCheck {
+	return statecheck.ExpectKnownValue(address, tfjsonpath.New(attribute), check)
+}
+
+func plansTo(address string, action plancheck.ResourceActionType) resource.ConfigPlanChecks {
+	return resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectResourceAction(address, action)}}
+}
+
+func exactStrings(entries map[string]string) knownvalue.Check {
+	checks := map[string]knownvalue.Check{}
+	for key, value := range entries {
+		checks[key] = knownvalue.StringExact(value)
+	}
+	return knownvalue.MapExact(checks)
 }

@@ -71,6 +71,7 @@ func (r *nodeHook) Create(ctx context.Context, req resource.CreateRequest, resp 
 	ctx, cancel := limitedBy(ctx, plan.Timeouts.Create, defaultHookTimeout, &resp.Diagnostics)
 	defer cancel()
 	plan.ID = types.StringValue(rand.Text())
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, plan.objectIdentity)...)
 	r.apply(ctx, plan, &resp.State, &resp.Diagnostics)
 }
 
@@ -83,6 +84,7 @@ func (r *nodeHook) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	ctx, cancel := limitedBy(ctx, plan.Timeouts.Update, defaultHookTimeout, &resp.Diagnostics)
 	defer cancel()
 	plan.Cluster = state.Cluster
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, plan.objectIdentity)...)
 	r.apply(ctx, plan, &resp.State, &resp.Diagnostics)
 }
 
@@ -112,6 +114,7 @@ func (r *nodeHook) Read(ctx context.Context, req resource.ReadRequest, resp *res
 	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
 		return
 	}
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, state.objectIdentity)...)
 	cluster := r.forRefresh(ctx, state.Cluster, resp)
 	if cluster == nil {
 		return
@@ -125,6 +128,9 @@ func (r *nodeHook) Read(ctx context.Context, req resource.ReadRequest, resp *res
 		resp.State.RemoveResource(ctx)
 		return
 	}
+	if state.ID.IsNull() { // an import becomes the holder by taking its id
+		state.ID, state.MaxParallel, state.Cluster = types.StringValue(status.Holder), types.StringValue(defaultMaxParallel), identityValue(cluster.Identity)
+	}
 	state.show(status.Installed)
 	state.Ref, state.FailedNodes, state.PendingNodes = types.StringValue(status.Ref), stringMap(status.Failed), stringMap(status.Pending)
 	if status.Holder != state.ID.ValueString() {
@@ -133,6 +139,10 @@ func (r *nodeHook) Read(ctx context.Context, req resource.ReadRequest, resp *res
 			"Apply takes the hook back. If two resources have this name and namespace, rename one of them.")
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+}
+
+func (*nodeHook) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	importObject(ctx, req, resp, parseHookID)
 }
 
 func (r *nodeHook) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {

@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -16,15 +17,17 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	k8stypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
+const defaultMaxParallel = "10%"
+
 type nodeHookModel struct {
-	Name               types.String   `tfsdk:"name"`
-	Namespace          types.String   `tfsdk:"namespace"`
+	objectIdentity
 	Image              types.String   `tfsdk:"image"`
 	Command            types.List     `tfsdk:"command"`
 	Environment        types.Map      `tfsdk:"environment"`
@@ -87,7 +90,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			"max_parallel": schema.StringAttribute{
 				MarkdownDescription: "On how many existing nodes the hook runs at once, and so on how many it can fail: a count, or a percentage " +
 					"that is rounded down to no less than 1. Default `10%`. Nodes that join do not wait.",
-				Optional: true, Computed: true, Default: stringdefault.StaticString("10%"), Validators: []validator.String{Parses(parseMaxParallel)},
+				Optional: true, Computed: true, Default: stringdefault.StaticString(defaultMaxParallel), Validators: []validator.String{Parses(parseMaxParallel)},
 			},
 			"pause_image": schema.StringAttribute{
 				MarkdownDescription: "Sleeps without privilege once the hook has succeeded. Default `registry.k8s.io/pause:3.10`.",
@@ -116,6 +119,18 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			"cluster": clusterAttribute(),
 		},
 	}
+}
+
+func (*nodeHook) IdentitySchema(_ context.Context, _ resource.IdentitySchemaRequest, resp *resource.IdentitySchemaResponse) {
+	resp.IdentitySchema = objectIdentitySchema("hook")
+}
+
+func parseHookID(text string) (k8stypes.NamespacedName, error) {
+	key, err := parseDaemonSetRef(text)
+	if err != nil {
+		return key, fmt.Errorf("%q does not name a hook; write namespace/name with the hook's own name, as in kube-system/nfs", text)
+	}
+	return key, nil
 }
 
 func parseMaxParallel(text string) (*intstr.IntOrString, error) {

@@ -37,9 +37,6 @@ resource "kubecycle_node_hook" "setup" {
   lifecycle { create_before_destroy = true }
 }`, version)
 	}
-	plans := func(action plancheck.ResourceActionType) resource.ConfigPlanChecks {
-		return resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectResourceAction(address, action)}}
-	}
 	var before []string
 	accept(t,
 		resource.TestStep{Config: configuration("1")},
@@ -66,14 +63,14 @@ resource "kubecycle_node_hook" "setup" {
 					[]byte(`{"spec": {"template": {"spec": {"initContainers": [{"name": "hook", "image": "example.com/edited"}]}}}}`), metav1.PatchOptions{})
 				c.Must(err)
 			},
-			Config: configuration("1"), ConfigPlanChecks: plans(plancheck.ResourceActionUpdate),
+			Config: configuration("1"), ConfigPlanChecks: plansTo(address, plancheck.ResourceActionUpdate),
 		},
 		resource.TestStep{
-			Config: configuration("1"), Taint: []string{address}, ConfigPlanChecks: plans(plancheck.ResourceActionCreateBeforeDestroy),
+			Config: configuration("1"), Taint: []string{address}, ConfigPlanChecks: plansTo(address, plancheck.ResourceActionCreateBeforeDestroy),
 		},
 		resource.TestStep{
 			PreConfig: func() { require.Subset(t, c.PodNames(hook.Label), before, "nothing so far runs the hook again") },
-			Config:    configuration("2"), ConfigPlanChecks: plans(plancheck.ResourceActionUpdate),
+			Config:    configuration("2"), ConfigPlanChecks: plansTo(address, plancheck.ResourceActionUpdate),
 			Check: func(*terraform.State) error {
 				for _, node := range []string{"a", "b", "late"} {
 					require.Equal(t, "2", c.PodOn(node, hook.Label).Spec.InitContainers[0].Command[3])
@@ -124,4 +121,23 @@ data "kubecycle_boot_hook" "setup" {
 			resource.TestMatchResourceAttr(address, "script", says("#!/bin/sh", "systemctl restart kubecycle-hook-setup.service")),
 		),
 	})
+}
+
+func TestNodeHookImport(t *testing.T) {
+	const address = "kubecycle_node_hook.setup"
+	c := labtest.New(t)
+	c.AddNodes(lab.Containerd, "a")
+	accept(t,
+		resource.TestStep{Config: providerFor(c) + `resource "kubecycle_node_hook" "setup" {
+  name          = "setup"
+  image         = "example.com/setup:1"
+  command       = ["sh", "-c", "echo $(date) $$"]
+  environment   = { A = "$(B)" }
+  node_selector = { "kubernetes.io/hostname" = "a" }
+}`},
+		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "kube-system/setup", ImportStateVerify: true},
+		resource.TestStep{ResourceName: address, ImportState: true, ImportStateKind: resource.ImportBlockWithResourceIdentity},
+		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "setup", ExpectError: says("does not name a hook")},
+		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "kube-system/other", ExpectError: says("non-existent remote object")},
+	)
 }

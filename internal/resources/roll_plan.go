@@ -82,6 +82,7 @@ func (p rollPreview) find(ctx context.Context, shared *clients.Clients, cluster 
 	if options.Method == nil {
 		options.Method = rollout.External // any method selects the same nodes
 	}
+	options.IncludeControlPlane = options.IncludeControlPlane || p.arguments.IncludeControlPlane.IsUnknown()
 	survey, err := surveyNodes(ctx, shared, cluster, options)
 	if errors.Is(err, clients.ErrUnknown) || warned(diags, "Cannot tell which nodes are out of date", err) {
 		return
