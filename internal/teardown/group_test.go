@@ -147,10 +147,10 @@ func TestAKilledGroupDrainIsUndoneOrFinished(t *testing.T) {
 	p.Must(p.CreateNodeGroup(t.Context(), "prod", p.network.Group("blue", 1)))
 	p.Settled(3)
 
-	p.killAfter(3)
+	p.StopAfter(3)
 	_, err := p.groupGuard(labtest.Patience).Empty(t.Context(), plain)
 	require.ErrorContains(t, err, "may still be cordoned")
-	p.killAfter(1000)
+	p.StopAfter(1000)
 	marked, err := p.groupGuard(labtest.Patience).Marked(t.Context(), plain)
 	require.NoError(t, err)
 	require.Len(t, marked, 2)
@@ -159,12 +159,12 @@ func TestAKilledGroupDrainIsUndoneOrFinished(t *testing.T) {
 
 	for runs := 0; err != nil || runs == 0; runs++ {
 		require.Less(t, runs, 40)
-		p.killAfter(2)
+		p.StopAfter(2)
 		_, err = p.groupGuard(labtest.Patience).Empty(t.Context(), plain)
 	}
 	require.Equal(t, []string{"eks-blue"}, p.groupsRunning("app=web"))
 
-	p.killAfter(1000)
+	p.StopAfter(1000)
 	_, err = p.groupGuard(labtest.Patience).Leave(t.Context(), teardown.GroupName{Name: "eks-blue"}, blue)
 	require.NoError(t, err)
 	require.Equal(t, 2, p.cordoned(), "another name for the same group drains nothing")

@@ -2,49 +2,18 @@ package labtest
 
 import (
 	"context"
-	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"sync/atomic"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
-	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
-
-// ManifestsVariable names a folder of further manifests, such as vendors' own, to run the same tests on.
-const ManifestsVariable = "KUBECYCLE_TEST_MANIFESTS"
-
-// Manifests returns, by file name, the fixtures in test/manifests and those in the folder that ManifestsVariable names.
-func Manifests(t testing.TB) map[string]string {
-	t.Helper()
-	manifests := map[string]string{}
-	for _, dir := range []string{filepath.Join(lab.Root(), "test", "manifests"), os.Getenv(ManifestsVariable)} {
-		if dir == "" {
-			continue
-		}
-		paths, err := filepath.Glob(filepath.Join(dir, "*.yaml"))
-		require.NoError(t, err)
-		require.NotEmpty(t, paths, "no manifests in %s", dir)
-		for _, path := range paths {
-			content, err := os.ReadFile(path)
-			require.NoError(t, err)
-			manifests[filepath.Base(path)] = string(content)
-		}
-	}
-	return manifests
-}
 
 // Must fails the test on an error.
 func (c *Cluster) Must(err error) {
@@ -148,60 +117,5 @@ func (c *Cluster) DaemonSets() map[string]*appsv1.DaemonSet {
 	c.T.Helper()
 	found := map[string]*appsv1.DaemonSet{}
 	c.Must(kube.Visit(c.T.Context(), "DaemonSets", c.Kube.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(d *appsv1.DaemonSet) { found[d.Name] = d }))
-	return found
-}
-
-// IsWork reports a write other than to the Lease or an Event.
-func IsWork(r lab.Request) bool {
-	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events")
-}
-
-// Changes lists the provider's writes to the cluster since the gateway's last Reset, the Lease and Events aside.
-func (c *Cluster) Changes() []lab.Request {
-	return slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return !IsWork(r) })
-}
-
-// StopAfter lets n more writes to Kubernetes and AWS through and refuses the rest, clean-up
-// included, as if the provider had been killed. The returned function lifts that, and
-// reports whether a write was refused.
-func (c *Cluster) StopAfter(n int) (resume func() bool) {
-	var writes atomic.Int64
-	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) > int64(n) {
-			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-	if c.AWS != nil {
-		c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
-			if call.IsWrite() && writes.Add(1) > int64(n) {
-				return call.Fail(http.StatusForbidden, "AccessDenied", "stopped")
-			}
-			return next(call)
-		})
-	}
-	return func() bool {
-		c.Gateway.Intercept(nil)
-		if c.AWS != nil {
-			c.AWS.Intercept(nil)
-		}
-		return writes.Load() > int64(n)
-	}
-}
-
-// VendorDaemonSets returns every DaemonSet in Manifests, by file and name.
-func VendorDaemonSets(t testing.TB) map[string]*unstructured.Unstructured {
-	t.Helper()
-	found := map[string]*unstructured.Unstructured{}
-	for file, manifest := range Manifests(t) {
-		objects, err := lab.Objects(manifest)
-		require.NoError(t, err, file)
-		for _, object := range objects {
-			if object.GetKind() == "DaemonSet" {
-				found[file+"/"+object.GetName()] = object
-			}
-		}
-	}
 	return found
 }

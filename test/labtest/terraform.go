@@ -62,7 +62,9 @@ func (tf *Terraform) Exit(want int, args ...string) string {
 	tf.T.Helper()
 	code, output := tf.Background(args...).Wait()
 	require.Equal(tf.T, want, code, "terraform %s:\n%s", strings.Join(args, " "), output)
-	tf.T.Logf("terraform %s:\n%s", strings.Join(args, " "), output)
+	if _, isBenchmark := tf.T.(*testing.B); !isBenchmark { // which would always print it
+		tf.T.Logf("terraform %s:\n%s", strings.Join(args, " "), output)
+	}
 	return Flatten(output)
 }
 

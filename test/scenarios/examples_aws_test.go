@@ -14,11 +14,8 @@ import (
 
 func awsProviderMirror() string { return filepath.Join(lab.Root(), ".tools", "aws", "plugins") }
 
-// An example that calls a Registry module cannot be initialised offline.
 func TestExamplesWithTheRealAWSProvider(t *testing.T) {
-	validateExamples(t, func(configuration string) bool {
-		return usesAWSProvider.MatchString(configuration) && !usesRegistry.MatchString(configuration)
-	}, awsProviderMirror())
+	validateExamples(t, usesAWSProvider.MatchString, awsProviderMirror())
 }
 
 func TestLaunchTemplateChangeWithTheRealAWSProvider(t *testing.T) {

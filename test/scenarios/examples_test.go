@@ -18,13 +18,14 @@ import (
 )
 
 var (
-	usesAWSProvider  = regexp.MustCompile(`(?m)^(resource|data) "aws_`)
-	usesRegistry     = regexp.MustCompile(`source += "terraform-aws-modules/`)
+	usesAWSProvider  = regexp.MustCompile(`(?m)^(resource|data) "aws_|"hashicorp/aws"`)
+	registryModule   = regexp.MustCompile(`source += "terraform-aws-modules/(\w+)/aws/?(.*)"\n +version += .*`)
 	hclInMarkdown    = regexp.MustCompile("(?s)```hcl\n(.*?)```")
 	variableWithBody = regexp.MustCompile(`(?m)^variable "(\w+)" \{\n((?:  .*\n)*)\}`)
 )
 
 // examples copies the examples and the README's snippets into root, and returns each folder's configuration.
+// The Registry is out of reach, so its modules give way to stand-ins with the same inputs and outputs.
 func examples(t *testing.T, root string) map[string]string {
 	require.NoError(t, os.CopyFS(root, os.DirFS(filepath.Join(lab.Root(), "examples"))))
 	readme, err := os.ReadFile(filepath.Join(lab.Root(), "README.md"))
@@ -42,8 +43,9 @@ func examples(t *testing.T, root string) map[string]string {
 			return os.Remove(filepath.Join(root, path))
 		}
 		content, err := os.ReadFile(filepath.Join(root, path))
+		content = registryModule.ReplaceAll(content, []byte(`source = "`+filepath.Join(lab.Root(), "test", "scenarios", "testdata", "registry")+`/$1$2"`))
 		configurations[filepath.Dir(path)] += string(content)
-		return err
+		return errors.Join(err, os.WriteFile(filepath.Join(root, path), content, 0o600))
 	}))
 	return configurations
 }
@@ -72,13 +74,11 @@ func validateExamples(t *testing.T, chosen func(configuration string) bool, mirr
 	c.TerraformIn(root, mirrors...).Run("validate")
 }
 
-// Those that need hashicorp/aws are validated by make test-aws.
+// Those that need hashicorp/aws are validated by make test-examples.
 func TestExamplesAreValidAndFormatted(t *testing.T) {
 	terraform, err := lab.Tool("env", "terraform")
 	require.NoError(t, err)
 	unformatted, err := exec.Command(terraform, "fmt", "-check", "-recursive", filepath.Join(lab.Root(), "examples")).CombinedOutput()
 	require.NoError(t, err, "%s", unformatted)
-	validateExamples(t, func(configuration string) bool {
-		return !usesAWSProvider.MatchString(configuration) && !usesRegistry.MatchString(configuration)
-	})
+	validateExamples(t, func(configuration string) bool { return !usesAWSProvider.MatchString(configuration) })
 }

@@ -4,7 +4,40 @@ package scenarios
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m, 3) }
+
+func requirePhrases(t *testing.T, output string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		require.Contains(t, output, phrase)
+	}
+}
+
+// readOnly runs a command as the user who may only read, and shows that nothing tried to write.
+func readOnly(c *labtest.Cluster, tf *labtest.Terraform, run func(...string) string, args ...string) string {
+	c.T.Helper()
+	kubeconfig, env := c.T.TempDir()+"/kubeconfig", tf.Env
+	c.Must(c.WriteKubeconfig(kubeconfig, c.Gateway.URL, lab.Planner))
+	tf.Env = append(tf.Env, "KUBE_CONFIG_PATH="+kubeconfig)
+	defer func() { tf.Env = env }()
+	c.Gateway.Reset()
+	earlier := len(c.AWS.Calls())
+	output := run(args...)
+	require.Empty(c.T, c.Gateway.Writes())
+	c.RequireAllowed(c.AWS.Calls()[earlier:], "iam-plan.json")
+	require.NotContains(c.T, output, "forbidden")
+	return output
+}
+
+// expireLease spares the test the wait for a killed run's Lease to run out.
+func expireLease(c *labtest.Cluster) {
+	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(c.T.Context(), "kubecycle", "application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`), metav1.PatchOptions{})
+	c.Must(err)
+}

@@ -1,12 +1,10 @@
 package scenarios
 
 import (
-	"context"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -27,35 +25,12 @@ func withMigrationArgument(configuration, argument string) string {
 	return strings.Replace(configuration, "  method ", "  "+argument+"\n  method ", 1)
 }
 
-func requirePhrases(t *testing.T, output string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		require.Contains(t, output, phrase)
-	}
-}
-
-// planReadOnly plans as the user who may only read, and shows that nothing tried to write.
-func planReadOnly(c *labtest.Cluster, tf *labtest.Terraform, args ...string) string {
-	c.T.Helper()
-	kubeconfig, env := c.T.TempDir()+"/kubeconfig", tf.Env
-	c.Must(c.WriteKubeconfig(kubeconfig, c.Gateway.URL, lab.Planner))
-	tf.Env = append(tf.Env, "KUBE_CONFIG_PATH="+kubeconfig)
-	defer func() { tf.Env = env }()
-	c.Gateway.Reset()
-	earlier := len(c.AWS.Calls())
-	output := tf.Plan(args...)
-	require.Empty(c.T, c.Gateway.Writes())
-	c.RequireAllowed(c.AWS.Calls()[earlier:], "iam-plan.json")
-	require.NotContains(c.T, output, "forbidden")
-	return output
-}
-
 func TestMigrationInOneApply(t *testing.T) {
 	c, configuration := readyToMigrate(t, 3, lab.Containerd)
 	tf := c.Terraform(configuration)
 	sizes, watcher := c.GroupSizes(lab.Workers), c.WatchFleet(3)
 
-	plan := planReadOnly(c, tf, "-out=plan")
+	plan := readOnly(c, tf, tf.Plan, "-out=plan")
 	requirePhrases(t, plan,
 		"socket_path: /var/run/dockershim.sock -> /run/containerd/containerd.sock",
 		"update_strategy: RollingUpdate (max_unavailable 10%) -> OnDelete",
@@ -90,7 +65,7 @@ func TestMigrationInStages(t *testing.T) {
 
 	// Later changes show in the diff itself.
 	tf.Configure(configuration)
-	requirePhrases(t, planReadOnly(c, tf),
+	requirePhrases(t, readOnly(c, tf, tf.Plan),
 		`~ socket_path = "/var/run/dockershim.sock" -> "/run/containerd/containerd.sock"`,
 		`~ update_strategy = "RollingUpdate" -> "OnDelete"`,
 		`- "`+old[2]+`" = "runtime docker://20.10.24, want containerd" -> null`)
@@ -159,7 +134,7 @@ func TestMigrationSurvivesCtrlCAndKill(t *testing.T) {
 
 	stopInADrain((*lab.Process).Kill)
 	require.True(t, c.AllNodes()[0].Spec.Unschedulable)
-	expireLease(t.Context(), c)
+	expireLease(c)
 	require.Contains(t, tf.Apply("-lock=false"), "Apply complete")
 
 	launched, running := c.Instances()
@@ -167,10 +142,4 @@ func TestMigrationSurvivesCtrlCAndKill(t *testing.T) {
 	c.RequireUnmarked()
 	tf.EmptyPlan()
 	watcher.Kept()
-}
-
-// expireLease spares the test the wait for a killed run's Lease to run out.
-func expireLease(ctx context.Context, c *labtest.Cluster) {
-	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(ctx, "kubecycle", "application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`), metav1.PatchOptions{})
-	c.Must(err)
 }

@@ -36,12 +36,3 @@ func TestSavedPlanOnARemoteWorker(t *testing.T) {
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 2}, c.Runtimes())
 	require.True(t, slices.ContainsFunc(c.AWS.Calls(), func(call *awsproxy.Call) bool { return call.Action == "AssumeRoleWithWebIdentity" }))
 }
-
-func TestRuntimeMigrationModule(t *testing.T) {
-	c, _ := readyToMigrate(t, 2, lab.Containerd)
-	dir := t.TempDir()
-	c.Must(os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "examples", "modules", "runtime-migration"))))
-	tf := c.TerraformIn(dir)
-	require.Contains(t, tf.Run("test"), "2 passed, 0 failed")
-	require.Equal(t, map[string]int{lab.Containerd.Runtime: 2}, c.Runtimes())
-}

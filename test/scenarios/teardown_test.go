@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +14,6 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
@@ -108,10 +105,8 @@ func TestOnlyAPlannedAndAllowedDestroyTearsDown(t *testing.T) {
 	require.Contains(t, tf.Run("plan", "-detailed-exitcode", allowProd), "Teardown of prod is allowed, and this plan does not tear it down")
 
 	applier := slices.Clone(tf.Env)
-	readOnly := filepath.Join(t.TempDir(), "kubeconfig")
-	c.Must(c.WriteKubeconfig(readOnly, c.Gateway.URL, lab.Planner))
-	tf.Env = append(tf.Env, "KUBE_CONFIG_PATH="+readOnly, "KUBECYCLE_ALLOW_TEARDOWN=prod")
-	plan := tf.Plan("-destroy", "-out=first")
+	tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
+	plan := readOnly(c, tf, tf.Plan, "-destroy", "-out=first")
 	for _, line := range []string{"delete Service shop/web", "cordon and drain 2 nodes", "stop DaemonSet kube-system/aws-node", "delete network interface " + orphan} {
 		require.Contains(t, plan, line)
 	}
@@ -202,7 +197,7 @@ func TestAKilledTeardownShowsAsDriftAndAnApplyUndoesIt(t *testing.T) {
 		}
 	})
 	destroy.Kill()
-	c.Must(c.Kube.CoordinationV1().Leases("kube-system").Delete(t.Context(), "kubecycle", metav1.DeleteOptions{})) // as if it had expired
+	expireLease(c)
 
 	plan := tf.Plan()
 	require.Contains(t, plan, `- "nodes" = "started" -> null`)
@@ -240,144 +235,4 @@ func TestWithoutTheAPIServerTheAWSHalfFinishes(t *testing.T) {
 			require.NoError(t, network.Delete(t.Context()))
 		})
 	}
-}
-
-func TestTheSweepNeedsPermissionAndAClusterThatIsGone(t *testing.T) {
-	c := labtest.NewWithAWS(t)
-	network := c.EKS("prod", 0)
-	balancer, err := network.CreateBalancer(t.Context(), "web", "network", network.ControllerTags("shop/web"))
-	c.Must(err)
-	orphan := c.AWS.Interfaces.Put(network.CNIInterface(endedInstance))
-	bastion := c.AWS.Interfaces.Put(awsproxy.Interface{Description: "bastion", VPC: network.VPC, Groups: []string{network.NodeSecurityGroup}})
-	tf := c.Terraform(allowVariable + fmt.Sprintf(`
-resource "kubecycle_network_sweep" "this" {
-  cluster_name = "prod"
-  vpc_id       = %[1]q
-}
-data "kubecycle_teardown_blockers" "this" {
-  cluster_name = "prod"
-  vpc_id       = %[1]q
-}
-output "found" { value = data.kubecycle_teardown_blockers.this }
-`, network.VPC))
-	check := nothingTornDown(c)
-	found := tf.Apply()
-	check()
-	require.Contains(t, found, fmt.Sprintf(`"%[1]s" = "network interface %[1]s (aws-K8S-%s): made by the VPC CNI; in the cluster's security group %s; its instance is gone"`, orphan, endedInstance, network.NodeSecurityGroup))
-	require.Contains(t, found, `"`+balancer.ARN+`" = "load balancer web: made by the AWS Load Balancer Controller; tag elbv2.k8s.aws/cluster=prod"`)
-	require.Contains(t, found, "Network interface "+bastion+" (bastion) holds "+network.NodeSecurityGroup+" and will be left")
-	require.Contains(t, found, `"stop DaemonSet kube-system/aws-node"`)
-
-	require.Contains(t, tf.Run("destroy", "-auto-approve", allowProd), "Since EKS cluster prod is still ACTIVE, it did not: - delete load balancer web")
-	require.Len(t, leakedInterfaces(c), 1)
-
-	c.Must(network.DeleteCluster(t.Context()))
-	check = nothingTornDown(c)
-	tf.Apply()
-	require.Contains(t, tf.Run("destroy", "-auto-approve"), "Since allow_teardown does not name prod, it did not: - delete load balancer web")
-	check()
-
-	tf.Apply()
-	tf.Run("destroy", "-auto-approve", allowProd)
-	c.AWS.Interfaces.Remove(bastion)
-	require.NoError(t, network.Delete(t.Context()))
-}
-
-func TestABlockedGroupReplacementKeepsBothGroupsAndARevertDrainsBoth(t *testing.T) {
-	c := labtest.NewWithAWS(t)
-	network := c.EKS("prod", 1)
-	c.Install(lab.Workload("db", 1, 1))
-	c.Settled(1)
-	tf := c.Terraform(allowVariable + `
-variable "group" {}
-variable "patience" { default = "2m" }
-# Stands for a group that is replaced, and whose name is known only then.
-resource "terraform_data" "group" {
-  input            = var.group
-  triggers_replace = var.group
-  lifecycle { create_before_destroy = true }
-}
-resource "kubecycle_node_group_guard" "this" {
-  cluster_name       = "prod"
-  auto_scaling_group = terraform_data.group.output
-  drain              = { timeout = var.patience }
-  lifecycle { create_before_destroy = true }
-}`)
-	tf.Apply("-var=group=nodes")
-	c.Must(c.CreateGroup(t.Context(), network.Group("second", 1)))
-	c.Settled(2)
-
-	blocked := tf.Fails("apply", "-auto-approve", "-var=group=second", "-var=patience=2s")
-	require.Contains(t, blocked, "This apply empties Auto Scaling group nodes")
-	require.Contains(t, blocked, "can never be evicted: PodDisruptionBudget shop/db")
-	require.NotContains(t, blocked, "Destroying")
-	require.Zero(t, cordonedNodes(c))
-
-	c.Install(lab.Workload("db", 2, 1))
-	c.Must(c.CreateGroup(t.Context(), network.Group("third", 1)))
-	c.Settled(3)
-	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"db": 1}})
-	reverted := tf.Apply("-var=group=third")
-	watcher.Kept()
-	require.Contains(t, reverted, "This apply empties Auto Scaling group nodes and Auto Scaling group second")
-	require.Contains(t, reverted, "1 added, 1 changed, 2 destroyed")
-	for _, pod := range c.Pods("app=db") {
-		require.Equal(t, "third", c.Node(pod.Spec.NodeName).Labels[lab.GroupLabel])
-	}
-	tf.Run("plan", "-detailed-exitcode", "-var=group=third")
-
-	require.Contains(t, tf.Fails("plan", "-destroy", "-var=group=third"), `allow_teardown = ["prod/third"]`)
-	require.Contains(t, tf.Plan("-destroy", "-var=group=third", `-var=allow=["prod/third"]`), "has nowhere to go")
-}
-
-func TestTheGuardedTeardownModulePassesItsOwnTest(t *testing.T) {
-	c := labtest.NewWithAWS(t)
-	network := c.EKS("prod", 1)
-	c.Settled(1)
-	c.AWS.Interfaces.Put(network.CNIInterface(endedInstance))
-	dir := t.TempDir()
-	c.Must(os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "examples", "modules", "guarded-teardown"))))
-	tf := c.TerraformIn(dir)
-	tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
-
-	require.Contains(t, tf.Run("test", "-var=cluster_name=prod", "-var=vpc_id="+network.VPC), "2 passed, 0 failed")
-	require.Equal(t, 1, cordonedNodes(c))
-	require.Empty(t, leakedInterfaces(c))
-}
-
-func TestTheGuardedTeardownModuleOrdersADestroy(t *testing.T) {
-	c := labtest.NewWithAWS(t)
-	network := c.EKS("prod", 0)
-	eksModule := t.TempDir()
-	c.Must(os.WriteFile(filepath.Join(eksModule, "main.tf"), []byte(`
-variable "vpc_id" {}
-resource "terraform_data" "cluster" { input = var.vpc_id }
-resource "terraform_data" "access_entry" { input = terraform_data.cluster.id }
-output "id" { value = terraform_data.cluster.id }`), 0o600))
-	tf := c.Terraform(allowVariable + fmt.Sprintf(`
-resource "terraform_data" "vpc" { input = %q }
-module "teardown" {
-  source       = %q
-  cluster_name = "prod"
-  vpc_id       = terraform_data.vpc.output
-  cluster      = [module.eks]
-  controllers  = [terraform_data.release]
-}
-module "eks" {
-  source = %q
-  vpc_id = module.teardown.vpc_id
-}
-resource "terraform_data" "release" { input = module.teardown.controllers_cluster_name }
-resource "terraform_data" "workload" { input = module.teardown.workloads_cluster_name }
-`, network.VPC, filepath.Join(lab.Root(), "examples", "modules", "guarded-teardown"), eksModule))
-	tf.Apply()
-
-	var order []string
-	for _, name := range []string{"workload", "guard.controllers", "release", "guard.nodes", "access_entry", "cluster", "sweep.this", "vpc"} {
-		order = append(order, name+": Destroying.*"+name+": Destruction complete")
-	}
-	output := tf.Run("destroy", "-auto-approve", allowProd)
-	require.Regexp(t, strings.Join(order, ".*"), output)
-	require.Contains(t, output, "This destroy empties EKS cluster prod [nodes]")
-	require.Contains(t, output, "This destroy empties EKS cluster prod [load_balancers karpenter]")
 }

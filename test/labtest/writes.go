@@ -1,0 +1,52 @@
+package labtest
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+)
+
+// IsWork reports a write other than to the Lease, an Event or a question about permissions.
+func IsWork(r lab.Request) bool {
+	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events") && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
+}
+
+// Changes lists the provider's writes to the cluster since the gateway's last Reset, the Lease and Events aside.
+func (c *Cluster) Changes() []lab.Request {
+	return slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return !IsWork(r) })
+}
+
+// StopAfter lets n more writes to Kubernetes and AWS through and refuses the rest, clean-up
+// included, as if the provider had been killed. The returned function lifts that, and
+// reports whether a write was refused.
+func (c *Cluster) StopAfter(n int) (resume func() bool) {
+	var writes atomic.Int64
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) > int64(n) {
+			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	if c.AWS != nil {
+		c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
+			if call.IsWrite() && writes.Add(1) > int64(n) {
+				return call.Fail(http.StatusForbidden, "AccessDenied", "Forbidden")
+			}
+			return next(call)
+		})
+	}
+	return func() bool {
+		c.Gateway.Intercept(nil)
+		if c.AWS != nil {
+			c.AWS.Intercept(nil)
+		}
+		return writes.Load() > int64(n)
+	}
+}

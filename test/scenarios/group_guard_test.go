@@ -1,0 +1,57 @@
+package scenarios
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestABlockedGroupReplacementKeepsBothGroupsAndARevertDrainsBoth(t *testing.T) {
+	c := labtest.NewWithAWS(t)
+	network := c.EKS("prod", 1)
+	c.Install(lab.Workload("db", 1, 1))
+	c.Settled(1)
+	tf := c.Terraform(allowVariable + `
+variable "group" {}
+variable "patience" { default = "2m" }
+# Stands for a group that is replaced, and whose name is known only then.
+resource "terraform_data" "group" {
+  input            = var.group
+  triggers_replace = var.group
+  lifecycle { create_before_destroy = true }
+}
+resource "kubecycle_node_group_guard" "this" {
+  cluster_name       = "prod"
+  auto_scaling_group = terraform_data.group.output
+  drain              = { timeout = var.patience }
+  lifecycle { create_before_destroy = true }
+}`)
+	tf.Apply("-var=group=nodes")
+	c.Must(c.CreateGroup(t.Context(), network.Group("second", 1)))
+	c.Settled(2)
+
+	blocked := tf.Fails("apply", "-auto-approve", "-var=group=second", "-var=patience=2s")
+	require.Contains(t, blocked, "This apply empties Auto Scaling group nodes")
+	require.Contains(t, blocked, "can never be evicted: PodDisruptionBudget shop/db")
+	require.NotContains(t, blocked, "Destroying")
+	require.Zero(t, cordonedNodes(c))
+
+	c.Install(lab.Workload("db", 2, 1))
+	c.Must(c.CreateGroup(t.Context(), network.Group("third", 1)))
+	c.Settled(3)
+	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"db": 1}})
+	reverted := tf.Apply("-var=group=third")
+	watcher.Kept()
+	require.Contains(t, reverted, "This apply empties Auto Scaling group nodes and Auto Scaling group second")
+	require.Contains(t, reverted, "1 added, 1 changed, 2 destroyed")
+	for _, pod := range c.Pods("app=db") {
+		require.Equal(t, "third", c.Node(pod.Spec.NodeName).Labels[lab.GroupLabel])
+	}
+	tf.Run("plan", "-detailed-exitcode", "-var=group=third")
+
+	require.Contains(t, tf.Fails("plan", "-destroy", "-var=group=third"), `allow_teardown = ["prod/third"]`)
+	require.Contains(t, tf.Plan("-destroy", "-var=group=third", `-var=allow=["prod/third"]`), "has nowhere to go")
+}
