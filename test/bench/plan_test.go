@@ -33,6 +33,16 @@ func plan(c *labtest.Cluster, tf *labtest.Terraform) sample {
 	return median(func() sample { return terraform(c, tf, "plan") })
 }
 
+// firstAndLaterPlan plans with no state, and again from the state of an apply that changed nothing.
+func firstAndLaterPlan(c *labtest.Cluster, configuration string) (first, later sample) {
+	tf := c.Terraform(configuration)
+	first = plan(c, tf)
+	tf.Configure(strings.NewReplacer("  method ", "  paused = true\n  method ", `container_runtime = "containerd"`, `update_strategy = "RollingUpdate"`).Replace(configuration))
+	terraform(c, tf, "apply", "-auto-approve")
+	tf.Configure(configuration)
+	return first, plan(c, tf)
+}
+
 func BenchmarkNodes(b *testing.B) {
 	c := newCluster(b)
 	ours := c.Terraform(`data "kubecycle_nodes" "all" {}`)
@@ -53,13 +63,17 @@ func BenchmarkNodes(b *testing.B) {
 	c.Settled(largeCluster)
 	b.ReportMetric(plan(c, ours).seconds/small.seconds, "x-time@5000")
 
-	roll := plan(c, c.Terraform(migration))
+	roll, later := firstAndLaterPlan(c, migration)
 	listing := median(func() sample { return kubectl(c, "get", "nodes", "-o", "json") })
 	require.Contains(b, roll.output, "Up to 5000 nodes")
 	b.ReportMetric(roll.seconds, "s/migration-plan@5000")
 	b.ReportMetric(listing.seconds, "s/kubectl@5000")
 	b.ReportMetric(roll.seconds/listing.seconds, "of-kubectl")
 	b.ReportMetric(roll.mebibytes, "MiB/provider")
+	require.Equal(b, largeCluster, strings.Count(later.output, `want containerd" -> null`))
+	b.ReportMetric(later.seconds, "s/later-plan@5000")
+	b.ReportMetric(later.seconds/listing.seconds, "later-of-kubectl")
+	b.ReportMetric(later.mebibytes, "later-MiB/provider")
 }
 
 func kubernetesMirror(c *labtest.Cluster) string {
@@ -70,9 +84,9 @@ func kubernetesMirror(c *labtest.Cluster) string {
 
 func BenchmarkPlanWithCNI(b *testing.B) {
 	c := newCluster(b)
-	tf := c.Terraform(cni + strings.Replace(migration, "  drain", "  wait_for_daemonsets = [kubecycle_cni_daemonset.aws_node.ref]\n  drain", 1))
+	configuration := cni + strings.Replace(migration, "  drain", "  wait_for_daemonsets = [kubecycle_cni_daemonset.aws_node.ref]\n  drain", 1)
 	c.Install(lab.CNI)
-	grow := func(from, to int) sample {
+	grow := func(from, to int) (first, later sample) {
 		addHeavyNodes(c, from, to)
 		c.Settled(to)
 		addPods(c, from, to, 5)
@@ -80,14 +94,20 @@ func BenchmarkPlanWithCNI(b *testing.B) {
 			pending, err := c.Kube.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending", Limit: 1})
 			return make(wait.Problems, len(pending.Items)), err
 		}))
-		return plan(c, tf)
+		return firstAndLaterPlan(c, configuration)
 	}
-	small, large := grow(0, smallCluster), grow(smallCluster, largeCluster)
-	b.ReportMetric(large.seconds, "s@5000")
-	b.ReportMetric(large.mebibytes, "MiB@5000")
-	b.ReportMetric(large.seconds/small.seconds, "x-time")
-	b.ReportMetric(large.mebibytes/small.mebibytes, "x-memory")
-	b.ReportMetric(float64(small.requests), "requests@500")
-	b.ReportMetric(float64(large.requests), "requests@5000")
-	b.ReportMetric(float64(strings.Count(large.output, "\n")), "lines@5000")
+	report := func(prefix string, small, large sample) {
+		b.ReportMetric(large.seconds, prefix+"s@5000")
+		b.ReportMetric(large.mebibytes, prefix+"MiB@5000")
+		b.ReportMetric(large.seconds/small.seconds, prefix+"x-time")
+		b.ReportMetric(large.mebibytes/small.mebibytes, prefix+"x-memory")
+		b.ReportMetric(float64(small.requests), prefix+"requests@500")
+		b.ReportMetric(float64(large.requests), prefix+"requests@5000")
+		_, warnings, _ := strings.Cut(large.output, "Warning:")
+		b.ReportMetric(float64(strings.Count(warnings, "\n")), prefix+"warning-lines@5000")
+	}
+	small, smallLater := grow(0, smallCluster)
+	large, largeLater := grow(smallCluster, largeCluster)
+	report("", small, large)
+	report("later-", smallLater, largeLater)
 }

@@ -59,9 +59,12 @@ func TestSchedules(t *testing.T) {
 				err := operation.run(ctx)
 				timedOut := ctx.Err()
 				cancel()
-				after := faults.revive()
+				after, wasKilled := faults.revive()
 				require.NoError(t, timedOut, "the run hung: %v", err)
 				require.False(t, err != nil && after == before, "a run that met no fault did not finish: %v", err)
+				if err != nil && !wasKilled {
+					t.Logf("a passing fault ended a run: %v", err)
+				}
 				before, done = after, err == nil
 			}
 

@@ -56,7 +56,7 @@ func newSchedule(c *labtest.Cluster, seed uint64) *schedule {
 		cluster: c, random: random, rate: 0.01 + random.Float64()*0.07, budget: 2 + random.IntN(7),
 		killAt: random.IntN(20), restartAt: -1, replies: map[string]awsproxy.Reply{}, fired: map[fault]int{},
 	}
-	if seed%25 == 24 { // it takes as long as several schedules
+	if seed%11 == 10 { // it takes as long as several schedules
 		s.restartAt = random.IntN(s.killAt + 1)
 	}
 	c.Gateway.Intercept(s.kubernetes)
@@ -68,7 +68,10 @@ func newSchedule(c *labtest.Cluster, seed uint64) *schedule {
 func (s *schedule) draw(isWrite bool, possible ...fault) fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	drawn := none
+	drawn, rate := none, s.rate
+	if isWrite { // they are few, and matter most
+		rate *= 3
+	}
 	switch {
 	case s.dead:
 		return killed
@@ -76,7 +79,7 @@ func (s *schedule) draw(isWrite bool, possible ...fault) fault {
 		drawn = restart
 	case isWrite && s.killAt == 0:
 		drawn, s.dead = killed, true
-	case s.budget > 0 && s.random.Float64() < s.rate*map[bool]float64{true: 3, false: 1}[isWrite]:
+	case s.budget > 0 && s.random.Float64() < rate:
 		drawn = possible[s.random.IntN(len(possible))]
 		s.budget--
 	}
@@ -90,16 +93,16 @@ func (s *schedule) draw(isWrite bool, possible ...fault) fault {
 	return drawn
 }
 
-// revive prepares for the next run, and counts the faults so far.
-func (s *schedule) revive() (firedSoFar int) {
+// revive prepares for the next run. It counts the faults so far, and reports whether the last run was killed.
+func (s *schedule) revive() (firedSoFar int, wasDead bool) {
 	s.restarts.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dead = false
+	wasDead, s.dead = s.dead, false
 	for _, count := range s.fired {
 		firedSoFar += count
 	}
-	return firedSoFar
+	return firedSoFar, wasDead
 }
 
 func (s *schedule) end() map[fault]int {
@@ -115,9 +118,6 @@ func (s *schedule) kubernetes(w http.ResponseWriter, r *http.Request, next http.
 	request, query := lab.Request{Method: r.Method, Path: r.URL.Path}, r.URL.Query()
 	possible := []fault{throttled, serverError, expiredToken, lostReply}
 	switch {
-	case strings.Contains(r.URL.Path, "/leases"): // a dead run's Lease would only add its expiry to every schedule
-		next.ServeHTTP(w, r)
-		return
 	case query.Has("continue"):
 		possible = []fault{expiredList}
 	case request.IsWrite():
@@ -127,7 +127,11 @@ func (s *schedule) kubernetes(w http.ResponseWriter, r *http.Request, next http.
 		query.Set("limit", "2")
 		r.URL.RawQuery = query.Encode()
 	}
-	switch s.draw(labtest.IsWork(request), possible...) {
+	drawn := s.draw(labtest.IsWork(request), possible...)
+	if drawn == killed && strings.Contains(r.URL.Path, "/leases") { // a dead run's Lease would only add its expiry to every schedule
+		drawn = none
+	}
+	switch drawn {
 	case killed:
 		lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 	case throttled:

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -13,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 )
 
@@ -30,6 +33,7 @@ type fleet struct {
 	names  map[string]string // by instance id
 	events chan func(context.Context)
 	halt   func()
+	boot   atomic.Int64 // a time.Duration
 }
 
 func startFleet(c *Cluster) *fleet {
@@ -53,10 +57,11 @@ func startFleet(c *Cluster) *fleet {
 		if index < 0 || images[index].NeverJoins {
 			return
 		}
-		machine := f.machine(instance, images[index])
+		machine, booted := f.machine(instance, images[index]), time.Now().Add(time.Duration(f.boot.Load()))
 		// A node that fails to come or go shows in the test that waits for it.
 		f.events <- func(ctx context.Context) {
 			if running {
+				_ = wait.Sleep(ctx, time.Until(booted))
 				_ = c.Nodes.Add(ctx, machine)
 			} else {
 				_ = c.Nodes.Remove(ctx, machine.Name)
@@ -83,6 +88,9 @@ func (f *fleet) machine(instance awsproxy.Instance, image Image) Machine {
 	}
 	return machine
 }
+
+// SetBootTime is how long a new instance takes to register its node, until the next Reset.
+func (c *Cluster) SetBootTime(boot time.Duration) { c.fleet.boot.Store(int64(boot)) }
 
 // NodeOf returns the name of an instance's node, also after it has ended.
 func (c *Cluster) NodeOf(instanceID string) string {

@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+// serverTime adds up the time during which at least one request is being served.
+type serverTime struct {
+	mu    sync.Mutex
+	open  int
+	since time.Time
+	total time.Duration
+}
+
+func (s *serverTime) serve() (done func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open++; s.open == 1 {
+		s.since = time.Now()
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.open--; s.open == 0 {
+			s.total += time.Since(s.since)
+		}
+	}
+}
+
+// rollTimes is one roll, and where its time went.
+type rollTimes struct {
+	// In own, neither the API server nor AWS was serving a request.
+	total, own, inAWS time.Duration
+	requests          int
+}
+
+func roll(b *testing.B, cluster *lab.Cluster, size, surge int, boot time.Duration) rollTimes {
+	require.NoError(b, cluster.StartAWS(b.Context()))
+	c := labtest.Adopt(b, cluster)
+	c.Must(c.CreateGroup(b.Context(), lab.Group{Name: lab.Workers, Size: int32(size), Image: lab.Docker}))
+	c.Must(c.SetImage(b.Context(), lab.Workers, lab.Containerd))
+	c.Settled(size)
+	c.SetBootTime(boot)
+	tf := c.Terraform(strings.Replace(migration, `"external"`, fmt.Sprintf("\"auto_scaling\"\n  max_surge = %d", surge), 1))
+	var busy, inAWS serverTime
+	c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
+		defer busy.serve()()
+		defer inAWS.serve()()
+		return next(call)
+	})
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		defer busy.serve()()
+		next.ServeHTTP(w, r)
+	})
+
+	started := time.Now()
+	tf.Apply()
+	total := time.Since(started)
+
+	require.Equal(b, map[string]int{lab.Containerd.Runtime: size}, c.Runtimes())
+	return rollTimes{total: total, own: total - busy.total, inAWS: inAWS.total, requests: len(c.Gateway.Requests())}
+}
+
+var surges = []int{1, 2, 5, 10}
+
+func BenchmarkRollOfInstantNodes(b *testing.B) {
+	const size = 100
+	cluster := newCluster(b).Cluster
+	var serial time.Duration
+	for _, surge := range surges {
+		times, at := roll(b, cluster, size, surge, 0), fmt.Sprint("@surge", surge)
+		serial = cmp.Or(serial, times.total)
+		b.ReportMetric(times.total.Seconds(), "s"+at)
+		b.ReportMetric(serial.Seconds()/times.total.Seconds(), "x-faster"+at)
+		b.ReportMetric(times.own.Seconds()/size, "own-s/node"+at)
+		b.ReportMetric(times.inAWS.Seconds(), "moto-s"+at)
+		b.ReportMetric(float64(times.requests)/size, "requests/node"+at)
+	}
+}
+
+// After the canary, 20 nodes make whole batches at each surge.
+func BenchmarkRollOfBootingNodes(b *testing.B) {
+	const size = 21
+	cluster := newCluster(b).Cluster
+	var serial float64
+	for _, surge := range surges {
+		seconds, at := roll(b, cluster, size, surge, 10*time.Second).total.Seconds(), fmt.Sprint("@surge", surge)
+		perBatch := seconds / float64(1+(size-1)/surge)
+		serial = cmp.Or(serial, perBatch)
+		b.ReportMetric(seconds, "s"+at)
+		b.ReportMetric(perBatch/serial, "x-time/batch"+at)
+	}
+}
