@@ -44,9 +44,11 @@ func (known Workloads) With(ctx context.Context, client *kube.Client, nodes []st
 		}
 	}
 	err = wait.Each(ctx, found, func(ctx context.Context, w *workload) error {
-		state, err := w.state(ctx, client)
-		w.Ready = state.ready
-		return err
+		return wait.Retry(ctx, func(ctx context.Context) error {
+			state, err := w.state(ctx, client)
+			w.Ready = state.ready
+			return err
+		})
 	})
 	if err != nil {
 		return known, err

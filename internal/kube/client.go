@@ -51,7 +51,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	var client Client
 	httpClient, err := rest.HTTPClientFor(config)
 	if err == nil {
-		httpClient.Transport = onceMoreIfUnauthorized{httpClient.Transport}
+		httpClient.Transport = &secondChance{next: httpClient.Transport}
 		client.Interface, err = kubernetes.NewForConfigAndClient(config, httpClient)
 	}
 	if err == nil {

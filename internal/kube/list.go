@@ -2,11 +2,13 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,22 +24,29 @@ type Lister[L runtime.Object] func(context.Context, metav1.ListOptions) (L, erro
 // Visit calls visit for every item, holding few pages in memory at a time.
 // A list that breaks off is an error, never a short result.
 func Visit[T, L runtime.Object](ctx context.Context, what string, list Lister[L], options metav1.ListOptions, visit func(T)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
+		err = wait.Retry(ctx, func(ctx context.Context) error {
+			var err error
+			if page, err = list(ctx, options); err == nil {
+				return nil
+			}
+			// The server offers the rest from a newer snapshot, which still has every item that lasted.
+			if expired, ok := errors.AsType[*apierrors.StatusError](err); ok && expired.ErrStatus.Continue != "" {
+				options.Continue = expired.ErrStatus.Continue
+			}
+			return fmt.Errorf("list %s: %w", what, err)
+		})
+		return page, err
 	})
 	pages.PageBufferSize = 1
-	err := pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
+	return pages.EachListItemWithAlloc(ctx, options, func(object runtime.Object) error {
 		item, ok := object.(T)
 		if !ok {
-			return fmt.Errorf("got a %T", object)
+			return fmt.Errorf("list %s: got a %T", what, object)
 		}
 		visit(item)
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("list %s: %w", what, err)
-	}
-	return nil
 }
 
 // List returns every item, without its managed fields.

@@ -21,7 +21,11 @@ type Records[T any] struct {
 
 // Load returns every record.
 func (r Records[T]) Load(ctx context.Context) (map[string]T, error) {
-	stored, err := r.get(ctx)
+	var stored *corev1.ConfigMap
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		stored, err = r.get(ctx)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

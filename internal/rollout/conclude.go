@@ -64,21 +64,17 @@ func (b *batch) standing(uncordoned bool) []string {
 
 // unmark lifts the marks of every rollout, also a killed one's, except on nodes that are unfit or being ended.
 func (r *roll) unmark(ctx context.Context) error {
-	var nodes []*metav1.PartialObjectMetadata
-	kept := sets.New[types.UID]()
-	err := wait.Retry(ctx, func(ctx context.Context) error {
-		batches, err := r.journal().Load(ctx)
-		if err != nil {
-			return err
-		}
-		for _, b := range batches {
-			for _, m := range b.where(func(m member) bool { return m.Ending || m.Unfit }) {
-				kept.Insert(m.UID)
-			}
-		}
-		nodes, err = r.Kube.NodeMetadata(ctx, labels.Everything())
+	batches, err := r.journal().Load(ctx)
+	if err != nil {
 		return err
-	})
+	}
+	kept := sets.New[types.UID]()
+	for _, b := range batches {
+		for _, m := range b.where(func(m member) bool { return m.Ending || m.Unfit }) {
+			kept.Insert(m.UID)
+		}
+	}
+	nodes, err := r.Kube.NodeMetadata(ctx, labels.Everything())
 	if err != nil {
 		return err
 	}

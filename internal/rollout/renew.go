@@ -110,11 +110,7 @@ func (r *roll) drain(ctx context.Context, b *batch, members []member) error {
 	if err := r.awaitBalancers(ctx, b, members); err != nil {
 		return err
 	}
-	err = wait.Retry(ctx, func(ctx context.Context) (err error) {
-		b.Workloads, err = b.Workloads.With(ctx, r.Kube, namesOf(members))
-		return err
-	})
-	if err != nil {
+	if b.Workloads, err = b.Workloads.With(ctx, r.Kube, namesOf(members)); err != nil {
 		return err
 	}
 	if err := r.save(ctx, b); err != nil {

@@ -36,7 +36,11 @@ func (t Target) check(ctx context.Context, survey Survey, needs []permission) er
 			distinct = append(distinct, need)
 		}
 	}
-	denied, err := wait.Gather(ctx, distinct, t.review)
+	var denied wait.Problems
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		denied, err = wait.Gather(ctx, distinct, t.review)
+		return err
+	})
 	if err == nil {
 		err = slices.Concat(survey.Blockers, denied).Err()
 	}

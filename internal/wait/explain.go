@@ -7,11 +7,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
+	"golang.org/x/net/http2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // Explain turns any error into problems that carry a remedy.
@@ -21,6 +24,9 @@ func Explain(err error) Problems {
 	}
 	if problem, ok := errors.AsType[Problem](err); ok {
 		return Problems{problem}
+	}
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return Explain(failure.Err)
 	}
 	return Problems{{Object: "Could not", Cause: err.Error(), Remedy: remedy(err)}}
 }
@@ -64,6 +70,10 @@ func transient(err error) bool {
 		return code >= http.StatusInternalServerError ||
 			slices.Contains([]int{http.StatusConflict, http.StatusGone, http.StatusTooManyRequests}, code)
 	}
-	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	if transport, ok := errors.AsType[*url.Error](err); ok && (utilnet.IsProbableEOF(transport) || utilnet.IsHTTP2ConnectionLost(transport)) {
+		return true
+	}
+	_, streamReset := errors.AsType[http2.StreamError](err)
+	return streamReset || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool()
 }

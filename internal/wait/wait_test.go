@@ -2,8 +2,11 @@ package wait_test
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -11,6 +14,7 @@ import (
 
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -30,16 +34,19 @@ func TestATimeoutReportsTheLastProblems(t *testing.T) {
 func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 	pods := schema.GroupResource{Resource: "pods"}
 	for cause, retried := range map[error]bool{
-		apierrors.NewTooManyRequests("", 1):                   true,
-		apierrors.NewConflict(pods, "a", nil):                 true,
-		apierrors.NewResourceExpired("continue"):              true,
-		apierrors.NewServiceUnavailable(""):                   true,
-		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}:   true,
-		&smithy.GenericAPIError{Code: "RequestLimitExceeded"}: true,
-		apierrors.NewForbidden(pods, "a", nil):                false,
-		apierrors.NewUnauthorized(""):                         false,
-		&smithy.GenericAPIError{Code: "AccessDenied"}:         false,
-		wait.Problem{Object: "It", Cause: "cannot work"}:      false,
+		apierrors.NewTooManyRequests("", 1):                                                      true,
+		apierrors.NewConflict(pods, "a", nil):                                                    true,
+		apierrors.NewResourceExpired("continue"):                                                 true,
+		apierrors.NewServiceUnavailable(""):                                                      true,
+		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}:                                      true,
+		&smithy.GenericAPIError{Code: "RequestLimitExceeded"}:                                    true,
+		&url.Error{Err: http2.StreamError{Code: http2.ErrCodeInternal}}:                          true,
+		&url.Error{Err: errors.New("http2: client connection lost")}:                             true,
+		&url.Error{Err: &tls.CertificateVerificationError{Err: errors.New("unknown authority")}}: false,
+		apierrors.NewForbidden(pods, "a", nil):                                                   false,
+		apierrors.NewUnauthorized(""):                                                            false,
+		&smithy.GenericAPIError{Code: "AccessDenied"}:                                            false,
+		wait.Problem{Object: "It", Cause: "cannot work"}:                                         false,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			calls := 0
@@ -57,4 +64,9 @@ func TestManyProblemsStayReadable(t *testing.T) {
 	text := problems.Render("Nothing was changed.")
 	require.Less(t, len(text), 500)
 	require.Contains(t, text, "Node 19 is old.\nand 4980 more\nNothing was changed.\n\nRenew it.")
+}
+
+func TestAFailureInsideAnotherReadsAsOneSentence(t *testing.T) {
+	inner := wait.Fail("Cannot drain node a", errors.New("read node a: no"))
+	require.Contains(t, (&wait.Failure{Summary: "Cannot tear down", Err: inner}).Error(), "Cannot tear down: Could not read node a: no.")
 }

@@ -54,20 +54,17 @@ func TestSchedules(t *testing.T) {
 			defer faults.end()
 
 			attempts := 0
-			for before, done := 0, false; !done; attempts++ {
+			for done := false; !done; attempts++ {
 				ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
 				err := operation.run(ctx)
 				timedOut := ctx.Err()
 				cancel()
-				after, wasKilled := faults.revive()
 				require.NoError(t, timedOut, "the run hung: %v", err)
-				require.False(t, err != nil && after == before, "a run that met no fault did not finish: %v", err)
-				if err != nil && !wasKilled {
-					t.Logf("a passing fault ended a run: %v", err)
+				if wasKilled := faults.revive(); !wasKilled {
+					require.NoError(t, err, "only a kill may end a run")
 				}
-				before, done = after, err == nil
+				done = err == nil
 			}
-
 			mu.Lock()
 			for name, count := range faults.end() {
 				fired[name] += count

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
@@ -81,7 +83,9 @@ func (s *schedule) draw(isWrite bool, possible ...fault) fault {
 		drawn, s.dead = killed, true
 	case s.budget > 0 && s.random.Float64() < rate:
 		drawn = possible[s.random.IntN(len(possible))]
-		s.budget--
+		if s.budget--; drawn == expiredToken && s.fired[expiredToken] > 0 { // a renewed token does not expire at once
+			drawn = serverError
+		}
 	}
 	if isWrite {
 		s.killAt--
@@ -93,16 +97,13 @@ func (s *schedule) draw(isWrite bool, possible ...fault) fault {
 	return drawn
 }
 
-// revive prepares for the next run. It counts the faults so far, and reports whether the last run was killed.
-func (s *schedule) revive() (firedSoFar int, wasDead bool) {
+// revive prepares for the next run, and reports whether the last one was killed.
+func (s *schedule) revive() (wasDead bool) {
 	s.restarts.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasDead, s.dead = s.dead, false
-	for _, count := range s.fired {
-		firedSoFar += count
-	}
-	return firedSoFar, wasDead
+	return wasDead
 }
 
 func (s *schedule) end() map[fault]int {
@@ -141,7 +142,11 @@ func (s *schedule) kubernetes(w http.ResponseWriter, r *http.Request, next http.
 	case conflict:
 		lab.Refuse(w, http.StatusConflict, metav1.StatusReasonConflict)
 	case expiredList:
-		lab.Refuse(w, http.StatusGone, metav1.StatusReasonExpired)
+		expired := apierrors.NewResourceExpired("the continue parameter is too old").Status()
+		expired.Kind, expired.APIVersion, expired.Continue = "Status", "v1", query.Get("continue")
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusGone)
+		_ = json.NewEncoder(w).Encode(expired)
 	case expiredToken:
 		lab.Refuse(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized)
 	case lostReply:
