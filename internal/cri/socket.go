@@ -17,8 +17,8 @@ func (r Runtime) DefaultSocket() string {
 	}[r]
 }
 
-// DockerEngineSocket serves Docker's own API, not CRI, so no other runtime can stand in for it.
-const DockerEngineSocket = "/run/docker.sock"
+// dockerEngineSocket serves Docker's own API, not CRI, so no other runtime can stand in for it.
+const dockerEngineSocket = "/run/docker.sock"
 
 // ParseSocket reads a host path as people write it, crictl's unix:// form included.
 func ParseSocket(text string) (string, error) {
@@ -26,7 +26,7 @@ func ParseSocket(text string) (string, error) {
 	if !path.IsAbs(socket) || strings.HasSuffix(socket, "/") {
 		return "", fmt.Errorf("%q is not the path of a socket; give an absolute host path such as %s", text, Containerd.DefaultSocket())
 	}
-	if SamePath(socket, DockerEngineSocket) {
+	if SamePath(socket, dockerEngineSocket) {
 		return "", fmt.Errorf("%q is Docker's own API and does not serve CRI; use %s or /run/cri-dockerd.sock", text, Docker.DefaultSocket())
 	}
 	return path.Clean(socket), nil

@@ -1,7 +1,9 @@
 package daemonset_test
 
 import (
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -129,6 +131,21 @@ func TestSurvivesAStopAfterAnyWrite(t *testing.T) {
 			watcher.Kept()
 		})
 	}
+}
+
+func TestAPodThatIsReplacedDuringTheHandOverIsHandedOverToo(t *testing.T) {
+	c := onDocker(t, "a")
+	var once sync.Once
+	var successor *corev1.Pod
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/api/v1/nodes/a" {
+			once.Do(func() { successor = c.recreate("a", cni) })
+		}
+		next.ServeHTTP(w, r)
+	})
+	c.apply(toContainerd)
+	require.Equal(t, []string{successor.Name}, c.PodNames(cni))
+	require.Equal(t, map[string]string{"a": "aws-node-docker"}, c.owners())
 }
 
 func TestRollbackAndAThirdRuntime(t *testing.T) {

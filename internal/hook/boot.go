@@ -17,8 +17,8 @@ import (
 // MaxScriptBytes is all the user data that EC2 takes.
 const MaxScriptBytes = 16 << 10
 
-// RuntimeUnits are the units that a hook with an image needs, and so cannot precede.
-var RuntimeUnits = []string{"containerd.service", "docker.service"}
+// runtimeUnits are the units that a hook with an image needs, and so cannot precede.
+var runtimeUnits = []string{"containerd.service", "docker.service"}
 
 // Boot is a hook that systemd runs at every boot.
 type Boot struct {
@@ -54,7 +54,7 @@ func (b Boot) Render() (unit, script string, err error) {
 	switch {
 	case b.Image == "":
 	case b.Runtime == "":
-		after = append(after, RuntimeUnits...)
+		after = append(after, runtimeUnits...)
 	default:
 		wants, after = append(wants, string(b.Runtime)+".service"), append(after, string(b.Runtime)+".service")
 	}
@@ -95,7 +95,7 @@ func (b Boot) check() error {
 	for _, unit := range b.Before {
 		if slices.Contains(b.Requires, unit) {
 			problems = append(problems, wait.Problem{Object: unit, Cause: "is in both before and requires", Remedy: "Remove it from one of them."})
-		} else if b.Image != "" && slices.Contains(RuntimeUnits, unit) {
+		} else if b.Image != "" && slices.Contains(runtimeUnits, unit) {
 			problems = append(problems, wait.Problem{
 				Object: "A container", Cause: "cannot run before " + unit, Remedy: "Leave out image, so that command runs on the host itself.",
 			})

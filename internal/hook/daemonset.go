@@ -55,13 +55,13 @@ type Hook struct {
 	PriorityClass string
 }
 
-// DaemonSetName is the name of the DaemonSet that carries the hook.
-func (h Hook) DaemonSetName() string { return prefix + h.Name }
+// daemonSetName is the name of the DaemonSet that carries the hook.
+func (h Hook) daemonSetName() string { return prefix + h.Name }
 
 // Ref names the DaemonSet, whose pod is Ready only once the hook has succeeded on its node.
 func (h Hook) Ref() string { return h.key() + "@" + h.revision() }
 
-func (h Hook) key() string    { return h.Namespace + "/" + h.DaemonSetName() }
+func (h Hook) key() string    { return h.Namespace + "/" + h.daemonSetName() }
 func (h Hook) object() string { return "DaemonSet " + h.key() }
 
 func (h Hook) revision() string {

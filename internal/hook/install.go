@@ -35,7 +35,7 @@ func (h Hook) forbidden(why string) wait.Problem {
 func (h Hook) admit(ctx context.Context, client *kube.Client) error {
 	template := h.template()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.GenerateName = h.DaemonSetName() + "-"
+	pod.GenerateName = h.daemonSetName() + "-"
 	return wait.Until(ctx, time.Minute, func(ctx context.Context) (wait.Problems, error) {
 		_, err := client.CoreV1().Pods(h.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		if err == nil {
@@ -121,7 +121,7 @@ func (r *run) write(ctx context.Context, template corev1.PodTemplateSpec) error 
 			return err
 		case set == nil:
 			set = &appsv1.DaemonSet{
-				ObjectMeta: metav1.ObjectMeta{Name: r.DaemonSetName(), Labels: map[string]string{Label: r.Name}},
+				ObjectMeta: metav1.ObjectMeta{Name: r.daemonSetName(), Labels: map[string]string{Label: r.Name}},
 				Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{Label: r.Name}}},
 			}
 			change(set)

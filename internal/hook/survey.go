@@ -48,7 +48,7 @@ func (p progress) silent() bool {
 
 // get returns nil when there is no DaemonSet of the hook's name.
 func (h Hook) get(ctx context.Context, client *kube.Client) (*appsv1.DaemonSet, error) {
-	set, err := client.AppsV1().DaemonSets(h.Namespace).Get(ctx, h.DaemonSetName(), metav1.GetOptions{})
+	set, err := client.AppsV1().DaemonSets(h.Namespace).Get(ctx, h.daemonSetName(), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil

@@ -42,6 +42,7 @@ type Watcher struct {
 	nodes  map[string]*corev1.Node
 	armed  bool
 	broken []string
+	twins  int
 }
 
 // Watch starts watching a cluster that has settled.
@@ -97,6 +98,9 @@ func (w *Watcher) see(object any, exists bool) {
 
 func (w *Watcher) checkCNI(before, pod *corev1.Pod, exists bool) {
 	node := pod.Spec.NodeName
+	if node == "" && w.cni.Matches(labels.Set(pod.Labels)) {
+		w.twins = max(w.twins, w.count(func(p *corev1.Pod) bool { return p.Spec.NodeName == "" && w.cni.Matches(labels.Set(p.Labels)) }))
+	}
 	if !w.cni.Matches(labels.Set(pod.Labels)) || w.nodes[node] == nil {
 		return
 	}
@@ -184,4 +188,11 @@ func (w *Watcher) Broken() []string {
 func (w *Watcher) Kept() {
 	w.cluster.T.Helper()
 	require.Empty(w.cluster.T, w.Broken())
+}
+
+// MostTwins is the most CNI pods that were Pending at once.
+func (w *Watcher) MostTwins() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.twins
 }
