@@ -19,6 +19,8 @@ import (
 const (
 	marker      = drain.Marker("kubecycle.io/rollout-marks")
 	journalName = "kubecycle-rollout"
+	// largestBatch keeps a batch and its workloads within the 1 MiB of a ConfigMap.
+	largestBatch = 200
 )
 
 // batch is the nodes being renewed together. It is stored before the first of them is

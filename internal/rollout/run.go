@@ -169,7 +169,7 @@ func (r *roll) nextBatch() (nodes []Node, surge int) {
 		return nodes[:1], surge
 	}
 	nodes = slices.DeleteFunc(nodes, func(node Node) bool { return r.Method.pool(node) != pool })
-	return nodes[:min(len(nodes), surge+unavailable)], surge
+	return nodes[:min(len(nodes), surge+unavailable, largestBatch)], surge
 }
 
 // settle keeps the listed DaemonSets' variants in step with the nodes.
