@@ -109,15 +109,15 @@ func (i *Instances) pinVersions(body []byte) ([]byte, error) {
 }
 
 func (i *Instances) sync(ctx context.Context) error {
-	described, err := i.moto.EC2.DescribeInstances(ctx, &ec2.DescribeInstancesInput{
-		Filters: []ec2types.Filter{{Name: aws.String("instance-state-name"), Values: []string{"pending", "running"}}},
-	})
+	var reservations []ec2types.Reservation
+	pages := ec2.NewDescribeInstancesPaginator(i.moto.EC2, &ec2.DescribeInstancesInput{Filters: cloud.Filter("instance-state-name", "pending", "running")})
+	err := cloud.EachPage(ctx, "instances", pages, func(page *ec2.DescribeInstancesOutput) { reservations = append(reservations, page.Reservations...) })
 	if err != nil {
 		return err
 	}
 	running := map[string]Instance{}
 	var launched []Instance
-	for _, reservation := range described.Reservations {
+	for _, reservation := range reservations {
 		for _, each := range reservation.Instances {
 			instance, known := i.running[*each.InstanceId]
 			if !known {

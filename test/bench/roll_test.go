@@ -73,7 +73,7 @@ func roll(b *testing.B, cluster *lab.Cluster, size, surge int, boot time.Duratio
 	return rollTimes{total: total, own: total - busy.total, inAWS: inAWS.total, requests: len(c.Gateway.Requests())}
 }
 
-var surges = []int{1, 2, 5, 10}
+var surges = []int{1, 5, 10}
 
 func BenchmarkRollOfInstantNodes(b *testing.B) {
 	const size = 100
