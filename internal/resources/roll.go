@@ -99,8 +99,11 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	case errors.Is(err, daemonset.ErrNotFound): // an error would block the very plan that drops it from the list
 		warned(&resp.Diagnostics, summary, err)
 	case !failed(&resp.Diagnostics, summary, err):
-		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, pendingNodesPath, stringMap(survey.Pending()))...)
-		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("cluster"), identityValue(cluster.Identity))...)
+		refreshed.Store(r.surveyKey(m), survey)
+		now := rollState{PendingNodes: stringMap(survey.Pending()), Cluster: identityValue(cluster.Identity)}
+		if !now.PendingNodes.Equal(m.state().PendingNodes) || !now.Cluster.Equal(m.state().Cluster) {
+			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,6 +39,27 @@ func TestCNIUpgradeRestartsNothingUntilUnpaused(t *testing.T) {
 		require.Equal(t, "example.com/cni:v1.11.5", pod.Spec.Containers[0].Image)
 	}
 	watcher.Kept()
+}
+
+func TestALaterPlanListsTheNodesOnceAndWarnsByTheNewArguments(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Docker, "a")
+	c.Install("---\n{apiVersion: v1, kind: Pod, metadata: {name: bare, namespace: shop}, spec: {nodeName: a, containers: [{name: c, image: c}]}}")
+	configuration := func(argument string) string {
+		return `resource "kubecycle_node_runtime_migration" "this" {
+  runtime = "containerd"
+  method  = "external"
+  ` + argument + "\n}"
+	}
+	tf := c.Terraform(configuration("paused = true"))
+	tf.Apply()
+
+	tf.Configure(configuration(""))
+	require.Contains(t, tf.Plan(), "Pod shop/bare on node a has no controller")
+	tf.Configure(configuration("drain = { evict_unmanaged_pods = true }"))
+	c.Gateway.Reset()
+	require.NotContains(t, tf.Plan(), "Warning")
+	require.Len(t, slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return r.Path != "/api/v1/nodes" }), 1)
 }
 
 // The template is changed from outside between plan and apply, as aws_launch_template would during the apply.
