@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -46,14 +47,20 @@ type rollTimes struct {
 	requests          int
 }
 
-func roll(b *testing.B, cluster *lab.Cluster, size, surge int, boot time.Duration) rollTimes {
+type rollSetup struct {
+	size, surge, qps int
+	boot             time.Duration
+}
+
+func roll(b *testing.B, cluster *lab.Cluster, setup rollSetup) rollTimes {
 	require.NoError(b, cluster.StartAWS(b.Context()))
 	c := labtest.Adopt(b, cluster)
-	c.Must(c.CreateGroup(b.Context(), lab.Group{Name: lab.Workers, Size: int32(size), Image: lab.Docker}))
+	c.Must(c.CreateGroup(b.Context(), lab.Group{Name: lab.Workers, Size: int32(setup.size), Image: lab.Docker}))
 	c.Must(c.SetImage(b.Context(), lab.Workers, lab.Containerd))
-	c.Settled(size)
-	c.SetBootTime(boot)
-	tf := c.Terraform(strings.Replace(migration, `"external"`, fmt.Sprintf("\"auto_scaling\"\n  max_surge = %d", surge), 1))
+	c.Settled(setup.size)
+	c.SetBootTime(setup.boot)
+	tf := c.Terraform(fmt.Sprintf(`provider "kubecycle" { qps = %d }`, setup.qps) +
+		strings.Replace(migration, `"external"`, fmt.Sprintf("\"auto_scaling\"\n  max_surge = %d", setup.surge), 1))
 	var busy, inAWS serverTime
 	c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
 		defer busy.serve()()
@@ -69,18 +76,17 @@ func roll(b *testing.B, cluster *lab.Cluster, size, surge int, boot time.Duratio
 	tf.Apply()
 	total := time.Since(started)
 
-	require.Equal(b, map[string]int{lab.Containerd.Runtime: size}, c.Runtimes())
+	require.Equal(b, map[string]int{lab.Containerd.Runtime: setup.size}, c.Runtimes())
 	return rollTimes{total: total, own: total - busy.total, inAWS: inAWS.total, requests: len(c.Gateway.Requests())}
 }
-
-var surges = []int{1, 5, 10}
 
 func BenchmarkRollOfInstantNodes(b *testing.B) {
 	const size = 100
 	cluster := newCluster(b).Cluster
 	var serial time.Duration
-	for _, surge := range surges {
-		times, at := roll(b, cluster, size, surge, 0), fmt.Sprint("@surge", surge)
+	for _, setup := range []rollSetup{{surge: 1}, {surge: 5}, {surge: 10}, {surge: 10, qps: 10 * kube.DefaultQPS}} {
+		setup.size, setup.qps = size, cmp.Or(setup.qps, kube.DefaultQPS)
+		times, at := roll(b, cluster, setup), fmt.Sprintf("@surge%d,qps%d", setup.surge, setup.qps)
 		serial = cmp.Or(serial, times.total)
 		b.ReportMetric(times.total.Seconds(), "s"+at)
 		b.ReportMetric(serial.Seconds()/times.total.Seconds(), "x-faster"+at)
@@ -95,8 +101,9 @@ func BenchmarkRollOfBootingNodes(b *testing.B) {
 	const size = 21
 	cluster := newCluster(b).Cluster
 	var serial float64
-	for _, surge := range surges {
-		seconds, at := roll(b, cluster, size, surge, 10*time.Second).total.Seconds(), fmt.Sprint("@surge", surge)
+	for _, surge := range []int{1, 5, 10} {
+		setup := rollSetup{size: size, surge: surge, qps: kube.DefaultQPS, boot: 10 * time.Second}
+		seconds, at := roll(b, cluster, setup).total.Seconds(), fmt.Sprint("@surge", surge)
 		perBatch := seconds / float64(1+(size-1)/surge)
 		serial = cmp.Or(serial, perBatch)
 		b.ReportMetric(seconds, "s"+at)
