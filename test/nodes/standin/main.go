@@ -41,7 +41,6 @@ func main() {
 	}
 }
 
-
 // cni does what a VPC CNI before 1.12 does: it needs the runtime to answer at dockershim's
 // path before it configures the node's network.
 func cni(ctx context.Context) error {
