@@ -63,8 +63,8 @@ func DeniedByAWS(err error) bool {
 	}, apiErr.ErrorCode())
 }
 
-// transient reports whether the same request may well succeed a moment later.
-func transient(err error) bool {
+// Transient reports whether the same request may well succeed a moment later.
+func Transient(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		code := int(status.Status().Code)
 		return code >= http.StatusInternalServerError ||

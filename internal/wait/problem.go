@@ -14,6 +14,7 @@ const listed = 20
 // Problem is a blocker, a plan warning and an error alike. Object and Cause read as
 // one sentence without its full stop; Remedy is whole sentences.
 type Problem struct {
+	Code   Code
 	Object string
 	Cause  string
 	Remedy string
@@ -32,6 +33,11 @@ func (ps Problems) Err() error {
 		return nil
 	}
 	return ps
+}
+
+// Has reports whether any of the problems has the code.
+func (ps Problems) Has(code Code) bool {
+	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Code == code })
 }
 
 // Render gives the causes, then outcome (where things stand now), then each remedy once.

@@ -31,7 +31,7 @@ func Until(ctx context.Context, timeout time.Duration, check Check) error {
 			last = problems
 		case ctx.Err() != nil:
 			return gaveUp(ctx, started, last)
-		case transient(err):
+		case Transient(err):
 			last = Explain(err)
 		default:
 			return err
@@ -50,12 +50,12 @@ func Until(ctx context.Context, timeout time.Duration, check Check) error {
 }
 
 func gaveUp(ctx context.Context, started time.Time, last Problems) error {
-	ending := Problem{Object: "Gave up", Cause: "after " + time.Since(started).Round(time.Second).String()}
+	ending := Problem{Code: TimedOut, Object: "Gave up", Cause: "after " + time.Since(started).Round(time.Second).String()}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, context.DeadlineExceeded):
 		ending.Cause += ", at the limit in timeouts"
 	case cause != nil:
-		ending = Problem{Object: "The wait", Cause: "was interrupted", Remedy: "Apply again to continue."}
+		ending = Problem{Code: Interrupted, Object: "The wait", Cause: "was interrupted", Remedy: "Apply again to continue."}
 	}
 	return append(last, ending)
 }
