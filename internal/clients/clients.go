@@ -51,9 +51,16 @@ type Settings struct {
 	AllowTeardownUnknown bool
 }
 
-// Clients is what the provider hands to every resource.
+// Clients is what the provider hands to every resource. Each configured run has its own.
 type Clients struct {
 	Settings
+	// Created is the set of guards and sweeps that this run has created. Under create_before_destroy
+	// a replacement looks like a destroy, and this tells them apart with no need of the cluster.
+	Created sync.Map
+	// Refreshed hands what a refresh found to the plan that follows it, whose warnings then need
+	// no second list of the nodes.
+	Refreshed sync.Map
+
 	limiter flowcontrol.RateLimiter
 
 	mu  sync.Mutex

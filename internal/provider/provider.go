@@ -10,7 +10,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/cni"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/hooks"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/nodes"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/teardowns"
 )
 
 type kubecycle struct{ version string }
@@ -35,15 +38,17 @@ func (kubecycle) Configure(ctx context.Context, req provider.ConfigureRequest, r
 
 func (kubecycle) Resources(context.Context) []func() resource.Resource {
 	return []func() resource.Resource{
-		resources.NewCNIDaemonSet, resources.NewNodeRuntimeMigration, resources.NewNodeRollout, resources.NewNodeHook,
-		resources.NewEKSTeardownGuard, resources.NewNodeGroupGuard, resources.NewNetworkSweep, resources.NewVPCCNIRemoval,
+		cni.NewDaemonSet, cni.NewVPCCNIRemoval,
+		nodes.NewRuntimeMigration, nodes.NewRollout,
+		hooks.NewNodeHook,
+		teardowns.NewEKSTeardownGuard, teardowns.NewNodeGroupGuard, teardowns.NewNetworkSweep,
 	}
 }
 
 func (kubecycle) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{resources.NewNodes, resources.NewSocketMounts, resources.NewTeardownBlockers, resources.NewBootHook}
+	return []func() datasource.DataSource{nodes.NewDataSource, cni.NewSocketMounts, teardowns.NewBlockers, hooks.NewBootHook}
 }
 
 func (kubecycle) Actions(context.Context) []func() action.Action {
-	return []func() action.Action{resources.NewRollNodes}
+	return []func() action.Action{nodes.NewRollAction}
 }

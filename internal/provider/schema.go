@@ -16,7 +16,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 )
 
 func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
@@ -30,7 +30,7 @@ func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 				Optional:   true,
 				Validators: []validator.Object{objectvalidator.ConflictsWith(path.MatchRoot("kubernetes"))},
 				Attributes: map[string]schema.Attribute{
-					"cluster_name": required("The cluster's name.", resources.Parses(resources.ParseClusterName)),
+					"cluster_name": required("The cluster's name.", tf.Parses(tf.ParseClusterName)),
 					"proxy_url":    secret("An `http`, `https` or `socks5` proxy for requests to the cluster."),
 				},
 			},
@@ -38,7 +38,7 @@ func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 			"allow_teardown": list("The clusters (`prod`) and node groups (`prod/workers`) that this run may tear down. " +
 				"Set it for one run only, from a variable or with the comma-separated `KUBECYCLE_ALLOW_TEARDOWN`."),
 			"qps": schema.Float32Attribute{
-				MarkdownDescription: fmt.Sprintf("The most requests a second to the API server, over all resources. Defaults to `%d`.", kube.DefaultQPS),
+				MarkdownDescription: fmt.Sprintf("The most requests a second to the API server, over all tf. Defaults to `%d`.", kube.DefaultQPS),
 				Optional:            true,
 				Validators:          []validator.Float32{float32validator.AtLeast(1)},
 			},
@@ -84,7 +84,7 @@ func kubernetesAttribute() schema.Attribute {
 
 func awsAttribute() schema.Attribute {
 	roleARN, sessionName := required("The role's ARN."), text("The session's name.")
-	duration := text("How long the session lasts, such as `1h`. It is renewed as needed.", resources.Parses(resources.ParseDuration))
+	duration := text("How long the session lasts, such as `1h`. It is renewed as needed.", tf.Parses(tf.ParseDuration))
 	return nested("AWS settings, with the names of `hashicorp/aws`. Whatever is unset comes from the AWS SDK's default chain, `AWS_ENDPOINT_URL` included.",
 		map[string]schema.Attribute{
 			"region":                   text("The region."),

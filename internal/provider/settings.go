@@ -17,7 +17,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 )
 
 type providerModel struct {
@@ -102,9 +102,9 @@ func readSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnost
 	)
 	diags.Append(config.Get(ctx, &model)...)
 	settings := clients.Settings{
-		KubernetesUnknown:    !resources.Known(ctx, model.Kubernetes, model.EKS),
-		AWSUnknown:           !resources.Known(ctx, model.AWS),
-		AllowTeardownUnknown: !resources.Known(ctx, model.AllowTeardown),
+		KubernetesUnknown:    !tf.Known(ctx, model.Kubernetes, model.EKS),
+		AWSUnknown:           !tf.Known(ctx, model.AWS),
+		AllowTeardownUnknown: !tf.Known(ctx, model.AllowTeardown),
 		QPS:                  cmp.Or(model.QPS.ValueFloat32(), kube.DefaultQPS),
 		Burst:                int(cmp.Or(model.BurstLimit.ValueInt32(), kube.DefaultBurst)),
 	}
@@ -202,6 +202,6 @@ func (m awsModel) config(diags *diag.Diagnostics) cloud.Config {
 }
 
 func (m roleModel) role() cloud.Role {
-	duration, _ := resources.ParseDuration(m.Duration) // validated; unset leaves the SDK's default
+	duration, _ := tf.ParseDuration(m.Duration) // validated; unset leaves the SDK's default
 	return cloud.Role{ARN: strings.TrimSpace(m.ARN), SessionName: m.SessionName, Duration: duration}
 }

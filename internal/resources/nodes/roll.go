@@ -1,0 +1,175 @@
+// Package nodes holds the types that roll nodes, and the data source that describes them.
+package nodes
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+)
+
+const (
+	rollTimeout = 24 * time.Hour
+	cannotRenew = "Cannot renew the nodes"
+)
+
+var pendingNodesPath = path.Root("pending_nodes")
+
+// rollState is everything of a roll resource but its criteria.
+type rollState struct {
+	rollArguments
+	Paused       types.Bool     `tfsdk:"paused"`
+	Timeouts     timeouts.Value `tfsdk:"timeouts"`
+	PendingNodes types.Map      `tfsdk:"pending_nodes"`
+	Cluster      types.Object   `tfsdk:"cluster"`
+}
+
+func (s rollState) state() rollState { return s }
+
+// rollModel is a struct that embeds rollState beside its criteria.
+type rollModel interface {
+	criteria
+	state() rollState
+}
+
+// roll is the one implementation behind the migration and the rollout.
+type roll[M rollModel] struct {
+	tf.Connected
+	name        string
+	description string
+	criteria    map[string]schema.Attribute
+}
+
+func (r *roll[M]) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + r.name
+}
+
+func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	attributes := rollAttributes()
+	maps.Copy(attributes, r.criteria)
+	attributes["paused"] = tf.OptionalFlag("Only reports `pending_nodes`: plans nothing and touches nothing. Defaults to `false`.")
+	attributes["timeouts"] = tf.ApplyTimeouts(ctx, rollTimeout)
+	attributes["cluster"] = tf.ClusterAttribute()
+	attributes["pending_nodes"] = schema.MapAttribute{
+		MarkdownDescription: "The nodes that are out of date, with the reason for each. While the criteria and the selection are unchanged, " +
+			"the plan empties it and apply acts on these nodes only. Otherwise a warning gives the nodes and an upper bound.",
+		ElementType: types.StringType, Computed: true,
+	}
+	resp.Schema = schema.Schema{
+		MarkdownDescription: r.description + " The first node of each group is a canary. The next starts only when the replacement is Ready and up to date, " +
+			"the listed DaemonSets are Ready on it, and the evicted workloads have recovered. The first failed gate stops everything, " +
+			"and the next apply checks it again first. Destroying the resource touches no node.",
+		Attributes: attributes,
+	}
+}
+
+func (*roll[M]) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	var m M
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() {
+		m.state().validate(ctx, m, &resp.Diagnostics)
+	}
+}
+
+func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var m M
+	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+		return
+	}
+	cluster := r.ForRefresh(ctx, m.state().Cluster, resp)
+	if cluster == nil {
+		return
+	}
+	const summary = "Cannot tell which nodes are out of date"
+	survey, err := surveyNodes(ctx, r.Clients, cluster, m.state().options(m))
+	switch {
+	case errors.Is(err, clients.ErrUnknown):
+	case errors.Is(err, daemonset.ErrNotFound): // an error would block the very plan that drops it from the list
+		tf.Warned(&resp.Diagnostics, summary, err)
+	case !tf.Failed(&resp.Diagnostics, summary, err):
+		r.Clients.Refreshed.Store(r.surveyKey(m), survey)
+		now := rollState{PendingNodes: tf.StringMap(survey.Pending()), Cluster: tf.IdentityValue(cluster.Identity)}
+		if !now.PendingNodes.Equal(m.state().PendingNodes) || !now.Cluster.Equal(m.state().Cluster) {
+			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
+		}
+	}
+}
+
+// Create saves nothing when it fails: progress is in the cluster, and the next apply goes on from there.
+func (r *roll[M]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var m M
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
+	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Create, rollTimeout, &resp.Diagnostics)
+	defer cancel()
+	if result, ok := r.apply(ctx, m, m.state().Cluster, anyNode, &resp.Diagnostics); ok {
+		resp.State.Raw = req.Plan.Raw
+		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
+	}
+}
+
+func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var m, before M
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
+	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Update, rollTimeout, &resp.Diagnostics)
+	defer cancel()
+	allowed := anyNode
+	if sameSelection(m, before) {
+		named := tf.StringsOf(before.state().PendingNodes)
+		allowed = func(node string) bool { return named[node] != "" && named[node] != rollout.OnlyMarks }
+	}
+	if result, ok := r.apply(ctx, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
+		resp.State.Raw = req.Plan.Raw
+		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
+	}
+}
+
+// Delete touches no node.
+func (*roll[M]) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+
+func anyNode(string) bool { return true }
+
+func sameSelection(a, b rollModel) bool {
+	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal)
+}
+
+func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
+	return append(state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, path.Root("cluster"), s.Cluster)...)
+}
+
+func (r *roll[M]) apply(ctx context.Context, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics) (rollState, bool) {
+	state := m.state()
+	if diags.HasError() {
+		return state, false
+	}
+	cluster := r.ForApply(ctx, recorded, diags)
+	if cluster == nil {
+		return state, false
+	}
+	engine, err := newEngine(ctx, r.Clients, cluster, state.options(m))
+	if err == nil && !state.Paused.ValueBool() {
+		err = engine.Run(ctx, allowed)
+	}
+	if err == nil && state.PendingNodes.IsUnknown() {
+		var survey *rollout.Survey
+		if survey, err = engine.Survey(ctx); err == nil {
+			state.PendingNodes = tf.StringMap(survey.Pending())
+		}
+	}
+	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))
+	return state, !tf.Failed(diags, cannotRenew, err)
+}

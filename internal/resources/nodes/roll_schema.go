@@ -1,0 +1,72 @@
+package nodes
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+)
+
+func daemonSetRefs(description string) schema.Attribute {
+	return schema.ListAttribute{
+		MarkdownDescription: description + " Each is `namespace/name`, or the `ref` of a resource.",
+		ElementType:         types.StringType, Optional: true,
+		Validators: []validator.List{listvalidator.ValueStringsAre(tf.Parses(tf.ParseDaemonSetRef))},
+	}
+}
+
+// rollAttributes is the schema of rollArguments.
+func rollAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"method": schema.StringAttribute{
+			MarkdownDescription: "How a node is renewed. " +
+				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; the group's sizes never change. " +
+				"`karpenter`: drain, then delete through Karpenter. " +
+				"`external`: drain, then wait for someone else to replace the node or bring it up to date. " +
+				"`restart_pods`: drain, replace the stale DaemonSet pods, uncordon; only with `daemonsets` as the one criterion. " +
+				"`annotate`: only mark the node for `kops rolling-update`; a marked node is done.",
+			Required: true, Validators: []validator.String{tf.Parses(parseMethod)},
+		},
+		"node_selector": schema.MapAttribute{
+			MarkdownDescription: "Labels that a node must have. Defaults to all nodes. Fargate, Auto Mode and hybrid nodes are never selected.",
+			ElementType:         types.StringType, Optional: true, Validators: tf.LabelValidators(),
+		},
+		"auto_scaling_groups": schema.MapAttribute{
+			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. It narrows the roll to these groups, " +
+				"orders it after them, and wakes it in the apply that changes a template. Defaults to all groups; an empty map selects none.",
+			ElementType: types.StringType, Optional: true,
+		},
+		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. Defaults to `false`."),
+		"wait_for_daemonsets":   daemonSetRefs("DaemonSets that must be Ready on each replacement. The variants of a split one are kept in step, and removed at the end."),
+		"max_surge": tf.OptionalText("How many replacements may be launched ahead of a drain: a count, or a percentage of the group's selected nodes, rounded up. "+
+			"Defaults to `1` for `auto_scaling`; other methods cannot surge.", tf.ParseAmount),
+		"max_unavailable": tf.OptionalText("How many nodes may be out of service with no replacement yet: a count, or a percentage rounded down. "+
+			"Defaults to `0` with a surge; without one it is at least `1`.", tf.ParseAmount),
+		"max_nodes_per_apply": schema.Int32Attribute{
+			MarkdownDescription: "The most nodes that one run renews; the rest stay pending. Defaults to no limit.",
+			Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
+		},
+		"soak": tf.OptionalText("How long a replacement must stay healthy once the workloads have recovered. "+
+			"A container that restarts or runs out of memory on it fails the soak. Defaults to `0s`.", tf.ParseDuration),
+		"gate_timeout": tf.OptionalText("How long to wait for a replacement, and again for the workloads to recover. "+
+			"Defaults to `"+tf.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
+		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
+			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
+		"drain": schema.SingleNestedAttribute{
+			MarkdownDescription: "How a node is emptied. Budgets and `karpenter.sh/do-not-disrupt` are always honoured.",
+			Optional:            true,
+			Attributes: map[string]schema.Attribute{
+				"timeout":              tf.OptionalText("How long one node's drain may take. Defaults to `"+tf.Brief(drain.DefaultTimeout)+"`.", tf.ParseTimeout),
+				"delete_emptydir_data": tf.OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Defaults to `false`."),
+				"evict_unmanaged_pods": tf.OptionalFlag("Evicts pods that no controller would recreate. Defaults to `false`."),
+				"load_balancer_delay": tf.OptionalText("How long to wait between taking a node out of load balancers and evicting, in a cluster with a LoadBalancer Service. "+
+					"Where `auto_scaling` finds the node's targets in AWS, it waits for those to go instead. Defaults to `"+tf.Brief(rollout.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
+			},
+		},
+	}
+}

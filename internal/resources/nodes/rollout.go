@@ -1,0 +1,91 @@
+package nodes
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+)
+
+type rolloutCriteria struct {
+	DaemonSets          types.List   `tfsdk:"daemonsets"`
+	LaunchTemplateDrift types.Bool   `tfsdk:"launch_template_drift"`
+	OSImage             types.String `tfsdk:"os_image"`
+	KubeletVersion      types.String `tfsdk:"kubelet_version"`
+	CreatedBefore       types.String `tfsdk:"created_before"`
+}
+
+type rolloutModel struct {
+	rollState
+	rolloutCriteria
+}
+
+// NewRollout returns kubecycle_node_rollout.
+func NewRollout() resource.Resource {
+	return &roll[rolloutModel]{
+		name: "_node_rollout",
+		description: "Renews every selected node that is out of date by any of the given criteria. A node with the annotation `kops.k8s.io/needs-update` " +
+			"also counts, unless the method is `restart_pods` or `annotate`.",
+		criteria: rolloutAttributes(),
+	}
+}
+
+func rolloutAttributes() map[string]schema.Attribute {
+	return map[string]schema.Attribute{
+		"daemonsets":            daemonSetRefs("A stale pod of one of these DaemonSets dates its node. They must also be Ready on each replacement."),
+		"launch_template_drift": tf.OptionalFlag("Dates a node whose group now launches from another launch template version or launch configuration."),
+		"os_image":              tf.OptionalText("A regular expression that the node's OS image must match, such as `^Amazon Linux 2023`.", parsePattern),
+		"kubelet_version":       tf.OptionalText("The kubelet versions to accept, such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
+		"created_before":        tf.OptionalText("Dates every node that joined before this RFC 3339 time: a forced roll that ends by itself.", parseTime),
+	}
+}
+
+func (c rolloutCriteria) values() []attr.Value {
+	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.OSImage, c.KubeletVersion, c.CreatedBefore}
+}
+
+func (c rolloutCriteria) list() []rollout.Criterion {
+	var list []rollout.Criterion
+	if keys := daemonSetKeys(c.DaemonSets); len(keys) > 0 {
+		list = append(list, rollout.StalePods{DaemonSets: keys})
+	}
+	if c.LaunchTemplateDrift.ValueBool() {
+		list = append(list, rollout.TemplateDrift{})
+	}
+	if pattern, err := parsePattern(c.OSImage.ValueString()); err == nil {
+		list = append(list, rollout.OSImage{Want: pattern})
+	}
+	if constraint, err := cri.ParseConstraint(c.KubeletVersion.ValueString()); err == nil {
+		list = append(list, rollout.KubeletVersion{Want: constraint})
+	}
+	if cutoff, err := parseTime(c.CreatedBefore.ValueString()); err == nil {
+		list = append(list, rollout.CreatedBefore{Cutoff: cutoff})
+	}
+	return list
+}
+
+// parsePattern drops the line end that a heredoc or a file brings, since no OS image has one.
+func parsePattern(text string) (*regexp.Regexp, error) {
+	if text = strings.Trim(text, "\r\n"); text == "" {
+		return nil, errors.New("an empty pattern matches every node; remove the argument")
+	}
+	return regexp.Compile(text)
+}
+
+func parseTime(text string) (time.Time, error) {
+	moment, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text)))
+	if err != nil {
+		return moment, fmt.Errorf(`%q is not a time with a zone; write it as in "2026-12-01T00:00:00Z"`, text)
+	}
+	return moment, nil
+}

@@ -1,0 +1,140 @@
+package teardowns
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
+)
+
+type nodeGroupGuardModel struct {
+	guardModel
+	NodeGroup        types.String `tfsdk:"node_group"`
+	AutoScalingGroup types.String `tfsdk:"auto_scaling_group"`
+	MaxUnavailable   types.Int32  `tfsdk:"max_unavailable"`
+	RequireCapacity  types.Bool   `tfsdk:"require_capacity"`
+	Drain            types.Object `tfsdk:"drain"`
+	PendingGroups    types.List   `tfsdk:"pending_groups"`
+	CordonedNodes    types.List   `tfsdk:"cordoned_nodes"`
+}
+
+// managedGroup is a node group, and its cluster if that was given with it.
+type managedGroup struct{ cluster, name string }
+
+var nodeGroupName = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,99}$`)
+
+// parseNodeGroup reads a name, the AWS provider's id (cluster:name), or an ARN.
+func parseNodeGroup(text string) (managedGroup, error) {
+	group := managedGroup{name: strings.TrimSpace(text)}
+	if full, err := arn.Parse(group.name); err == nil {
+		if parts := strings.Split(full.Resource, "/"); len(parts) >= 3 && parts[0] == "nodegroup" {
+			group = managedGroup{cluster: parts[1], name: parts[2]}
+		}
+	} else if cluster, name, isID := strings.Cut(group.name, ":"); isID {
+		group = managedGroup{cluster: cluster, name: name}
+	}
+	if !nodeGroupName.MatchString(group.name) {
+		return managedGroup{}, fmt.Errorf("%q is not the name, id (cluster:name) or ARN of an EKS node group", text)
+	}
+	return group, nil
+}
+
+func parseScalingGroup(text string) (string, error) {
+	name := strings.TrimSpace(text)
+	if _, last, isARN := strings.Cut(name, ":autoScalingGroupName/"); isARN {
+		name = last
+	}
+	if name == "" || len(name) > 255 || strings.Contains(name, ":") {
+		return "", fmt.Errorf("%q is not the name or ARN of an Auto Scaling group", text)
+	}
+	return name, nil
+}
+
+// group has no name while that is unknown.
+func (m nodeGroupGuardModel) group() teardown.GroupName {
+	if name := tf.Parsed(parseScalingGroup, m.AutoScalingGroup.ValueString()); name != "" {
+		return teardown.GroupName{Name: name}
+	}
+	return teardown.GroupName{Name: tf.Parsed(parseNodeGroup, m.NodeGroup.ValueString()).name, Managed: true}
+}
+
+func (m nodeGroupGuardModel) allowedAs() []string {
+	return []string{m.name(), m.name() + "/" + m.group().Name}
+}
+
+func (m nodeGroupGuardModel) post() string {
+	return "guard of " + m.group().String() + " in " + m.name()
+}
+
+func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
+	target.Guard = m.ID.ValueString()
+	consents := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
+	return &teardown.Group{
+		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)), RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
+		Drain: drain.Options{Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: consents("delete_emptydir_data"), EvictUnmanagedPods: consents("evict_unmanaged_pods")},
+	}
+}
+
+func (*nodeGroupGuard) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	var config nodeGroupGuardModel
+	resp.Diagnostics.Append(req.Config.Get(ctx, &config)...)
+	if of := tf.Parsed(parseNodeGroup, config.NodeGroup.ValueString()).cluster; of != "" && config.name() != "" && of != config.name() {
+		resp.Diagnostics.AddAttributeError(path.Root("node_group"), "Invalid node_group", "It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
+	}
+}
+
+func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Empties one node group before Terraform deletes it: when the guard's group changes, and when the guard is destroyed. " +
+			"With `create_before_destroy` on both, the drain runs after the new group exists and before the old one is deleted, and a drain that is blocked keeps both. " +
+			"It honours PodDisruptionBudgets, stops the DaemonSet pods that a `NoExecute` taint can, and sees to it that no network interface outlives its instance. " +
+			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. When it names the whole cluster, budgets, capacity and the consents in `drain` do not count.",
+		Attributes: withGuardAttributes(map[string]schema.Attribute{
+			"node_group": schema.StringAttribute{
+				MarkdownDescription: "A managed node group: its name, id or ARN. Set this or `auto_scaling_group`.",
+				Optional:            true, Validators: []validator.String{tf.Parses(parseNodeGroup), stringvalidator.ExactlyOneOf(path.MatchRoot("auto_scaling_group"))},
+			},
+			"auto_scaling_group": tf.OptionalText("A self-managed Auto Scaling group: its name or ARN.", parseScalingGroup),
+			"max_unavailable": schema.Int32Attribute{
+				MarkdownDescription: "How many nodes are drained at a time. The next start once the evicted workloads have recovered. Defaults to 1.",
+				Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
+			},
+			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. They get five minutes to join, or `drain.timeout` if that is shorter. Set it to `false` when an autoscaler adds nodes on demand. Defaults to `true`."),
+			"drain": schema.SingleNestedAttribute{
+				MarkdownDescription: "How each node is drained.", Optional: true,
+				Attributes: map[string]schema.Attribute{
+					"timeout":              tf.OptionalText("For one node. Defaults to `15m`.", tf.ParseTimeout),
+					"delete_emptydir_data": tf.OptionalFlag("Evict pods with `emptyDir` volumes, whose data is lost."),
+					"evict_unmanaged_pods": tf.OptionalFlag("Evict pods that no controller would recreate."),
+				},
+			},
+			"pending_groups": schema.ListAttribute{
+				MarkdownDescription: "Groups that the guard moved to in an apply that then failed. The next apply empties those that the guard no longer names.",
+				ElementType:         types.StringType, Computed: true,
+			},
+			"cordoned_nodes": schema.ListAttribute{
+				MarkdownDescription: "Nodes of the group that a killed run left cordoned. An apply puts them back in service, unless it goes on to empty the group.",
+				ElementType:         types.StringType, Computed: true,
+			},
+			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
+				Create: true, Update: true, Delete: true,
+				CreateDescription: "Defaults to `20m`.", UpdateDescription: "For emptying the old group. Defaults to `3h`.", DeleteDescription: "For emptying the group. Defaults to `3h`.",
+			}),
+		}),
+	}
+}

@@ -1,0 +1,33 @@
+package tf
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Failed adds err, if there is one, as an error. A wait.Failure brings its own summary.
+func Failed(diags *diag.Diagnostics, summary string, err error) bool {
+	if err != nil {
+		failure := wait.AsFailure(summary, err)
+		diags.AddError(failure.Summary, failure.Detail())
+	}
+	return diags.HasError()
+}
+
+// Warned adds err, if there is one, as a warning. What a plan finds in the cluster is never
+// an error: the same apply may mend it first, and an error would also block a destroy.
+func Warned(diags *diag.Diagnostics, summary string, err error) bool {
+	if err != nil {
+		diags.AddWarning(summary, wait.AsFailure(summary, err).Detail())
+	}
+	return err != nil
+}
+
+// LogProgress sends an engine's progress to Terraform's log.
+func LogProgress(ctx context.Context) func(string) {
+	return func(message string) { tflog.Info(ctx, message) }
+}
