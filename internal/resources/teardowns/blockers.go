@@ -88,13 +88,13 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 		return err
 	}
 
-	var survey teardown.Survey
+	var preview teardown.Survey
 	if target.Kube != nil {
 		guard := teardown.Cluster{Target: target, Steps: teardown.Steps, SecurityGroups: scope.SecurityGroups}
-		if survey, err = guard.Survey(ctx); err != nil {
+		if preview, err = guard.Survey(ctx); err != nil {
 			return err
 		}
-		model.GuardChanges, scope.Nodes = tf.StringList(survey.Work), survey.Nodes
+		model.GuardChanges, scope.Nodes = tf.StringList(preview.Work), preview.Nodes
 	}
 	findings, err := sweep.Find(ctx, target.Cloud, scope)
 	owned, foreign := map[string]string{}, map[string]string{}
@@ -105,7 +105,7 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 			owned[finding.ID] = text
 		}
 	}
-	model.Owned, model.Foreign, model.Blockers = tf.StringMap(owned), tf.StringMap(foreign), distinctCauses(findings.Refusals(), survey.Blockers, findings.Obstacles())
+	model.Owned, model.Foreign, model.Blockers = tf.StringMap(owned), tf.StringMap(foreign), distinctCauses(findings.Refusals(), preview.Blockers, findings.Obstacles())
 	return err
 }
 

@@ -7,104 +7,148 @@ import (
 	"context"
 	"time"
 
-	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
-	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 )
 
-// guardModel is what both guards have.
-type guardModel struct {
-	ID          types.String   `tfsdk:"id"`
-	ClusterName types.String   `tfsdk:"cluster_name"`
-	Enabled     types.Bool     `tfsdk:"enabled"`
-	Cluster     types.Object   `tfsdk:"cluster"`
-	Timeouts    timeouts.Value `tfsdk:"timeouts"`
-}
-
-func (m guardModel) name() string { return tf.Parsed(tf.ParseClusterName, m.ClusterName.ValueString()) }
-
-func (m guardModel) off() bool { return m.Enabled.Equal(types.BoolValue(false)) }
-
-// recorded is empty when the guard is new, or now names another cluster.
-func (m guardModel) recorded(prior guardModel) clients.Identity {
-	if m.name() != prior.name() {
-		return clients.Identity{}
-	}
-	return tf.IdentityOf(prior.Cluster)
-}
-
-// settle fills in what the plan left open.
-func (m *guardModel) settle(identity clients.Identity) {
-	m.ID = tf.OrElse(m.ID, newID())
-	if identity == (clients.Identity{}) {
-		m.Cluster = tf.OrElse(m.Cluster, tf.NullCluster())
-	} else {
-		m.Cluster = tf.OrElse(m.Cluster, tf.IdentityValue(identity))
-	}
-}
-
 const guardApplyTimeout = 20 * time.Minute
 
-func drainTimeoutIn(settings types.Object) time.Duration {
-	timeout, _ := settings.Attributes()["timeout"].(types.String)
-	return tf.TimeoutOr(timeout, drain.DefaultTimeout)
+// guardKind is a pointer to a model that embeds guardModel. Its methods are all that differs between the guards.
+type guardKind[M any] interface {
+	*M
+	common() *guardModel
+	// subject is what a destroy empties, and claimKey what a guard and its replacement have in common.
+	subject() string
+	claimKey() string
+	// allowedAs are the entries of allow_teardown that permit a destroy, the widest first.
+	allowedAs() []string
+
+	// plan sets the guard's own computed attributes, and returns the model that apply is expected to get.
+	plan(prior M) (expected M)
+	// explain warns of what claim will do.
+	explain(ctx context.Context, target teardown.Target, prior M, diags *diag.Diagnostics)
+	// claim records the guard in the cluster, and deals with what an earlier run or configuration left.
+	claim(ctx context.Context, target teardown.Target, prior M, diags *diag.Diagnostics)
+	// release removes that record.
+	release(ctx context.Context, target teardown.Target) error
+	// refresh reads the guard's own computed attributes.
+	refresh(ctx context.Context, target teardown.Target, diags *diag.Diagnostics)
+	// destruction is nil when a later guard holds all that this one claimed, and after an error.
+	destruction(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) *destruction
 }
 
-// withGuardAttributes adds those of guardModel but its timeouts.
-func withGuardAttributes(attributes map[string]schema.Attribute) map[string]schema.Attribute {
-	attributes["id"] = randomID("It is also written to the ConfigMap `kube-system/kubecycle-teardown`. A guard whose id a later guard has overwritten is destroyed without doing anything.")
-	attributes["cluster_name"] = schema.StringAttribute{
-		MarkdownDescription: "The EKS cluster. The provider's Kubernetes connection must lead to it. A change moves the guard, and touches nothing in the first cluster.",
-		Required:            true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
-	}
-	attributes["enabled"] = schema.BoolAttribute{
-		MarkdownDescription: "Once `false` is applied the guard does nothing, and can be removed without `allow_teardown`. Defaults to `true`.",
-		Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
-	}
-	attributes["cluster"] = tf.ClusterAttribute()
-	return attributes
+// guard is the one implementation behind both guards.
+type guard[M any, P guardKind[M]] struct {
+	tf.Connected
+	name                         string
+	updateTimeout, deleteTimeout time.Duration
 }
 
-// planGuard fills in what both guards plan alike, and has explain say the rest if the expected cluster answers.
-func (c *guarded) planGuard(ctx context.Context, plan *guardModel, expected, prior guardModel, allowedAs []string, diags *diag.Diagnostics, explain func(teardown.Target)) {
-	if plan.name() != prior.name() || prior.Cluster.IsNull() && !plan.off() {
-		plan.Cluster = tf.UnknownCluster()
+func (r *guard[M, P]) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + r.name
+}
+
+func (r *guard[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var plan, prior M
+	diags := &resp.Diagnostics
+	takePlanned(ctx, resp.Private, diags)
+	if !req.State.Raw.IsNull() {
+		diags.Append(req.State.Get(ctx, &prior)...)
 	}
-	if plan.off() || expected.name() == "" {
+	if req.Plan.Raw.IsNull() {
+		r.planDestroy(ctx, &prior, resp)
 		return
 	}
-	c.warnIfAllowed(diags, allowedAs...)
-	if target, live, wrong := c.reachForPlan(ctx, expected.name(), expected.recorded(prior), diags); wrong {
-		plan.Cluster = tf.UnknownCluster()
+	if diags.Append(req.Plan.Get(ctx, &plan)...); !diags.HasError() {
+		r.planApply(ctx, &plan, prior, diags)
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+	}
+}
+
+func (r *guard[M, P]) planApply(ctx context.Context, plan P, prior M, diags *diag.Diagnostics) {
+	expected := P(new(plan.plan(prior)))
+	now, was := plan.common(), *P(&prior).common()
+	if now.name() != was.name() || was.Cluster.IsNull() && !now.off() {
+		now.Cluster = tf.UnknownCluster()
+	}
+	name := expected.common().name()
+	if now.off() || name == "" {
+		return
+	}
+	warnIfAllowed(r.Clients, diags, expected.allowedAs()...)
+	if target, live, wrong := reachForPlan(ctx, r.Clients, name, expected.common().recorded(was), diags); wrong {
+		now.Cluster = tf.UnknownCluster()
 	} else if live {
-		explain(target)
+		expected.explain(ctx, target, prior, diags)
 	}
 }
 
-// takePost settles the plan, and reports whether there is a cluster in which the guard now has to claim its post.
-// Turning a guard off never fails, since that is the way out when the cluster does not answer.
-func (c *guarded) takePost(ctx context.Context, plan *guardModel, prior guardModel, diags *diag.Diagnostics, letGo func(teardown.Target) error) (teardown.Target, bool) {
-	if !plan.off() {
-		target, identity := c.reachForApply(ctx, plan.name(), plan.recorded(prior), diags)
-		plan.settle(identity)
-		return target, !diags.HasError()
+func (r *guard[M, P]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan, none M
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	common := P(&plan).common()
+	ctx, cancel := tf.LimitedBy(ctx, common.Timeouts.Create, guardApplyTimeout, &resp.Diagnostics)
+	defer cancel()
+	if !resp.Diagnostics.HasError() && r.apply(ctx, &plan, none, &resp.Diagnostics) {
+		noteCreated(r.Clients, P(&plan).claimKey(), common.ID)
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 	}
-	if plan.settle(clients.Identity{}); prior.Enabled.ValueBool() {
-		target, _, err := tf.ReachEKS(ctx, c.Clients, prior.name(), tf.IdentityOf(prior.Cluster), 0)
-		if err == nil && target.Kube != nil {
-			err = letGo(target)
+}
+
+// Update saves nothing when it fails, so state goes on naming the old claim, and the cluster's record the new one.
+func (r *guard[M, P]) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, prior M
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	ctx, cancel := tf.LimitedBy(ctx, P(&plan).common().Timeouts.Update, r.updateTimeout, &resp.Diagnostics)
+	defer cancel()
+	if !resp.Diagnostics.HasError() && r.apply(ctx, &plan, prior, &resp.Diagnostics) {
+		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+	}
+}
+
+// apply fills in what the plan left unknown, and claims or releases. Turning a guard off never
+// fails, since that is the way out when the cluster does not answer.
+func (r *guard[M, P]) apply(ctx context.Context, plan P, prior M, diags *diag.Diagnostics) bool {
+	now, was := plan.common(), *P(&prior).common()
+	if now.off() {
+		if now.settle(clients.Identity{}); was.Enabled.ValueBool() {
+			tf.Warned(diags, "The guard is off, but its record stays in the cluster", r.release(ctx, &prior))
 		}
-		tf.Warned(diags, "The guard is off, but its record stays in the cluster", cmp.Or(err, target.Unreachable))
+		return true
 	}
-	return teardown.Target{}, false
+	target, identity := reachForApply(ctx, r.Clients, now.name(), now.recorded(was), diags)
+	if now.settle(identity); !diags.HasError() {
+		plan.claim(ctx, target, prior, diags)
+	}
+	return !diags.HasError()
 }
 
-type guarded struct{ tf.Connected }
+func (r *guard[M, P]) release(ctx context.Context, prior P) error {
+	was := prior.common()
+	target, _, err := tf.ReachEKS(ctx, r.Clients, was.name(), tf.IdentityOf(was.Cluster), 0)
+	if err == nil && target.Kube != nil {
+		err = prior.release(ctx, target)
+	}
+	return cmp.Or(err, target.Unreachable)
+}
+
+func (r *guard[M, P]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state M
+	common := P(&state).common()
+	takePlanned(ctx, resp.Private, &resp.Diagnostics)
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() || common.off() {
+		return
+	}
+	target, live := reachForRefresh(ctx, r.Clients, common.name(), tf.IdentityOf(common.Cluster), resp)
+	if !live {
+		return
+	}
+	if P(&state).refresh(ctx, target, &resp.Diagnostics); !resp.Diagnostics.HasError() {
+		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
+	}
+}

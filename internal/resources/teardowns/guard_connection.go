@@ -13,8 +13,8 @@ import (
 )
 
 // reachForApply is reachEKS for work that cannot do without the API server.
-func (c *guarded) reachForApply(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (teardown.Target, clients.Identity) {
-	target, identity, err := tf.ReachEKS(ctx, c.Clients, name, recorded, teardown.Outage)
+func reachForApply(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics) (teardown.Target, clients.Identity) {
+	target, identity, err := tf.ReachEKS(ctx, run, name, recorded, teardown.Outage)
 	if err == nil {
 		err = target.Unreachable
 	}
@@ -24,8 +24,8 @@ func (c *guarded) reachForApply(ctx context.Context, name string, recorded clien
 
 // reachForRefresh reports whether there is a cluster to read. An API server that is away
 // is only a warning, since an error would block the AWS half of a destroy.
-func (c *guarded) reachForRefresh(ctx context.Context, name string, recorded clients.Identity, resp *resource.ReadResponse) (teardown.Target, bool) {
-	target, _, err := tf.ReachEKS(ctx, c.Clients, name, recorded, 0)
+func reachForRefresh(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, resp *resource.ReadResponse) (teardown.Target, bool) {
+	target, _, err := tf.ReachEKS(ctx, run, name, recorded, 0)
 	switch {
 	case errors.Is(err, clients.ErrGone):
 		resp.State.RemoveResource(ctx)
@@ -39,8 +39,8 @@ func (c *guarded) reachForRefresh(ctx context.Context, name string, recorded cli
 }
 
 // reachForPlan reports whether there is a cluster to read, and whether it is the wrong one.
-func (c *guarded) reachForPlan(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, live, wrong bool) {
-	target, _, err := tf.ReachEKS(ctx, c.Clients, name, recorded, 0)
+func reachForPlan(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, live, wrong bool) {
+	target, _, err := tf.ReachEKS(ctx, run, name, recorded, 0)
 	switch wrong = errors.Is(err, clients.ErrOtherCluster); {
 	case wrong:
 		tf.Warned(diags, "Wrong cluster: apply will fail", err)
@@ -50,13 +50,4 @@ func (c *guarded) reachForPlan(ctx context.Context, name string, recorded client
 		tf.Warned(diags, "Planned without the cluster, which must answer by the time of apply", err)
 	}
 	return target, err == nil && target.Kube != nil, wrong
-}
-
-// reachForDestroy reports whether the destroy goes on. For a cluster that is gone there is nothing to do.
-func (c *guarded) reachForDestroy(ctx context.Context, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, known, goOn bool) {
-	target, _, err := tf.ReachEKS(ctx, c.Clients, name, recorded, teardown.Outage)
-	if errors.Is(err, clients.ErrUnknown) || errors.Is(err, clients.ErrGone) {
-		return target, false, errors.Is(err, clients.ErrUnknown)
-	}
-	return target, true, !tf.Failed(diags, tf.ConnectionSummary(err), err)
 }

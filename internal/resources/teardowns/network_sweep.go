@@ -22,7 +22,7 @@ import (
 
 const sweepTimeout = 30 * time.Minute
 
-type networkSweep struct{ guarded }
+type networkSweep struct{ tf.Connected }
 
 // NewNetworkSweep is kubecycle_network_sweep.
 func NewNetworkSweep() resource.Resource { return &networkSweep{} }
@@ -61,7 +61,7 @@ func (r *networkSweep) Create(ctx context.Context, req resource.CreateRequest, r
 	var plan networkSweepModel
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
 	if !resp.Diagnostics.HasError() && !tf.Failed(&resp.Diagnostics, "Cannot set up the sweep", r.record(ctx, &plan)) {
-		r.noteCreated(plan.post(), plan.ID)
+		noteCreated(r.Clients, plan.claimKey(), plan.ID)
 		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 	}
 }
@@ -104,10 +104,10 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	diags.Append(req.State.Get(ctx, &state)...)
 	scope, allowedAs := state.scope(), ""
 	if !req.Plan.Raw.IsNull() {
-		r.warnIfAllowed(diags, scope.Cluster)
+		warnIfAllowed(r.Clients, diags, scope.Cluster)
 		return
 	}
-	if r.replacedInThisRun(state.post(), state.ID) {
+	if replacedInThisRun(r.Clients, state.claimKey(), state.ID) {
 		return
 	}
 	if r.Clients.TeardownAllowed(scope.Cluster) {
@@ -150,7 +150,7 @@ func (r *networkSweep) Delete(ctx context.Context, req resource.DeleteRequest, r
 	ctx, cancel := tf.LimitedBy(ctx, state.Timeouts.Delete, sweepTimeout, diags)
 	defer cancel()
 	allowedAs, planned := takePlanned(ctx, resp.Private, diags)
-	if planned && !diags.HasError() && !r.replacedInThisRun(state.post(), state.ID) {
+	if planned && !diags.HasError() && !replacedInThisRun(r.Clients, state.claimKey(), state.ID) {
 		tf.Failed(diags, "Cannot sweep "+state.scope().VPC, r.sweep(ctx, state, r.Clients.TeardownAllowed(allowedAs), diags))
 	}
 }

@@ -36,7 +36,7 @@ type networkSweepModel struct {
 	Timeouts  timeouts.Value `tfsdk:"timeouts"`
 }
 
-func (m networkSweepModel) post() string {
+func (m networkSweepModel) claimKey() string {
 	return "sweep of " + m.scope().VPC + " for " + m.scope().Cluster
 }
 

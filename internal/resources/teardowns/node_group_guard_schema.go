@@ -73,14 +73,6 @@ func (m nodeGroupGuardModel) group() teardown.GroupName {
 	return teardown.GroupName{Name: tf.Parsed(parseNodeGroup, m.NodeGroup.ValueString()).name, Managed: true}
 }
 
-func (m nodeGroupGuardModel) allowedAs() []string {
-	return []string{m.name(), m.name() + "/" + m.group().Name}
-}
-
-func (m nodeGroupGuardModel) post() string {
-	return "guard of " + m.group().String() + " in " + m.name()
-}
-
 func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
 	target.Guard = m.ID.ValueString()
 	consents := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }

@@ -1,0 +1,26 @@
+package teardowns
+
+import (
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
+)
+
+// showPreview spells out every change, however many: a wrong delete must be there to be seen.
+// Each summary is the resource's own, since Terraform shows only the first of several that are alike.
+func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Survey) {
+	diags.AddWarning(summary, changeList("As things are now, it will:", preview.Work, "As things are now, there is nothing to do.")+
+		"\n\nIt looks again when it runs, and treats what has appeared by then in the same way.")
+	tf.Warned(diags, summary+", but these will stop it", preview.Blockers.Err())
+	tf.Warned(diags, summary+", and these may hold it up", preview.Cautions.Err())
+}
+
+func changeList(heading string, lines []string, whenEmpty string) string {
+	if len(lines) == 0 {
+		return whenEmpty
+	}
+	return heading + "\n  - " + strings.Join(lines, "\n  - ")
+}
