@@ -90,7 +90,7 @@ func (r *cniDaemonSet) Update(ctx context.Context, req resource.UpdateRequest, r
 	}
 }
 
-// Delete lets go. Undoing a split would take the CNI from the old nodes.
+// Delete changes nothing. Undoing a split would take the CNI from the old nodes.
 func (*cniDaemonSet) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 // apply carries out the planned m, and fills in what the plan left unknown.
@@ -120,7 +120,7 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 		return nil, err
 	}
 	if socket := plan.WantedSocket(); socket != plan.Socket() && !m.SocketPath.IsUnknown() && socket != m.SocketPath.ValueString() {
-		return nil, wait.Problem{Object: "Its socket", Cause: "would become " + socket + ", which the plan did not show", Remedy: "Plan again. Nothing was changed."}
+		return nil, wait.Problem{Code: "unplanned_socket", Object: "Its socket", Cause: "would become " + socket + ", which the plan did not show", Remedy: "Plan again. Nothing was changed."}
 	}
 	if blockers := plan.Blockers(); blockers != nil {
 		return nil, &wait.Failure{Summary: "Cannot change DaemonSet " + m.Key().String(), Err: blockers, Outcome: "Nothing was changed."}

@@ -81,7 +81,7 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			"node_label": tf.ComputedText("The key of the node label that puts a node under a variant. Have the launch template of nodes that stay on " +
 				"the old runtime set it to that runtime, or they get the wrong socket until the next apply. Never set it on nodes of `container_runtime`."),
 			"ref": tf.ComputedText("`namespace/name@revision`, covering the variants. Whatever lists it is ordered after this resource, " +
-				"and wakes when the pod template really changes."),
+				"and is triggered when the pod template really changes."),
 			"default_sockets": schema.MapAttribute{
 				MarkdownDescription: "Each runtime's socket where `sockets` names none: the one that the DaemonSet came with, else the stock path.",
 				ElementType:         types.StringType, Computed: true, PlanModifiers: []planmodifier.Map{mapplanmodifier.UseStateForUnknown()},
@@ -98,7 +98,7 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 				ElementType:         types.StringType, Computed: true,
 			},
 			"pending_changes": schema.MapAttribute{
-				MarkdownDescription: "What the next apply mends, by object: a late node of the old runtime, an unfinished hand-over, a variant that is no longer needed.",
+				MarkdownDescription: "What the next apply fixes, by object: a late node of the old runtime, an unfinished hand-over, a variant that is no longer needed.",
 				ElementType:         types.StringType, Computed: true,
 			},
 			"cluster": tf.ClusterAttribute(),

@@ -77,18 +77,18 @@ func (r *vpcCNIRemoval) explain(ctx context.Context, plan vpcCNIRemovalModel, cl
 	if err != nil {
 		return err
 	}
-	survey, err := removal.Survey(ctx)
+	preview, err := removal.Survey(ctx)
 	if err != nil {
 		return err
 	}
-	if len(survey.Remaining) > 0 {
-		diags.AddWarning("This apply will "+string(plan.mode())+" the VPC CNI", wait.Lines(tf.Describe(survey.Remaining)))
+	if len(preview.Remaining) > 0 {
+		diags.AddWarning("This apply will "+string(plan.mode())+" the VPC CNI", wait.Lines(tf.Describe(preview.Remaining)))
 	}
-	if len(survey.Kept) > 0 {
-		diags.AddWarning("These parts of the VPC CNI stay as they are", wait.Lines(tf.Describe(survey.Kept)))
+	if len(preview.Kept) > 0 {
+		diags.AddWarning("These parts of the VPC CNI stay as they are", wait.Lines(tf.Describe(preview.Kept)))
 	}
-	unready, _, err := removal.ReplacementProblems(ctx, survey)
-	tf.Warned(diags, "Apply will refuse, unless it mends this first", append(survey.Refusals, unready...).Err())
+	unready, _, err := removal.ReplacementProblems(ctx, preview)
+	tf.Warned(diags, "Apply will refuse, unless it fixes this first", append(preview.Refusals, unready...).Err())
 	return err
 }
 
@@ -141,18 +141,18 @@ func (r *vpcCNIRemoval) Read(ctx context.Context, req resource.ReadRequest, resp
 		return
 	}
 	removal, err := r.engine(ctx, state, cluster)
-	var survey vpccni.Survey
+	var preview vpccni.Survey
 	if err == nil {
-		survey, err = removal.Survey(ctx)
+		preview, err = removal.Survey(ctx)
 	}
 	if errors.Is(err, clients.ErrUnknown) || tf.Failed(&resp.Diagnostics, cannotReadVPCCNI, err) {
 		return
 	}
-	if state.Remaining = tf.StringMap(survey.Remaining); survey.RemovedAt != "" && state.mode() != vpccni.Restore {
-		state.RemovedAt = types.StringValue(survey.RemovedAt)
+	if state.Remaining = tf.StringMap(preview.Remaining); preview.RemovedAt != "" && state.mode() != vpccni.Restore {
+		state.RemovedAt = types.StringValue(preview.RemovedAt)
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 }
 
-// Delete revives nothing: aws-node coming back would break the CNI that replaced it.
+// Delete restores nothing: aws-node coming back would break the CNI that replaced it.
 func (*vpcCNIRemoval) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}

@@ -75,7 +75,7 @@ func (*vpcCNIRemoval) Schema(ctx context.Context, _ resource.SchemaRequest, resp
 			"remaining": schema.MapAttribute{
 				MarkdownDescription: "Objects that are not as `mode` wants them, and what an apply does to each. A reinstall shows here as drift.", ElementType: types.StringType, Computed: true,
 			},
-			"removed_at": tf.ComputedText("When the CNI's last pod had stopped, for a rollout's `created_before`. If there was none to stop, it is the cluster's creation time, which dates no node. Null under `restore`."),
+			"removed_at": tf.ComputedText("When the CNI's last pod had stopped, for a rollout's `created_before`. If there was none to stop, it is the cluster's creation time, which marks no node out of date. Null under `restore`."),
 			"cluster":    tf.ClusterAttribute(),
 			"timeouts":   tf.ApplyTimeouts(ctx, cniRemovalTimeout),
 		},

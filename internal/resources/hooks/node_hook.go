@@ -159,7 +159,7 @@ func (r *nodeHook) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 	}
 	switch {
 	case errors.Is(err, clients.ErrGone):
-	case errors.Is(err, clients.ErrOtherCluster), len(r.Clients.AllowTeardown) > 0: // an error would block -replace, or the AWS half of a teardown
+	case errors.Is(err, clients.ErrOtherCluster), len(r.Clients.AllowTeardown) > 0: // an error would block -replace, or a teardown's AWS-only cleanup
 		tf.Warned(&resp.Diagnostics, "Hook "+h.Name+" was left in its cluster", err)
 	default:
 		tf.Failed(&resp.Diagnostics, "Cannot remove hook "+h.Name, err)

@@ -55,7 +55,7 @@ func (a *rollNodes) Configure(_ context.Context, req action.ConfigureRequest, _ 
 func (*rollNodes) Schema(_ context.Context, _ action.SchemaRequest, resp *action.SchemaResponse) {
 	attributes := rollAttributes()
 	maps.Copy(attributes, rolloutAttributes())
-	attributes["runtime"] = tf.OptionalText("Dates a node that does not run this runtime: `docker`, `containerd` or `cri-o`.", cri.ParseRuntime)
+	attributes["runtime"] = tf.OptionalText("Marks a node out of date if it does not run this runtime: `docker`, `containerd` or `cri-o`.", cri.ParseRuntime)
 	attributes["runtime_version"] = schema.StringAttribute{
 		MarkdownDescription: runtimeVersionDescription, Optional: true,
 		Validators: []validator.String{tf.Parses(cri.ParseConstraint), stringvalidator.AlsoRequires(path.MatchRoot("runtime"))},
@@ -104,7 +104,7 @@ func (a *rollNodes) ModifyPlan(ctx context.Context, req action.ModifyPlanRequest
 	}
 	cluster, err := a.conn.Clients.Connect(ctx)
 	if !errors.Is(err, clients.ErrUnknown) && !tf.Warned(&resp.Diagnostics, tf.CannotConnect, err) {
-		rollPreview{arguments: m.rollArguments, criteria: m}.warn(ctx, a.conn.Clients, cluster, &resp.Diagnostics)
+		rollWarnings{arguments: m.rollArguments, criteria: m}.warn(ctx, a.conn.Clients, cluster, &resp.Diagnostics)
 	}
 }
 

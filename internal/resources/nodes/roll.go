@@ -95,14 +95,14 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		return
 	}
 	const summary = "Cannot tell which nodes are out of date"
-	survey, err := surveyNodes(ctx, r.Clients, cluster, m.state().options(m))
+	preview, err := previewNodes(ctx, r.Clients, cluster, m.state().options(m))
 	switch {
 	case errors.Is(err, clients.ErrUnknown):
 	case errors.Is(err, daemonset.ErrNotFound): // an error would block the very plan that drops it from the list
 		tf.Warned(&resp.Diagnostics, summary, err)
 	case !tf.Failed(&resp.Diagnostics, summary, err):
-		r.Clients.Refreshed.Store(r.surveyKey(m), survey)
-		now := rollState{PendingNodes: tf.StringMap(survey.Pending()), Cluster: tf.IdentityValue(cluster.Identity)}
+		r.Clients.Refreshed.Store(r.refreshKey(m), preview)
+		now := rollState{PendingNodes: tf.StringMap(preview.Pending()), Cluster: tf.IdentityValue(cluster.Identity)}
 		if !now.PendingNodes.Equal(m.state().PendingNodes) || !now.Cluster.Equal(m.state().Cluster) {
 			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
 		}
@@ -165,9 +165,9 @@ func (r *roll[M]) apply(ctx context.Context, m M, recorded types.Object, allowed
 		err = engine.Run(ctx, allowed)
 	}
 	if err == nil && state.PendingNodes.IsUnknown() {
-		var survey *rollout.Survey
-		if survey, err = engine.Survey(ctx); err == nil {
-			state.PendingNodes = tf.StringMap(survey.Pending())
+		var preview *rollout.Survey
+		if preview, err = engine.Survey(ctx); err == nil {
+			state.PendingNodes = tf.StringMap(preview.Pending())
 		}
 	}
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))

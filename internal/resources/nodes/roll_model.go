@@ -142,7 +142,7 @@ func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cl
 	return r, err
 }
 
-func surveyNodes(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
+func previewNodes(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
 	r, err := newEngine(ctx, shared, cluster, options)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	}
 	plan, pending := m.state(), before.state().PendingNodes
 	named := !req.State.Raw.IsNull() && sameSelection(m, before)
-	lastSurvey, _ := r.Clients.Refreshed.LoadAndDelete(r.surveyKey(before))
+	refreshed, _ := r.Clients.Refreshed.LoadAndDelete(r.refreshKey(before))
 	limit := int(plan.MaxNodesPerApply.ValueInt32())
 
 	planned := types.MapUnknown(types.StringType)
@@ -44,12 +44,12 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	if cluster == nil || (named && len(pending.Elements()) == 0) {
 		return
 	}
-	preview := rollPreview{arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown()}
+	warnings := rollWarnings{arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown()}
 	if named {
-		preview.survey, _ = lastSurvey.(*rollout.Survey)
+		warnings.preview, _ = refreshed.(*rollout.Survey)
 	}
-	preview.warn(ctx, r.Clients, cluster, &resp.Diagnostics)
+	warnings.warn(ctx, r.Clients, cluster, &resp.Diagnostics)
 }
 
-// surveyKey is the key in Clients.Refreshed.
-func (r *roll[M]) surveyKey(m M) string { return fmt.Sprint(r.name, m.state().selection(m)) }
+// refreshKey is the key in Clients.Refreshed.
+func (r *roll[M]) refreshKey(m M) string { return fmt.Sprint(r.name, m.state().selection(m)) }

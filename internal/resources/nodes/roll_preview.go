@@ -19,88 +19,88 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// rollPreview words what a roll is about to do.
-type rollPreview struct {
+// rollWarnings words what a roll is about to do.
+type rollWarnings struct {
 	arguments rollArguments
 	criteria  criteria
 	paused    bool
 	// named means that apply keeps to the nodes in state, and shown that the plan's diff lists them.
 	named, shown bool
-	// survey is nil unless a refresh has just taken one of the same selection.
-	survey *rollout.Survey
+	// preview is nil unless a refresh has just made one of the same selection.
+	preview *rollout.Survey
 }
 
 // warn puts the roll's scope into each summary, since Terraform shows only the first of several warnings with the same one.
-func (p rollPreview) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
-	options := p.arguments.options(p.criteria)
+func (w rollWarnings) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
+	options := w.arguments.options(w.criteria)
 	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(options.Groups))) + " " + options.Selector.String())
 	if scope != "" {
 		scope = " (" + scope + ")"
 	}
 	var findings diag.Diagnostics
-	p.find(ctx, shared, cluster, options, &findings)
+	w.find(ctx, shared, cluster, options, &findings)
 	for _, finding := range findings {
 		diags.AddWarning(finding.Summary()+scope, finding.Detail())
 	}
 }
 
-func (p rollPreview) find(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics) {
+func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics) {
 	if options.Method == nil {
 		options.Method = rollout.External // any method selects the same nodes
 	}
-	options.IncludeControlPlane = options.IncludeControlPlane || p.arguments.IncludeControlPlane.IsUnknown()
-	survey, err := p.surveyWith(ctx, shared, cluster, options)
+	options.IncludeControlPlane = options.IncludeControlPlane || w.arguments.IncludeControlPlane.IsUnknown()
+	preview, err := w.previewWith(ctx, shared, cluster, options)
 	if errors.Is(err, clients.ErrUnknown) || tf.Warned(diags, "Cannot tell which nodes are out of date", err) {
 		return
 	}
-	nodes := survey.Outdated
-	if !p.named && p.mayGrow(ctx, options) {
-		nodes = survey.Selected
+	nodes := preview.Outdated
+	if !w.named && w.mayGrow(ctx, options) {
+		nodes = preview.Selected
 	}
-	if len(survey.Spared) > 0 {
-		diags.AddWarning("Control plane nodes stay out of date", wait.Names(survey.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
+	if len(preview.Spared) > 0 {
+		diags.AddWarning("Control plane nodes stay out of date", wait.Names(preview.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
 	}
-	tf.Warned(diags, "An earlier roll stopped at a gate", survey.Stopped().Err())
-	if p.paused {
-		p.warnOfTwoVersions(len(nodes), "is paused", diags)
+	tf.Warned(diags, "An earlier roll stopped at a gate", preview.Stopped().Err())
+	if w.paused {
+		w.warnOfTwoVersions(len(nodes), "is paused", diags)
 		return
 	}
 
 	count := len(nodes)
 	if options.MaxNodes > 0 && options.MaxNodes < count {
-		p.warnOfTwoVersions(count-options.MaxNodes, "stops at max_nodes_per_apply", diags)
+		w.warnOfTwoVersions(count-options.MaxNodes, "stops at max_nodes_per_apply", diags)
 		count = options.MaxNodes
 	}
-	if pending := survey.Pending(); !p.shown && count+len(pending) > 0 {
+	if pending := preview.Pending(); !w.shown && count+len(pending) > 0 {
 		detail := "No node is out of date yet."
 		if len(pending) > 0 {
 			detail = "Out of date now:\n" + wait.Lines(tf.Describe(pending))
 		}
-		if len(nodes) > len(survey.Outdated) {
-			detail += "\nThis apply may date the other selected nodes too. It renews none that joins after it begins."
+		if len(nodes) > len(preview.Outdated) {
+			detail += "\nThis apply may mark the other selected nodes out of date too. It renews none that joins after it begins."
 		}
-		diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", wait.Count(max(count, min(len(pending), 1)), "node"), cmp.Or(strings.TrimSpace(p.arguments.Method.ValueString()), "a method not known yet")), detail)
+		diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", wait.Count(max(count, min(len(pending), 1)), "node"), cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")), detail)
 	}
-	forecast, err := survey.Preflight(ctx, nodes)
+	forecast, err := preview.Preflight(ctx, nodes)
 	if tf.Warned(diags, "Cannot tell what would block the roll", err) {
 		return
 	}
 	tf.Warned(diags, "Apply will refuse to start the roll, unless this changes first", forecast.Refusals.Err())
 	tf.Warned(diags, "Drains may be held up", forecast.Delays.Err())
-	warnOfSocketUsers(ctx, survey, p.arguments.WaitForDaemonSets, diags)
+	warnOfSocketUsers(ctx, preview, w.arguments.WaitForDaemonSets, diags)
 }
 
-func (p rollPreview) surveyWith(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
-	if p.survey == nil {
-		return surveyNodes(ctx, shared, cluster, options)
+func (w rollWarnings) previewWith(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
+	if w.preview == nil {
+		return previewNodes(ctx, shared, cluster, options)
 	}
-	p.survey.Options = options // the pace and the consents may be new
-	return p.survey, nil
+	w.preview.Options = options // the pace and the drain settings may be new
+	return w.preview, nil
 }
 
-// mayGrow reports whether this same apply may date nodes that are up to date now.
-func (p rollPreview) mayGrow(ctx context.Context, options rollout.Options) bool {
-	return !tf.Known(ctx, p.criteria.values()...) || slices.ContainsFunc(options.Criteria, func(criterion rollout.Criterion) bool {
+// mayGrow reports whether this same apply may mark more nodes out of date.
+func (w rollWarnings) mayGrow(ctx context.Context, options rollout.Options) bool {
+	return !tf.Known(ctx, w.criteria.values()...) || slices.ContainsFunc(options.Criteria, func(criterion rollout.Criterion) bool {
 		switch criterion.(type) {
 		case rollout.StalePods, rollout.TemplateDrift: // they depend on other resources, which may change with no sign of it here
 			return true
@@ -109,8 +109,8 @@ func (p rollPreview) mayGrow(ctx context.Context, options rollout.Options) bool 
 	})
 }
 
-func (p rollPreview) warnOfTwoVersions(left int, why string, diags *diag.Diagnostics) {
-	lists := slices.ContainsFunc(append(p.criteria.values(), p.arguments.WaitForDaemonSets), func(value attr.Value) bool {
+func (w rollWarnings) warnOfTwoVersions(left int, why string, diags *diag.Diagnostics) {
+	lists := slices.ContainsFunc(append(w.criteria.values(), w.arguments.WaitForDaemonSets), func(value attr.Value) bool {
 		refs, ok := value.(types.List)
 		return ok && (refs.IsUnknown() || len(refs.Elements()) > 0)
 	})
@@ -122,11 +122,11 @@ func (p rollPreview) warnOfTwoVersions(left int, why string, diags *diag.Diagnos
 }
 
 // warnOfSocketUsers names the DaemonSets that a migration would break and that it does not wait for.
-func warnOfSocketUsers(ctx context.Context, survey *rollout.Survey, listed types.List, diags *diag.Diagnostics) {
-	if len(survey.Outdated) == 0 {
+func warnOfSocketUsers(ctx context.Context, preview *rollout.Survey, listed types.List, diags *diag.Diagnostics) {
+	if len(preview.Outdated) == 0 {
 		return
 	}
-	users, err := survey.SocketUsers(ctx)
+	users, err := preview.SocketUsers(ctx)
 	// An unknown ref cannot be matched to its DaemonSet, but stands for one that is being changed.
 	unknown := len(listed.Elements()) - len(tf.ElementsOf(listed))
 	if !tf.Warned(diags, "Cannot tell which DaemonSets mount a socket", err) && len(users) > unknown {

@@ -37,8 +37,9 @@ func rollAttributes() map[string]schema.Attribute {
 			ElementType:         types.StringType, Optional: true, Validators: tf.LabelValidators(),
 		},
 		"auto_scaling_groups": schema.MapAttribute{
-			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. It narrows the roll to these groups, " +
-				"orders it after them, and wakes it in the apply that changes a template. Defaults to all groups; an empty map selects none.",
+			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. Only nodes in these groups are rolled. " +
+				"Pass each group's launch template version, so that a template change and its roll happen in one apply. " +
+				"Defaults to all groups; an empty map selects none.",
 			ElementType: types.StringType, Optional: true,
 		},
 		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. Defaults to `false`."),

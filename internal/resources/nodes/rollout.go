@@ -42,11 +42,11 @@ func NewRollout() resource.Resource {
 
 func rolloutAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"daemonsets":            daemonSetRefs("A stale pod of one of these DaemonSets dates its node. They must also be Ready on each replacement."),
-		"launch_template_drift": tf.OptionalFlag("Dates a node whose group now launches from another launch template version or launch configuration."),
+		"daemonsets":            daemonSetRefs("A stale pod of one of these DaemonSets marks its node out of date. They must also be Ready on each replacement."),
+		"launch_template_drift": tf.OptionalFlag("Marks a node out of date if its group now launches from another launch template version or launch configuration."),
 		"os_image":              tf.OptionalText("A regular expression that the node's OS image must match, such as `^Amazon Linux 2023`.", parsePattern),
 		"kubelet_version":       tf.OptionalText("The kubelet versions to accept, such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
-		"created_before":        tf.OptionalText("Dates every node that joined before this RFC 3339 time: a forced roll that ends by itself.", parseTime),
+		"created_before":        tf.OptionalText("Marks a node out of date if it joined before this RFC 3339 time. Use it to force one roll: the replacements join later, so they stay.", parseTime),
 	}
 }
 

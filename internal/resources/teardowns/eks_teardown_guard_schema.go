@@ -42,7 +42,7 @@ func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, r
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Empties an EKS cluster when it is destroyed, so that Terraform can then delete the nodes, the cluster and the VPC. " +
 			"It acts only on a destroy that `allow_teardown` permits: otherwise the plan fails, and `-replace` or a taint does nothing. " +
-			"When the API server is gone or refuses the provider, it does the AWS half alone and says what it skipped. A destroy uses the arguments that were last applied.",
+			"When the API server is gone or refuses the provider, it does an AWS-only cleanup and says what it skipped. A destroy uses the arguments that were last applied.",
 		Attributes: withGuardAttributes(map[string]schema.Attribute{
 			"steps": schema.SetAttribute{
 				MarkdownDescription: "Which steps this guard takes; all by default, and always in this order. " +

@@ -23,7 +23,7 @@ func reachForApply(ctx context.Context, run *clients.Clients, name string, recor
 }
 
 // reachForRefresh reports whether there is a cluster to read. An API server that is away
-// is only a warning, since an error would block the AWS half of a destroy.
+// is only a warning, since an error would block a destroy's AWS-only cleanup.
 func reachForRefresh(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, resp *resource.ReadResponse) (teardown.Target, bool) {
 	target, _, err := tf.ReachEKS(ctx, run, name, recorded, 0)
 	switch {

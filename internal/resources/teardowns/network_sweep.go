@@ -35,7 +35,7 @@ func (*networkSweep) Metadata(_ context.Context, req resource.MetadataRequest, r
 func checkVPC(ctx context.Context, client *cloud.Client, id string) error {
 	_, err := client.EC2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{id}})
 	if cloud.HasCode(err, "InvalidVpcID.NotFound") {
-		return wait.Problem{Object: "VPC " + id, Cause: "does not exist in " + client.Region, Remedy: "Check vpc_id, the region and the account."}
+		return wait.Problem{Code: "vpc_not_found", Object: "VPC " + id, Cause: "does not exist in " + client.Region, Remedy: "Check vpc_id, the region and the account."}
 	}
 	if err != nil {
 		return fmt.Errorf("describe VPC %s: %w", id, err)
@@ -88,7 +88,7 @@ func (r *networkSweep) recordedCloud(ctx context.Context, state networkSweepMode
 	account, err := client.Account(ctx)
 	if err == nil && (account != state.AccountID.ValueString() || client.Region != state.Region.ValueString()) {
 		err = wait.Problem{
-			Object: "This sweep", Remedy: "Point the provider's aws settings there again.",
+			Code: "wrong_account_or_region", Object: "This sweep", Remedy: "Point the provider's aws settings there again.",
 			Cause: fmt.Sprintf("belongs to %s of account %s, but the provider points at %s of account %s", state.Region.ValueString(), state.AccountID.ValueString(), client.Region, account),
 		}
 	}
@@ -132,7 +132,7 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Findings, allowed bool) {
 	rest := findings.Where(func(f sweep.Finding) bool { return !f.Orphan }).Lines()
 	detail := changeList("As things are now, it will:", findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines(), "No interface has outlived its instance so far.") +
-		"\n\nThe same goes for the cluster's interfaces whose instance has ended by then.\n\n"
+		"\n\nThe same goes for the cluster's interfaces whose instance is terminated by then.\n\n"
 	if allowed {
 		detail += changeList("If "+cluster+" is deleting or gone by then, it will also:", rest, "Nothing else of the cluster's is there now.")
 		tf.Warned(diags, summary+", but these will stop it", findings.Refusals().Err())

@@ -75,10 +75,10 @@ func (m nodeGroupGuardModel) group() teardown.GroupName {
 
 func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
 	target.Guard = m.ID.ValueString()
-	consents := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
+	flag := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
 	return &teardown.Group{
 		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)), RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
-		Drain: drain.Options{Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: consents("delete_emptydir_data"), EvictUnmanagedPods: consents("evict_unmanaged_pods")},
+		Drain: drain.Options{Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: flag("delete_emptydir_data"), EvictUnmanagedPods: flag("evict_unmanaged_pods")},
 	}
 }
 
@@ -95,7 +95,7 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 		MarkdownDescription: "Empties one node group before Terraform deletes it: when the guard's group changes, and when the guard is destroyed. " +
 			"With `create_before_destroy` on both, the drain runs after the new group exists and before the old one is deleted, and a drain that is blocked keeps both. " +
 			"It honours PodDisruptionBudgets, stops the DaemonSet pods that a `NoExecute` taint can, and sees to it that no network interface outlives its instance. " +
-			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. When it names the whole cluster, budgets, capacity and the consents in `drain` do not count.",
+			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. When it names the whole cluster, budgets and capacity are ignored, and pods with `emptyDir` data or no controller are evicted too.",
 		Attributes: withGuardAttributes(map[string]schema.Attribute{
 			"node_group": schema.StringAttribute{
 				MarkdownDescription: "A managed node group: its name, id or ARN. Set this or `auto_scaling_group`.",

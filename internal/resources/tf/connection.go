@@ -46,7 +46,7 @@ func (c *Connected) ForRefresh(ctx context.Context, recorded types.Object, resp 
 	case err == nil, errors.Is(err, clients.ErrUnknown), errors.Is(err, clients.ErrOtherCluster): // the plan reports it
 	case errors.Is(err, clients.ErrGone):
 		resp.State.RemoveResource(ctx)
-	case len(c.Clients.AllowTeardown) > 0: // an error here would block the AWS half of the destroy
+	case len(c.Clients.AllowTeardown) > 0: // an error here would block the destroy's AWS-only cleanup
 		Warned(&resp.Diagnostics, CannotConnect, err)
 	default:
 		Failed(&resp.Diagnostics, CannotConnect, err)

@@ -19,7 +19,7 @@ func Failed(diags *diag.Diagnostics, summary string, err error) bool {
 }
 
 // Warned adds err, if there is one, as a warning. What a plan finds in the cluster is never
-// an error: the same apply may mend it first, and an error would also block a destroy.
+// an error: the same apply may fix it first, and an error would also block a destroy.
 func Warned(diags *diag.Diagnostics, summary string, err error) bool {
 	if err != nil {
 		diags.AddWarning(summary, wait.AsFailure(summary, err).Detail())

@@ -29,7 +29,7 @@ func ReachEKS(ctx context.Context, provider *clients.Clients, name string, recor
 		return target, recorded, provider.Vanished(ctx, recorded, name)
 	case described == nil:
 		return target, recorded, fmt.Errorf("%w: %w", clients.ErrNoCluster, wait.Problem{
-			Object: "EKS cluster " + name, Cause: "does not exist in " + target.Cloud.Region,
+			Code: "cluster_not_found", Object: "EKS cluster " + name, Cause: "does not exist in " + target.Cloud.Region,
 			Remedy: "Check cluster_name, the region and the account. If this configuration creates the cluster, add it to depends_on.",
 		})
 	}
@@ -71,6 +71,6 @@ func ReachEKS(ctx context.Context, provider *clients.Clients, name string, recor
 
 func leadsElsewhere(arn, but string) error {
 	return fmt.Errorf("%w: %w", clients.ErrOtherCluster, wait.Problem{
-		Object: "This resource", Cause: "is about " + arn + ", but " + but, Remedy: "Point the provider at that cluster, or correct cluster_name.",
+		Code: "wrong_cluster", Object: "This resource", Cause: "is about " + arn + ", but " + but, Remedy: "Point the provider at that cluster, or correct cluster_name.",
 	})
 }

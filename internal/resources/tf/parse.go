@@ -132,7 +132,7 @@ func TimeoutOr(value types.String, fallback time.Duration) time.Duration {
 	return cmp.Or(Parsed(ParseTimeout, value.ValueString()), fallback)
 }
 
-// ParseDaemonSetRef reads namespace/name. A revision after @ is there only to wake the resource that lists it.
+// ParseDaemonSetRef reads namespace/name. A revision after @ is there only to trigger the resource that lists it.
 func ParseDaemonSetRef(text string) (k8stypes.NamespacedName, error) {
 	ref, _, _ := strings.Cut(strings.TrimSpace(text), "@")
 	namespace, name, _ := strings.Cut(ref, "/")
