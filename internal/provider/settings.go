@@ -196,7 +196,9 @@ func (m awsModel) config(diags *diag.Diagnostics) cloud.Config {
 		config.AssumeRole.ExternalID = role.ExternalID
 	}
 	if web := m.WebIdentity; web != nil {
-		config.WebIdentity = &cloud.WebIdentity{Role: web.role(), Token: strings.TrimSpace(web.Token), TokenFile: expand([]string{web.TokenFile})[0]}
+		config.WebIdentity = &cloud.WebIdentity{
+			Role: web.role(), Token: strings.TrimSpace(web.Token), TokenFile: expand([]string{web.TokenFile})[0],
+		}
 	}
 	return config
 }

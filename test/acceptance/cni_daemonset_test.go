@@ -35,8 +35,13 @@ func TestCNIDaemonSetLifecycle(t *testing.T) {
 	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector})
 
 	accept(t,
-		resource.TestStep{Config: config(`images = { cni = "example.com/cni:2" }`), ExpectError: says(`has no container "cni"`, "Use one of: aws-node, init")},
-		resource.TestStep{Config: config(`namespace = "elsewhere"`), ExpectError: says("Error:", "DaemonSet elsewhere/aws-node does not exist")},
+		resource.TestStep{
+			Config:      config(`images = { cni = "example.com/cni:2" }`),
+			ExpectError: says(`has no container "cni"`, "Use one of: aws-node, init"),
+		},
+		resource.TestStep{
+			Config: config(`namespace = "elsewhere"`), ExpectError: says("Error:", "DaemonSet elsewhere/aws-node does not exist"),
+		},
 		resource.TestStep{
 			Config: config(`container_runtime = "containerd"`),
 			ConfigStateChecks: []statecheck.StateCheck{
@@ -52,9 +57,13 @@ func TestCNIDaemonSetLifecycle(t *testing.T) {
 		resource.TestStep{ResourceName: address, ImportState: true, ImportStateKind: resource.ImportBlockWithResourceIdentity},
 		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "aws-node", ExpectError: says("write namespace/name")},
 		resource.TestStep{
-			Config:            upgraded,
-			ConfigPlanChecks:  resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectUnknownValue(address, tfjsonpath.New("ref"))}},
-			ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "stale_nodes", knownvalue.ListExact([]knownvalue.Check{knownvalue.StringExact("a")}))},
+			Config: upgraded,
+			ConfigPlanChecks: resource.ConfigPlanChecks{
+				PreApply: []plancheck.PlanCheck{plancheck.ExpectUnknownValue(address, tfjsonpath.New("ref"))},
+			},
+			ConfigStateChecks: []statecheck.StateCheck{
+				stateHas(address, "stale_nodes", knownvalue.ListExact([]knownvalue.Check{knownvalue.StringExact("a")})),
+			},
 		},
 		resource.TestStep{
 			PreConfig:        func() { c.AddNodes(lab.Docker, "late"); c.PodOn("late", labtest.CNISelector) },

@@ -33,7 +33,9 @@ func TestMain(m *testing.M) {
 	labtest.Main(m, 2)
 }
 
-var factories = map[string]func() (tfprotov6.ProviderServer, error){"kubecycle": providerserver.NewProtocol6WithError(provider.New("test")())}
+var factories = map[string]func() (tfprotov6.ProviderServer, error){
+	"kubecycle": providerserver.NewProtocol6WithError(provider.New("test")()),
+}
 
 // accept runs steps with the real Terraform CLI. It does not wait for TF_ACC, so it never skips.
 func accept(t *testing.T, steps ...resource.TestStep) {

@@ -46,7 +46,9 @@ resource "kubecycle_node_hook" "setup" {
 				require.Len(t, before, 2)
 				c.Nodes.Behave(func(_ *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 					if machine.Name == "late" {
-						lab.HoldInInit(status, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 100, Message: "no such package"}})
+						lab.HoldInInit(status, corev1.ContainerState{
+							Terminated: &corev1.ContainerStateTerminated{ExitCode: 100, Message: "no such package"},
+						})
 					}
 				})
 				c.AddNodes(lab.Containerd, "late")
@@ -55,18 +57,24 @@ resource "kubecycle_node_hook" "setup" {
 			RefreshState: true, ExpectNonEmptyPlan: true,
 			Check: resource.TestCheckResourceAttr("kubecycle_node_hook.setup.0", "failed_nodes.late", "exit code 100"),
 		},
-		resource.TestStep{Config: configuration("1"), ExpectError: says("Hook setup failed", "On node late: exit code 100", "no such package", "2 of 3 nodes")},
+		resource.TestStep{
+			Config:      configuration("1"),
+			ExpectError: says("Hook setup failed", "On node late: exit code 100", "no such package", "2 of 3 nodes"),
+		},
 		resource.TestStep{
 			PreConfig: func() {
 				c.Nodes.Behave(nil)
-				_, err := c.Kube.AppsV1().DaemonSets("kube-system").Patch(t.Context(), "kubecycle-hook-setup", types.StrategicMergePatchType,
-					[]byte(`{"spec": {"template": {"spec": {"initContainers": [{"name": "hook", "image": "example.com/edited"}]}}}}`), metav1.PatchOptions{})
+				_, err := c.Kube.AppsV1().DaemonSets("kube-system").Patch(t.Context(), "kubecycle-hook-setup",
+					types.StrategicMergePatchType,
+					[]byte(`{"spec": {"template": {"spec": {"initContainers": [{"name": "hook", "image": "example.com/edited"}]}}}}`),
+					metav1.PatchOptions{})
 				c.Must(err)
 			},
 			Config: configuration("1"), ConfigPlanChecks: plansTo(address, plancheck.ResourceActionUpdate),
 		},
 		resource.TestStep{
-			Config: configuration("1"), Taint: []string{address}, ConfigPlanChecks: plansTo(address, plancheck.ResourceActionCreateBeforeDestroy),
+			Config: configuration("1"), Taint: []string{address},
+			ConfigPlanChecks: plansTo(address, plancheck.ResourceActionCreateBeforeDestroy),
 		},
 		resource.TestStep{
 			PreConfig: func() { require.Subset(t, c.PodNames(hook.Label), before, "nothing so far runs the hook again") },
@@ -116,7 +124,8 @@ data "kubecycle_boot_hook" "setup" {
   requires = ["chronyd"]
 }`,
 		Check: resource.ComposeAggregateTestCheckFunc(
-			resource.TestMatchResourceAttr(address, "systemd_unit", says("Requires=chronyd.service", "Before=kubelet.service", "TimeoutStartSec=900",
+			resource.TestMatchResourceAttr(address, "systemd_unit", says(
+				"Requires=chronyd.service", "Before=kubelet.service", "TimeoutStartSec=900",
 				"docker.io/library/busybox:latest", "$$ctr run", "RequiredBy=kubelet.service")),
 			resource.TestMatchResourceAttr(address, "script", says("#!/bin/sh", "systemctl restart kubecycle-hook-setup.service")),
 		),
@@ -138,6 +147,9 @@ func TestNodeHookImport(t *testing.T) {
 		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "kube-system/setup", ImportStateVerify: true},
 		resource.TestStep{ResourceName: address, ImportState: true, ImportStateKind: resource.ImportBlockWithResourceIdentity},
 		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "setup", ExpectError: says("does not name a hook")},
-		resource.TestStep{ResourceName: address, ImportState: true, ImportStateId: "kube-system/other", ExpectError: says("non-existent remote object")},
+		resource.TestStep{
+			ResourceName: address, ImportState: true, ImportStateId: "kube-system/other",
+			ExpectError: says("non-existent remote object"),
+		},
 	)
 }

@@ -29,10 +29,18 @@ func TestNodeRuntimeMigrationLifecycle(t *testing.T) {
 	}
 	accept(t,
 		resource.TestStep{Config: config("true"), ConfigStateChecks: []statecheck.StateCheck{
-			stateHas(address, "pending_nodes", exactStrings(map[string]string{"a": "runtime containerd://1.7.27, want containerd >= 2.0, != 2.2.3"})),
+			stateHas(address, "pending_nodes", exactStrings(map[string]string{
+				"a": "runtime containerd://1.7.27, want containerd >= 2.0, != 2.2.3",
+			})),
 		}},
-		resource.TestStep{Config: config("false"), ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "pending_nodes", exactStrings(nil))}},
-		resource.TestStep{PreConfig: func() { c.AddNodes(lab.Docker, "late") }, Config: config("false"), ConfigPlanChecks: plansTo(address, plancheck.ResourceActionUpdate)},
+		resource.TestStep{
+			Config:            config("false"),
+			ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "pending_nodes", exactStrings(nil))},
+		},
+		resource.TestStep{
+			PreConfig: func() { c.AddNodes(lab.Docker, "late") }, Config: config("false"),
+			ConfigPlanChecks: plansTo(address, plancheck.ResourceActionUpdate),
+		},
 	)
 	require.Equal(t, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
 }
@@ -50,7 +58,9 @@ func TestNodeRolloutLifecycle(t *testing.T) {
 		resource.TestStep{Config: config, ExpectNonEmptyPlan: true, ConfigStateChecks: []statecheck.StateCheck{
 			stateHas(address, "pending_nodes", exactStrings(map[string]string{"b": "kubelet v1.32.9-eks-113cf36, want >= 1.33"})),
 		}},
-		resource.TestStep{Config: config, ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "pending_nodes", exactStrings(nil))}},
+		resource.TestStep{
+			Config: config, ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "pending_nodes", exactStrings(nil))},
+		},
 	)
 	require.Contains(t, c.Node("b").Annotations, "kops.k8s.io/needs-update")
 }

@@ -62,16 +62,22 @@ resource "kubecycle_eks_teardown_guard" "this" {
 	accept(t,
 		resource.TestStep{Config: config("missing"), ExpectError: says("node group missing does not exist")},
 		resource.TestStep{Config: config("prod:workers"), Check: resource.TestCheckResourceAttrSet(guard, "cluster.eks_arn")},
-		resource.TestStep{Config: byARN, Check: resource.TestCheckResourceAttr("kubecycle_node_group_guard.this.0", "cordoned_nodes.#", "0")},
+		resource.TestStep{
+			Config: byARN, Check: resource.TestCheckResourceAttr("kubecycle_node_group_guard.this.0", "cordoned_nodes.#", "0"),
+		},
 		resource.TestStep{
 			PreConfig: func() {
 				c.Must(network.DeleteGroup(t.Context(), "nodes"))
-				_, err := c.Cloud.EKS.DeleteNodegroup(t.Context(), &eks.DeleteNodegroupInput{ClusterName: new("prod"), NodegroupName: new("workers")})
+				_, err := c.Cloud.EKS.DeleteNodegroup(t.Context(), &eks.DeleteNodegroupInput{
+					ClusterName: new("prod"), NodegroupName: new("workers"),
+				})
 				c.Must(err)
 				c.Must(network.DeleteCluster(t.Context()))
 			},
 			Config: byARN, PlanOnly: true, ExpectNonEmptyPlan: true,
-			ConfigPlanChecks: resource.ConfigPlanChecks{PostApplyPostRefresh: []plancheck.PlanCheck{plancheck.ExpectResourceAction(guard, plancheck.ResourceActionCreate)}},
+			ConfigPlanChecks: resource.ConfigPlanChecks{
+				PostApplyPostRefresh: []plancheck.PlanCheck{plancheck.ExpectResourceAction(guard, plancheck.ResourceActionCreate)},
+			},
 		},
 	)
 }

@@ -18,7 +18,9 @@ func TestNodesDataSource(t *testing.T) {
 	const address = "data.kubecycle_nodes.this"
 	c := labtest.New(t)
 	c.AddNodes(lab.Docker, "silent")
-	c.Must(c.Nodes.Add(t.Context(), lab.Machine{Name: "new", Image: lab.Containerd2, Labels: map[string]string{"eks.amazonaws.com/nodegroup": "blue"}}))
+	c.Must(c.Nodes.Add(t.Context(), lab.Machine{
+		Name: "new", Image: lab.Containerd2, Labels: map[string]string{"eks.amazonaws.com/nodegroup": "blue"},
+	}))
 	config := providerFor(c) + `data "kubecycle_nodes" "this" { read_kubelet_config = true }`
 	// Simulated nodes have no kubelet to ask.
 	kubelets := func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -49,7 +51,8 @@ func TestNodesDataSource(t *testing.T) {
 func TestSocketMountsDataSource(t *testing.T) {
 	c := labtest.New(t)
 	mounting := func(name string, paths ...string) string {
-		manifest := "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name + ", namespace: ci}, spec: {replicas: 0, selector: {matchLabels: {a: b}}, " +
+		manifest := "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: " + name + ", namespace: ci}, " +
+			"spec: {replicas: 0, selector: {matchLabels: {a: b}}, " +
 			"template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: c}], volumes: ["
 		for i, path := range paths {
 			manifest += "{name: v" + string(rune('a'+i)) + ", hostPath: {path: " + path + "}},"

@@ -108,7 +108,8 @@ func (r *cniDaemonSet) apply(ctx context.Context, m *cniModel, recorded types.Ob
 	}
 	actual := m.observed(result, nil)
 	actual.SocketPath, actual.Ref = tf.OrElse(m.SocketPath, actual.SocketPath), tf.OrElse(m.Ref, actual.Ref)
-	actual.DefaultSockets, actual.Cluster = tf.OrElse(m.DefaultSockets, actual.DefaultSockets), tf.OrElse(m.Cluster, tf.IdentityValue(cluster.Identity))
+	actual.DefaultSockets = tf.OrElse(m.DefaultSockets, actual.DefaultSockets)
+	actual.Cluster = tf.OrElse(m.Cluster, tf.IdentityValue(cluster.Identity))
 	actual.Variants, actual.StaleNodes = tf.OrElse(m.Variants, actual.Variants), tf.OrElse(m.StaleNodes, actual.StaleNodes)
 	*m = actual
 	return true
@@ -120,7 +121,10 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 		return nil, err
 	}
 	if socket := plan.WantedSocket(); socket != plan.Socket() && !m.SocketPath.IsUnknown() && socket != m.SocketPath.ValueString() {
-		return nil, wait.Problem{Code: "unplanned_socket", Object: "Its socket", Cause: "would become " + socket + ", which the plan did not show", Remedy: "Plan again. Nothing was changed."}
+		return nil, wait.Problem{
+			Code: "unplanned_socket", Object: "Its socket", Cause: "would become " + socket + ", which the plan did not show",
+			Remedy: "Plan again. Nothing was changed.",
+		}
 	}
 	if blockers := plan.Blockers(); blockers != nil {
 		return nil, &wait.Failure{Summary: "Cannot change DaemonSet " + m.Key().String(), Err: blockers, Outcome: "Nothing was changed."}

@@ -37,7 +37,8 @@ type cniModel struct {
 }
 
 func (m cniModel) specKnown(ctx context.Context) bool {
-	return tf.Known(ctx, m.Name, m.Namespace, m.UpdateStrategy, m.MaxUnavailable, m.MaxSurge, m.ContainerRuntime, m.Sockets, m.Images, m.Env)
+	return tf.Known(ctx, m.Name, m.Namespace, m.UpdateStrategy, m.MaxUnavailable, m.MaxSurge,
+		m.ContainerRuntime, m.Sockets, m.Images, m.Env)
 }
 
 // spec leaves out whatever is unknown.
@@ -133,7 +134,8 @@ func liveEnv(ds *appsv1.DaemonSet, container string, configured types.Map) types
 func (m cniModel) observed(plan *daemonset.Plan, pending map[string]string) cniModel {
 	m.ID, m.NodeLabel = types.StringValue(plan.Key().String()), types.StringValue(daemonset.NodeLabel(plan.Key()))
 	m.SocketPath, m.Ref = tf.StringOrNull(plan.Socket()), types.StringValue(plan.Ref())
-	m.DefaultSockets, m.StaleNodes, m.PendingChanges = socketsValue(plan.DefaultSockets()), tf.StringList(plan.StaleNodes()), tf.StringMap(pending)
+	m.DefaultSockets = socketsValue(plan.DefaultSockets())
+	m.StaleNodes, m.PendingChanges = tf.StringList(plan.StaleNodes()), tf.StringMap(pending)
 	variants := map[string]attr.Value{}
 	for runtime, variant := range plan.Variants {
 		variants[string(runtime)] = types.ObjectValueMust(variantType.AttrTypes, map[string]attr.Value{

@@ -37,7 +37,8 @@ func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		return
 	}
 
-	plan.PendingChanges, plan.Variants, plan.StaleNodes = tf.StringMap(nil), types.MapUnknown(variantType), types.ListUnknown(types.StringType)
+	plan.PendingChanges = tf.StringMap(nil)
+	plan.Variants, plan.StaleNodes = types.MapUnknown(variantType), types.ListUnknown(types.StringType)
 	if tf.Known(ctx, plan.Name, plan.Namespace) {
 		plan.ID, plan.NodeLabel = types.StringValue(plan.Key().String()), types.StringValue(daemonset.NodeLabel(plan.Key()))
 	}
@@ -57,7 +58,8 @@ func (m *cniModel) planTemplate(ctx context.Context, state cniModel) {
 	if tf.Known(ctx, m.ContainerRuntime, m.Sockets) {
 		m.SocketPath = tf.StringOrNull(spec.Resolve(spec.Runtime, state.SocketPath.ValueString(), socketsOf(state.DefaultSockets)))
 	}
-	if m.specKnown(ctx) && m.SocketPath.Equal(state.SocketPath) && reflect.DeepEqual(spec.Images, was.Images) && reflect.DeepEqual(spec.Env, was.Env) {
+	if m.specKnown(ctx) && m.SocketPath.Equal(state.SocketPath) &&
+		reflect.DeepEqual(spec.Images, was.Images) && reflect.DeepEqual(spec.Env, was.Env) {
 		m.Ref = state.Ref
 	}
 }

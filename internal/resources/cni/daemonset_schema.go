@@ -33,8 +33,9 @@ var (
 func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	replaces := []planmodifier.String{stringplanmodifier.RequiresReplace()}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Adopts a DaemonSet that kops, EKS or Helm installed, and owns only the fields named here. It works for any DaemonSet. " +
-			"While nodes of another runtime exist, they get a variant of it with their own socket, and no healthy pod restarts. " +
+		MarkdownDescription: "Adopts a DaemonSet that kops, EKS or Helm installed, and owns only the fields named here. " +
+			"It works for any DaemonSet. While nodes of another runtime exist, " +
+			"they get a variant of it with their own socket, and no healthy pod restarts. " +
 			"Destroying the resource, or removing an argument, leaves the DaemonSet as it is.",
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{
@@ -47,14 +48,18 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 				PlanModifiers: replaces, Validators: []validator.String{tf.Parses(tf.ParseShortName)},
 			},
 			"update_strategy": schema.StringAttribute{
-				MarkdownDescription: "`OnDelete`, the default, restarts no pod. Under `RollingUpdate` Kubernetes replaces stale pods, and apply waits for that.",
-				Optional:            true, Computed: true, Default: stringdefault.StaticString(string(appsv1.OnDeleteDaemonSetStrategyType)),
+				MarkdownDescription: "`OnDelete`, the default, restarts no pod. " +
+					"Under `RollingUpdate` Kubernetes replaces stale pods, and apply waits for that.",
+				Optional: true, Computed: true,
+				Default:    stringdefault.StaticString(string(appsv1.OnDeleteDaemonSetStrategyType)),
 				Validators: []validator.String{tf.Parses(parseStrategy)},
 			},
-			"max_unavailable": tf.OptionalText("For `RollingUpdate`: a count or a percentage. Unset, the DaemonSet keeps its own.", tf.ParseAmount),
+			"max_unavailable": tf.OptionalText("For `RollingUpdate`: a count or a percentage. "+
+				"Unset, the DaemonSet keeps its own.", tf.ParseAmount),
 			"max_surge": tf.OptionalText("For `RollingUpdate`, in place of `max_unavailable`: a count or a percentage. "+
 				"It cannot work for pods that hold a host port.", tf.ParseAmount),
-			"container_runtime": tf.OptionalText("What new nodes run: `docker`, `containerd` or `cri-o`. The host side of the CRI socket's mount follows it. "+
+			"container_runtime": tf.OptionalText("What new nodes run: `docker`, `containerd` or `cri-o`. "+
+				"The host side of the CRI socket's mount follows it. "+
 				"`docker.sock` and directories are reported, never changed. Unset, mounts are left alone.", cri.ParseRuntime),
 			"sockets": schema.MapAttribute{
 				MarkdownDescription: "Host paths by runtime, in place of `default_sockets`. k3s, RKE2, k0s and MicroK8s need one.",
@@ -67,24 +72,34 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 			"images": schema.MapAttribute{
 				MarkdownDescription: "Images by container or init container.",
 				ElementType:         types.StringType, Optional: true,
-				Validators: []validator.Map{mapvalidator.KeysAre(tf.Parses(tf.ParseShortName)), mapvalidator.ValueStringsAre(tf.Parses(tf.ParseImage))},
+				Validators: []validator.Map{
+					mapvalidator.KeysAre(tf.Parses(tf.ParseShortName)), mapvalidator.ValueStringsAre(tf.Parses(tf.ParseImage)),
+				},
 			},
 			"env": schema.MapAttribute{
-				MarkdownDescription: "Environment variables by container or init container. Other variables stay. The values are stored in state.",
-				ElementType:         envType, Optional: true,
-				Validators: []validator.Map{mapvalidator.KeysAre(tf.Parses(tf.ParseShortName)), mapvalidator.ValueMapsAre(mapvalidator.KeysAre(tf.Parses(parseEnvName)))},
+				MarkdownDescription: "Environment variables by container or init container. Other variables stay. " +
+					"The values are stored in state.",
+				ElementType: envType, Optional: true,
+				Validators: []validator.Map{
+					mapvalidator.KeysAre(tf.Parses(tf.ParseShortName)),
+					mapvalidator.ValueMapsAre(mapvalidator.KeysAre(tf.Parses(parseEnvName))),
+				},
 			},
 			"timeouts": tf.ApplyTimeouts(ctx, cniTimeout),
 
 			"id":          tf.ComputedText("`namespace/name`."),
 			"socket_path": tf.ComputedText("The host path of the CRI socket that the DaemonSet mounts; null if it mounts none."),
-			"node_label": tf.ComputedText("The key of the node label that puts a node under a variant. Have the launch template of nodes that stay on " +
-				"the old runtime set it to that runtime, or they get the wrong socket until the next apply. Never set it on nodes of `container_runtime`."),
+			"node_label": tf.ComputedText("The key of the node label that puts a node under a variant. " +
+				"Have the launch template of nodes that stay on the old runtime set it to that runtime, " +
+				"or they get the wrong socket until the next apply. " +
+				"Never set it on nodes of `container_runtime`."),
 			"ref": tf.ComputedText("`namespace/name@revision`, covering the variants. Whatever lists it is ordered after this resource, " +
 				"and is triggered when the pod template really changes."),
 			"default_sockets": schema.MapAttribute{
-				MarkdownDescription: "Each runtime's socket where `sockets` names none: the one that the DaemonSet came with, else the stock path.",
-				ElementType:         types.StringType, Computed: true, PlanModifiers: []planmodifier.Map{mapplanmodifier.UseStateForUnknown()},
+				MarkdownDescription: "Each runtime's socket where `sockets` names none: " +
+					"the one that the DaemonSet came with, else the stock path.",
+				ElementType: types.StringType, Computed: true,
+				PlanModifiers: []planmodifier.Map{mapplanmodifier.UseStateForUnknown()},
 			},
 			"variants": schema.MapNestedAttribute{
 				MarkdownDescription: "The DaemonSets that serve nodes of other runtimes, by runtime.",
@@ -98,8 +113,9 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 				ElementType:         types.StringType, Computed: true,
 			},
 			"pending_changes": schema.MapAttribute{
-				MarkdownDescription: "What the next apply fixes, by object: a late node of the old runtime, an unfinished hand-over, a variant that is no longer needed.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "What the next apply fixes, by object: " +
+					"a late node of the old runtime, an unfinished hand-over, a variant that is no longer needed.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"cluster": tf.ClusterAttribute(),
 		},
@@ -118,11 +134,13 @@ func (*cniDaemonSet) ValidateConfig(ctx context.Context, req resource.ValidateCo
 	spec := m.spec()
 	for name, amount := range map[string]types.String{"max_unavailable": m.MaxUnavailable, "max_surge": m.MaxSurge} {
 		if tf.Known(ctx, amount, m.UpdateStrategy) && !amount.IsNull() && spec.Strategy != appsv1.RollingUpdateDaemonSetStrategyType {
-			resp.Diagnostics.AddAttributeError(path.Root(name), "Invalid "+name, name+` has no effect under OnDelete. Remove it, or set update_strategy = "RollingUpdate".`)
+			resp.Diagnostics.AddAttributeError(path.Root(name), "Invalid "+name,
+				name+` has no effect under OnDelete. Remove it, or set update_strategy = "RollingUpdate".`)
 		}
 	}
 	if spec.MaxSurge != nil && spec.MaxUnavailable != nil && kube.IsZero(spec.MaxSurge) == kube.IsZero(spec.MaxUnavailable) {
-		resp.Diagnostics.AddAttributeError(path.Root("max_surge"), "Invalid max_surge", "Kubernetes wants exactly one of max_surge and max_unavailable above zero. Set only one.")
+		resp.Diagnostics.AddAttributeError(path.Root("max_surge"), "Invalid max_surge",
+			"Kubernetes wants exactly one of max_surge and max_unavailable above zero. Set only one.")
 	}
 	if len(spec.Sockets) < len(tf.StringsOf(m.Sockets)) {
 		resp.Diagnostics.AddAttributeError(path.Root("sockets"), "Invalid sockets", "Two keys name the same runtime. Keep one.")

@@ -45,8 +45,9 @@ func (*socketMounts) Schema(_ context.Context, _ datasource.SchemaRequest, resp 
 		return schema.StringAttribute{MarkdownDescription: description, Computed: true}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "The workloads that mount a container runtime's socket, or a directory above one. It reads pod templates, so it also finds " +
-			"workloads that have no pod just now. A pod that mounts the socket file itself loses it whenever the runtime restarts; one that mounts a directory does not.",
+		MarkdownDescription: "The workloads that mount a container runtime's socket, or a directory above one. " +
+			"It reads pod templates, so it also finds workloads that have no pod just now. " +
+			"A pod that mounts the socket file itself loses it whenever the runtime restarts; one that mounts a directory does not.",
 		Attributes: map[string]schema.Attribute{
 			"runtime": schema.StringAttribute{
 				MarkdownDescription: "The runtime to judge the mounts against: `docker`, `containerd` or `cri-o`.",
@@ -70,7 +71,8 @@ func (*socketMounts) Schema(_ context.Context, _ datasource.SchemaRequest, resp 
 					"kind":      text("`cri_socket`, `docker_socket` (Docker's own API, which no other runtime serves) or `directory`."),
 					"runtime":   text("The runtime that the path belongs to; null for a directory, such as `/var/run`, that serves all."),
 					"breaks": schema.BoolAttribute{
-						MarkdownDescription: "Whether it belongs to another runtime than `runtime`, with no mount for that one beside it. " +
+						MarkdownDescription: "Whether it belongs to another runtime than `runtime`, " +
+							"with no mount for that one beside it. " +
 							"Which socket a container opens inside a shared directory cannot be seen. Null without `runtime`.",
 						Computed: true,
 					},
@@ -100,7 +102,10 @@ func (d *socketMounts) Read(ctx context.Context, req datasource.ReadRequest, res
 			broken = append(broken, name)
 		}
 		for _, mount := range mounts {
-			entry := mountModel{Workload: name, Volume: mount.Volume, HostPath: mount.HostPath, Kind: string(mount.Kind), Runtime: tf.StringOrNull(string(mount.Runtime))}
+			entry := mountModel{
+				Workload: name, Volume: mount.Volume, HostPath: mount.HostPath, Kind: string(mount.Kind),
+				Runtime: tf.StringOrNull(string(mount.Runtime)),
+			}
 			if runtime != "" {
 				entry.Breaks = types.BoolValue(slices.Contains(breaking, mount))
 			}

@@ -35,7 +35,8 @@ func (r *vpcCNIRemoval) engine(ctx context.Context, m vpcCNIRemovalModel, cluste
 	removal := vpccni.Removal{
 		Kube: cluster.Client, Mode: m.mode(), KeepLabels: tf.StringsOf(m.KeepLabels),
 		DeleteAddon: m.DeleteAddon.ValueBool(), DeleteConfigMap: m.DeleteConfigMap.ValueBool(), DeleteCRDs: m.DeleteCRDs.ValueBool(),
-		Replacement: tf.Parsed(parseReplacementCNI, m.ReplacementDaemonSet.ValueString()), ReplacementTimeout: tf.TimeoutOr(m.ReplacementTimeout, vpccni.DefaultReplacementTimeout),
+		Replacement:        tf.Parsed(parseReplacementCNI, m.ReplacementDaemonSet.ValueString()),
+		ReplacementTimeout: tf.TimeoutOr(m.ReplacementTimeout, vpccni.DefaultReplacementTimeout),
 	}
 	name := cmp.Or(tf.Parsed(tf.ParseClusterName, m.ClusterName.ValueString()), r.Clients.EKSCluster)
 	if name == "" {
@@ -64,8 +65,10 @@ func (r *vpcCNIRemoval) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	cluster := r.ForPlan(ctx, prior.Cluster, resp)
 	switch {
 	case plan.settled(prior), diags.HasError(), cluster == nil && plan.mode() == vpccni.Restore:
-	case cluster == nil || !tf.Known(ctx, plan.Mode, plan.ClusterName, plan.KeepLabels, plan.DeleteAddon, plan.DeleteConfigMap, plan.DeleteCRDs):
-		diags.AddWarning("This apply may remove the VPC CNI", "Its objects cannot be listed yet. At most they are DaemonSet kube-system/aws-node and its variants, "+
+	case cluster == nil,
+		!tf.Known(ctx, plan.Mode, plan.ClusterName, plan.KeepLabels, plan.DeleteAddon, plan.DeleteConfigMap, plan.DeleteCRDs):
+		diags.AddWarning("This apply may remove the VPC CNI", "Its objects cannot be listed yet. "+
+			"At most they are DaemonSet kube-system/aws-node and its variants, "+
 			"the ServiceAccount, ClusterRole and ClusterRoleBinding aws-node, and what the delete_ arguments ask for.")
 	default:
 		tf.Warned(diags, cannotReadVPCCNI, r.explain(ctx, plan, cluster, diags))

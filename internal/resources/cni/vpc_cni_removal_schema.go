@@ -53,31 +53,43 @@ func (m vpcCNIRemovalModel) settled(prior vpcCNIRemovalModel) bool {
 
 func (*vpcCNIRemoval) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Keeps the AWS VPC CNI that EKS installs out of a cluster, whatever its `app.kubernetes.io/managed-by` label says. " +
+		MarkdownDescription: "Keeps the AWS VPC CNI that EKS installs out of a cluster, " +
+			"whatever its `app.kubernetes.io/managed-by` label says. " +
 			"It refuses a real Helm release, and a Cilium that chains on the VPC CNI. It succeeds with no nodes and with no `aws-node`. " +
-			"Nodes that ran the CNI keep its files and rules: replace them with a rollout on `removed_at`. Destroying this resource brings nothing back.",
+			"Nodes that ran the CNI keep its files and rules: replace them with a rollout on `removed_at`. " +
+			"Destroying this resource brings nothing back.",
 		Attributes: map[string]schema.Attribute{
 			"mode": schema.StringAttribute{
-				MarkdownDescription: "`delete` removes the DaemonSet `kube-system/aws-node`, its variants, and its ServiceAccount, ClusterRole and binding. " +
+				MarkdownDescription: "`delete` removes the DaemonSet `kube-system/aws-node`, its variants, and its ServiceAccount, " +
+					"ClusterRole and binding. " +
 					"`park` keeps them, and stops every pod with a node selector that no node matches. `restore` undoes `park`.",
 				Required: true, Validators: []validator.String{tf.Parses(parseRemovalMode)},
 			},
-			"cluster_name": tf.OptionalText("The EKS cluster, in which to look for the `vpc-cni` add-on. Defaults to the provider's `eks.cluster_name`; with neither, AWS is not called.", tf.ParseClusterName),
+			"cluster_name": tf.OptionalText("The EKS cluster, in which to look for the `vpc-cni` add-on. "+
+				"Defaults to the provider's `eks.cluster_name`; with neither, AWS is not called.", tf.ParseClusterName),
 			"keep_labels": schema.MapAttribute{
-				MarkdownDescription: "An object with any one of these labels is yours, and stays. When the DaemonSet stays, so does everything that it needs.",
-				ElementType:         types.StringType, Optional: true, Validators: tf.LabelValidators(),
+				MarkdownDescription: "An object with any one of these labels is yours, and stays. " +
+					"When the DaemonSet stays, so does everything that it needs.",
+				ElementType: types.StringType, Optional: true, Validators: tf.LabelValidators(),
 			},
-			"delete_addon":          tf.OptionalFlag("Delete the `vpc-cni` add-on first, preserving its objects, and wait for that. By default an add-on is refused, since it would bring the CNI back. `restore` creates it again after `park`."),
-			"delete_config_map":     tf.OptionalFlag("With `delete`, also remove the ConfigMap `amazon-vpc-cni`, which drives Windows IPAM and the network policy controller too."),
-			"delete_crds":           tf.OptionalFlag("With `delete`, also remove the ENIConfig and PolicyEndpoint CRDs, and so every object of those kinds."),
-			"replacement_daemonset": tf.OptionalText("The new CNI, as `namespace/name` or a `ref`. It must exist, and be Ready on every live node that it selects, before the VPC CNI is stopped.", parseReplacementCNI),
-			"replacement_timeout":   tf.OptionalText("How long the replacement gets to become Ready. Defaults to `5m`.", tf.ParseTimeout),
+			"delete_addon": tf.OptionalFlag("Delete the `vpc-cni` add-on first, preserving its objects, and wait for that. " +
+				"By default an add-on is refused, since it would bring the CNI back. `restore` creates it again after `park`."),
+			"delete_config_map": tf.OptionalFlag("With `delete`, also remove the ConfigMap `amazon-vpc-cni`, " +
+				"which drives Windows IPAM and the network policy controller too."),
+			"delete_crds": tf.OptionalFlag("With `delete`, also remove the ENIConfig and PolicyEndpoint CRDs, " +
+				"and so every object of those kinds."),
+			"replacement_daemonset": tf.OptionalText("The new CNI, as `namespace/name` or a `ref`. "+
+				"It must exist, and be Ready on every live node that it selects, before the VPC CNI is stopped.", parseReplacementCNI),
+			"replacement_timeout": tf.OptionalText("How long the replacement gets to become Ready. Defaults to `5m`.", tf.ParseTimeout),
 			"remaining": schema.MapAttribute{
-				MarkdownDescription: "Objects that are not as `mode` wants them, and what an apply does to each. A reinstall shows here as drift.", ElementType: types.StringType, Computed: true,
+				MarkdownDescription: "Objects that are not as `mode` wants them, and what an apply does to each. " +
+					"A reinstall shows here as drift.",
+				ElementType: types.StringType, Computed: true,
 			},
-			"removed_at": tf.ComputedText("When the CNI's last pod had stopped, for a rollout's `created_before`. If there was none to stop, it is the cluster's creation time, which marks no node out of date. Null under `restore`."),
-			"cluster":    tf.ClusterAttribute(),
-			"timeouts":   tf.ApplyTimeouts(ctx, cniRemovalTimeout),
+			"removed_at": tf.ComputedText("When the CNI's last pod had stopped, for a rollout's `created_before`. " +
+				"If there was none to stop, it is the cluster's creation time, which marks no node out of date. Null under `restore`."),
+			"cluster":  tf.ClusterAttribute(),
+			"timeouts": tf.ApplyTimeouts(ctx, cniRemovalTimeout),
 		},
 	}
 }

@@ -50,7 +50,8 @@ func (hookProgram) ValidateList(ctx context.Context, req validator.ListRequest, 
 	case strings.TrimSpace(command[0]) == "":
 		resp.Diagnostics.AddAttributeError(req.Path, "Invalid command", "The first word must name a program.")
 	case len(command) == 1 && strings.ContainsAny(command[0], " \n"):
-		resp.Diagnostics.AddAttributeError(req.Path, "Invalid command", `No shell splits the command. Give each word apart, or use ["sh", "-c", "..."].`)
+		resp.Diagnostics.AddAttributeError(req.Path, "Invalid command",
+			`No shell splits the command. Give each word apart, or use ["sh", "-c", "..."].`)
 	case slices.ContainsFunc(command, func(word string) bool { return strings.Contains(word, "\r\n") }):
 		resp.Diagnostics.AddAttributeWarning(req.Path, "The command has Windows line endings",
 			`They are passed on unchanged, and a shell takes them for part of each line. Remove them with replace(text, "\r\n", "\n").`)

@@ -50,16 +50,20 @@ func (bootHook) Metadata(_ context.Context, req datasource.MetadataRequest, resp
 func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	unitNames := []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(tf.Parses(parseUnitName))}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Renders a systemd unit that runs a hook at every boot, before the kubelet, with the same result under Docker and containerd. " +
-			"It needs no cluster. For work that can wait for the kubelet, `kubecycle_node_hook` also reaches existing nodes and reports failures.",
+		MarkdownDescription: "Renders a systemd unit that runs a hook at every boot, before the kubelet, " +
+			"with the same result under Docker and containerd. " +
+			"It needs no cluster. " +
+			"For work that can wait for the kubelet, `kubecycle_node_hook` also reaches existing nodes and reports failures.",
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{
 				MarkdownDescription: "Names the unit and the container: up to 40 lower-case letters, digits and hyphens.",
 				Required:            true, Validators: []validator.String{tf.Parses(parseHookName)},
 			},
 			"image": schema.StringAttribute{
-				MarkdownDescription: "Runs privileged, as the image's user, on the host's network, with `/` at `/rootfs` and the systemd and D-Bus sockets. " +
-					"It is pulled unless the host has it, without the kubelet's registry credentials. Unset, `command` runs on the host itself.",
+				MarkdownDescription: "Runs privileged, as the image's user, on the host's network, " +
+					"with `/` at `/rootfs` and the systemd and D-Bus sockets. " +
+					"It is pulled unless the host has it, without the kubelet's registry credentials. " +
+					"Unset, `command` runs on the host itself.",
 				Optional: true, Validators: []validator.String{tf.Parses(tf.ParseImage)},
 			},
 			"command": schema.ListAttribute{
@@ -67,31 +71,38 @@ func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *data
 				ElementType:         types.StringType, Optional: true, Validators: hookCommandValidators(),
 			},
 			"environment": schema.MapAttribute{
-				MarkdownDescription: "Variables, passed unchanged. They appear in state, in `script` and `systemd_unit`, and so in user data: keep secrets out.",
-				ElementType:         types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
+				MarkdownDescription: "Variables, passed unchanged. " +
+					"They appear in state, in `script` and `systemd_unit`, and so in user data: keep secrets out.",
+				ElementType: types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
 			},
 			"runtime": schema.StringAttribute{
-				MarkdownDescription: "`docker`, `containerd`, or the default `auto`: Docker on a host where it is enabled or running, else containerd.",
-				Optional:            true, Validators: []validator.String{tf.Parses(parseBootRuntime)},
+				MarkdownDescription: "`docker`, `containerd`, or the default `auto`: " +
+					"Docker on a host where it is enabled or running, else containerd.",
+				Optional: true, Validators: []validator.String{tf.Parses(parseBootRuntime)},
 			},
 			"before": schema.ListAttribute{
-				MarkdownDescription: "Units that start only after the hook. Default `[\"kubelet.service\"]`. A name without a type is a service.",
-				ElementType:         types.StringType, Optional: true, Validators: unitNames,
+				MarkdownDescription: "Units that start only after the hook. Default `[\"kubelet.service\"]`. " +
+					"A name without a type is a service.",
+				ElementType: types.StringType, Optional: true, Validators: unitNames,
 			},
 			"requires": schema.ListAttribute{
-				MarkdownDescription: "Units that must have started before the hook does. The runtime and the network are waited for anyway.",
-				ElementType:         types.StringType, Optional: true, Validators: unitNames,
+				MarkdownDescription: "Units that must have started before the hook does. " +
+					"The runtime and the network are waited for anyway.",
+				ElementType: types.StringType, Optional: true, Validators: unitNames,
 			},
 			"required": schema.BoolAttribute{
-				MarkdownDescription: "Whether a failure keeps the units in `before` from starting, so that the node does not join. Default `true`.",
-				Optional:            true,
+				MarkdownDescription: "Whether a failure keeps the units in `before` from starting, so that the node does not join. " +
+					"Default `true`.",
+				Optional: true,
 			},
 			"timeout": schema.StringAttribute{
 				MarkdownDescription: "How long the pull and the hook may take together. Default `15m`.",
 				Optional:            true, Validators: []validator.String{tf.Parses(tf.ParseTimeout)},
 			},
 			"script": schema.StringAttribute{
-				MarkdownDescription: "A shell script for user data that installs the unit, starts it, and fails if it fails. At most 16 KiB.", Computed: true,
+				MarkdownDescription: "A shell script for user data that installs the unit, starts it, and fails if it fails. " +
+					"At most 16 KiB.",
+				Computed: true,
 			},
 			"systemd_unit": schema.StringAttribute{MarkdownDescription: "The unit alone, which needs no other file.", Computed: true},
 			"unit_name":    schema.StringAttribute{MarkdownDescription: "`kubecycle-hook-<name>.service`.", Computed: true},
@@ -161,7 +172,9 @@ func parseBootRuntime(text string) (cri.Runtime, error) {
 
 var (
 	systemdUnitName  = regexp.MustCompile(`^([\w:.@-]|\\x[0-9a-f]{2}){1,200}$`)
-	systemdUnitTypes = []string{".service", ".socket", ".target", ".mount", ".automount", ".swap", ".device", ".path", ".timer", ".slice", ".scope"}
+	systemdUnitTypes = []string{
+		".service", ".socket", ".target", ".mount", ".automount", ".swap", ".device", ".path", ".timer", ".slice", ".scope",
+	}
 )
 
 // parseUnitName adds .service as systemctl does; in a unit file, systemd would ignore the bare name.

@@ -61,7 +61,8 @@ func (r *nodeHook) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		if !req.Config.Raw.IsFullyKnown() {
 			count = "up to " + count
 		}
-		resp.Diagnostics.AddWarning(fmt.Sprintf("Hook %s will run on %s", h.Name, count), "It runs as a privileged container on "+wait.Names(nodes)+".")
+		resp.Diagnostics.AddWarning(fmt.Sprintf("Hook %s will run on %s", h.Name, count),
+			"It runs as a privileged container on "+wait.Names(nodes)+".")
 	}
 }
 
@@ -98,7 +99,8 @@ func (r *nodeHook) apply(ctx context.Context, plan nodeHookModel, state *tfsdk.S
 	}
 	h := plan.hook()
 	silent, err := hook.Run(ctx, cluster.Client, h, hook.Options{
-		Holder: plan.ID.ValueString(), MaxParallel: *tf.Parsed(parseMaxParallel, plan.MaxParallel.ValueString()), Progress: tf.LogProgress(ctx),
+		Holder: plan.ID.ValueString(), MaxParallel: *tf.Parsed(parseMaxParallel, plan.MaxParallel.ValueString()),
+		Progress: tf.LogProgress(ctx),
 	})
 	if tf.Failed(diags, "Hook "+h.Name+" failed", err) {
 		return
@@ -131,10 +133,12 @@ func (r *nodeHook) Read(ctx context.Context, req resource.ReadRequest, resp *res
 		return
 	}
 	if state.ID.IsNull() { // an import becomes the holder by taking its id
-		state.ID, state.MaxParallel, state.Cluster = types.StringValue(status.Holder), types.StringValue(defaultMaxParallel), tf.IdentityValue(cluster.Identity)
+		state.ID, state.MaxParallel = types.StringValue(status.Holder), types.StringValue(defaultMaxParallel)
+		state.Cluster = tf.IdentityValue(cluster.Identity)
 	}
 	state.show(status.Installed)
-	state.Ref, state.FailedNodes, state.PendingNodes = types.StringValue(status.Ref), tf.StringMap(status.Failed), tf.StringMap(status.Pending)
+	state.Ref = types.StringValue(status.Ref)
+	state.FailedNodes, state.PendingNodes = tf.StringMap(status.Failed), tf.StringMap(status.Pending)
 	if status.Holder != state.ID.ValueString() {
 		state.Ref = types.StringNull()
 		resp.Diagnostics.AddWarning("Another resource has written hook "+h.Name,
@@ -159,7 +163,8 @@ func (r *nodeHook) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 	}
 	switch {
 	case errors.Is(err, clients.ErrGone):
-	case errors.Is(err, clients.ErrOtherCluster), len(r.Clients.AllowTeardown) > 0: // an error would block -replace, or a teardown's AWS-only cleanup
+	case errors.Is(err, clients.ErrOtherCluster), len(r.Clients.AllowTeardown) > 0:
+		// An error would block -replace, or a teardown's AWS-only cleanup.
 		tf.Warned(&resp.Diagnostics, "Hook "+h.Name+" was left in its cluster", err)
 	default:
 		tf.Failed(&resp.Diagnostics, "Cannot remove hook "+h.Name, err)

@@ -52,13 +52,15 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 	secretNames := []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(tf.Parses(tf.ParseObjectName))}
 	const limit = "The limit for all nodes together; the next apply continues. Default `1h`."
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Runs a privileged container against the host of every selected Linux node, whatever its runtime, including nodes that join later. " +
+		MarkdownDescription: "Runs a privileged container against the host of every selected Linux node, whatever its runtime, " +
+			"including nodes that join later. " +
 			"It runs again when it changes and after a reboot, so it must be idempotent. No privileged container stays running. " +
 			"Destroy deletes the hook's DaemonSet and undoes nothing on the hosts.",
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{
-				MarkdownDescription: "Up to 40 lower-case letters, digits and hyphens, unique in the namespace. The DaemonSet is `kubecycle-hook-<name>`.",
-				Required:            true, Validators: []validator.String{tf.Parses(parseHookName)}, PlanModifiers: replaces,
+				MarkdownDescription: "Up to 40 lower-case letters, digits and hyphens, unique in the namespace. " +
+					"The DaemonSet is `kubecycle-hook-<name>`.",
+				Required: true, Validators: []validator.String{tf.Parses(parseHookName)}, PlanModifiers: replaces,
 			},
 			"namespace": schema.StringAttribute{
 				MarkdownDescription: "It must allow privileged pods. Default `kube-system`.",
@@ -70,28 +72,33 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 				Required:            true, Validators: []validator.String{tf.Parses(tf.ParseImage)},
 			},
 			"command": schema.ListAttribute{
-				MarkdownDescription: "The program and its arguments, passed unchanged: `$(NAME)` is not expanded. Replaces the image's `ENTRYPOINT` and `CMD`. At most 64 KiB a word.",
-				ElementType:         types.StringType, Optional: true, Validators: hookCommandValidators(),
+				MarkdownDescription: "The program and its arguments, passed unchanged: `$(NAME)` is not expanded. " +
+					"Replaces the image's `ENTRYPOINT` and `CMD`. At most 64 KiB a word.",
+				ElementType: types.StringType, Optional: true, Validators: hookCommandValidators(),
 			},
 			"environment": schema.MapAttribute{
-				MarkdownDescription: "Variables, passed unchanged. They are stored in state and in the DaemonSet; use `environment_secrets` for secrets.",
-				ElementType:         types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
+				MarkdownDescription: "Variables, passed unchanged. " +
+					"They are stored in state and in the DaemonSet; use `environment_secrets` for secrets.",
+				ElementType: types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
 			},
 			"environment_secrets": schema.ListAttribute{
-				MarkdownDescription: "Secrets in the namespace whose keys become variables. The provider never reads them, so a new value does not run the hook again.",
-				ElementType:         types.StringType, Optional: true, Validators: secretNames,
+				MarkdownDescription: "Secrets in the namespace whose keys become variables. " +
+					"The provider never reads them, so a new value does not run the hook again.",
+				ElementType: types.StringType, Optional: true, Validators: secretNames,
 			},
 			"triggers": schema.MapAttribute{
 				MarkdownDescription: "Any change runs the hook again on every node.", ElementType: types.StringType, Optional: true,
 			},
 			"node_selector": schema.MapAttribute{
-				MarkdownDescription: "Labels that a node must have. By default all nodes, whatever their taints, and so control-plane nodes too; never Fargate or Auto Mode nodes.",
-				ElementType:         types.StringType, Optional: true, Validators: tf.LabelValidators(),
+				MarkdownDescription: "Labels that a node must have. " +
+					"By default all nodes, whatever their taints, and so control-plane nodes too; never Fargate or Auto Mode nodes.",
+				ElementType: types.StringType, Optional: true, Validators: tf.LabelValidators(),
 			},
 			"max_parallel": schema.StringAttribute{
-				MarkdownDescription: "On how many existing nodes the hook runs at once, and so on how many it can fail: a count, or a percentage " +
-					"that is rounded down to no less than 1. Default `10%`. Nodes that join do not wait.",
-				Optional: true, Computed: true, Default: stringdefault.StaticString(defaultMaxParallel), Validators: []validator.String{tf.Parses(parseMaxParallel)},
+				MarkdownDescription: "On how many existing nodes the hook runs at once, and so on how many it can fail: " +
+					"a count, or a percentage that is rounded down to no less than 1. Default `10%`. Nodes that join do not wait.",
+				Optional: true, Computed: true, Default: stringdefault.StaticString(defaultMaxParallel),
+				Validators: []validator.String{tf.Parses(parseMaxParallel)},
 			},
 			"pause_image": schema.StringAttribute{
 				MarkdownDescription: "Sleeps without privilege once the hook has succeeded. Default `registry.k8s.io/pause:3.10`.",
@@ -99,19 +106,26 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 				Validators: []validator.String{tf.Parses(tf.ParseImage)},
 			},
 			"image_pull_secrets": schema.ListAttribute{
-				MarkdownDescription: "Secrets in the namespace for pulling both images. The kubelet's own credentials, as for ECR, apply anyway.",
-				ElementType:         types.StringType, Optional: true, Validators: secretNames,
+				MarkdownDescription: "Secrets in the namespace for pulling both images. " +
+					"The kubelet's own credentials, as for ECR, apply anyway.",
+				ElementType: types.StringType, Optional: true, Validators: secretNames,
 			},
-			"priority_class_name": tf.OptionalText("Such as `system-node-critical`, which lets the hook's pod displace another on a full node. By default it displaces none.", tf.ParseObjectName),
-			"timeouts":            timeouts.Attributes(ctx, timeouts.Opts{Create: true, Update: true, CreateDescription: limit, UpdateDescription: limit}),
+			"priority_class_name": tf.OptionalText("Such as `system-node-critical`, "+
+				"which lets the hook's pod displace another on a full node. By default it displaces none.", tf.ParseObjectName),
+			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
+				Create: true, Update: true, CreateDescription: limit, UpdateDescription: limit,
+			}),
 			"id": schema.StringAttribute{
-				MarkdownDescription: "A random value that the DaemonSet carries too, so that destroying a replaced resource leaves its successor alone.",
-				Computed:            true, PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
+				MarkdownDescription: "A random value that the DaemonSet carries too, " +
+					"so that destroying a replaced resource leaves its successor alone.",
+				Computed: true, PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
 			},
-			"ref": tf.ComputedText("`namespace/name@revision`, for a rollout's `wait_for_daemonsets`. The pod is Ready only once the hook has succeeded on its node."),
+			"ref": tf.ComputedText("`namespace/name@revision`, for a rollout's `wait_for_daemonsets`. " +
+				"The pod is Ready only once the hook has succeeded on its node."),
 			"failed_nodes": schema.MapAttribute{
-				MarkdownDescription: "Node to reason, where the hook is failing. Refresh fills it, and apply tries those nodes again and shows the log.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "Node to reason, where the hook is failing. " +
+					"Refresh fills it, and apply tries those nodes again and shows the log.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"pending_nodes": schema.MapAttribute{
 				MarkdownDescription: "Node to reason, where the hook waits for an apply, as after one that stopped half-way.",
@@ -144,10 +158,17 @@ func parseMaxParallel(text string) (*intstr.IntOrString, error) {
 
 func (m nodeHookModel) hook() hook.Hook {
 	return hook.Hook{
-		Namespace: m.Namespace.ValueString(), Name: m.Name.ValueString(), Image: tf.Parsed(tf.ParseImage, m.Image.ValueString()),
-		Command: tf.ElementsOf(m.Command), Environment: tf.StringsOf(m.Environment), EnvironmentSecrets: tf.ElementsOf(m.EnvironmentSecrets),
-		Triggers: tf.StringsOf(m.Triggers), NodeSelector: tf.StringsOf(m.NodeSelector), PauseImage: tf.Parsed(tf.ParseImage, m.PauseImage.ValueString()),
-		PullSecrets: tf.ElementsOf(m.ImagePullSecrets), PriorityClass: m.PriorityClassName.ValueString(),
+		Namespace:          m.Namespace.ValueString(),
+		Name:               m.Name.ValueString(),
+		Image:              tf.Parsed(tf.ParseImage, m.Image.ValueString()),
+		Command:            tf.ElementsOf(m.Command),
+		Environment:        tf.StringsOf(m.Environment),
+		EnvironmentSecrets: tf.ElementsOf(m.EnvironmentSecrets),
+		Triggers:           tf.StringsOf(m.Triggers),
+		NodeSelector:       tf.StringsOf(m.NodeSelector),
+		PauseImage:         tf.Parsed(tf.ParseImage, m.PauseImage.ValueString()),
+		PullSecrets:        tf.ElementsOf(m.ImagePullSecrets),
+		PriorityClass:      m.PriorityClassName.ValueString(),
 	}
 }
 

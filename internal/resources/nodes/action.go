@@ -55,13 +55,15 @@ func (a *rollNodes) Configure(_ context.Context, req action.ConfigureRequest, _ 
 func (*rollNodes) Schema(_ context.Context, _ action.SchemaRequest, resp *action.SchemaResponse) {
 	attributes := rollAttributes()
 	maps.Copy(attributes, rolloutAttributes())
-	attributes["runtime"] = tf.OptionalText("Marks a node out of date if it does not run this runtime: `docker`, `containerd` or `cri-o`.", cri.ParseRuntime)
+	attributes["runtime"] = tf.OptionalText("Marks a node out of date if it does not run this runtime: "+
+		"`docker`, `containerd` or `cri-o`.", cri.ParseRuntime)
 	attributes["runtime_version"] = schema.StringAttribute{
 		MarkdownDescription: runtimeVersionDescription, Optional: true,
 		Validators: []validator.String{tf.Parses(cri.ParseConstraint), stringvalidator.AlsoRequires(path.MatchRoot("runtime"))},
 	}
 	resp.Schema = actionschema.Schema{
-		MarkdownDescription: "Runs the engine of `kubecycle_node_rollout` and `kubecycle_node_runtime_migration` once, and prints its progress node by node. " +
+		MarkdownDescription: "Runs the engine of `kubecycle_node_rollout` and `kubecycle_node_runtime_migration` once, " +
+			"and prints its progress node by node. " +
 			"It needs Terraform 1.14. An action has no state, so it acts on whichever cluster the provider points at.",
 		Attributes: forAction(attributes),
 	}
@@ -74,17 +76,25 @@ func forAction(attributes map[string]schema.Attribute) map[string]actionschema.A
 		text := attribute.GetMarkdownDescription()
 		switch a := attribute.(type) {
 		case schema.StringAttribute:
-			converted[name] = actionschema.StringAttribute{MarkdownDescription: text, Required: a.Required, Optional: a.Optional, Validators: a.Validators}
+			converted[name] = actionschema.StringAttribute{
+				MarkdownDescription: text, Required: a.Required, Optional: a.Optional, Validators: a.Validators,
+			}
 		case schema.BoolAttribute:
 			converted[name] = actionschema.BoolAttribute{MarkdownDescription: text, Optional: true}
 		case schema.Int32Attribute:
 			converted[name] = actionschema.Int32Attribute{MarkdownDescription: text, Optional: true, Validators: a.Validators}
 		case schema.ListAttribute:
-			converted[name] = actionschema.ListAttribute{MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators}
+			converted[name] = actionschema.ListAttribute{
+				MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators,
+			}
 		case schema.MapAttribute:
-			converted[name] = actionschema.MapAttribute{MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators}
+			converted[name] = actionschema.MapAttribute{
+				MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators,
+			}
 		case schema.SingleNestedAttribute:
-			converted[name] = actionschema.SingleNestedAttribute{MarkdownDescription: text, Optional: true, Attributes: forAction(a.Attributes)}
+			converted[name] = actionschema.SingleNestedAttribute{
+				MarkdownDescription: text, Optional: true, Attributes: forAction(a.Attributes),
+			}
 		}
 	}
 	return converted

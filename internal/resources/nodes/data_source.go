@@ -64,18 +64,23 @@ func (*nodes) Schema(_ context.Context, _ datasource.SchemaRequest, resp *dataso
 			},
 			"read_kubelet_config": schema.BoolAttribute{
 				MarkdownDescription: "Also asks each kubelet, for `sockets` and `graceful_shutdown`. That takes one request a node, " +
-					"and `get` on `nodes/proxy`, which is a powerful permission. A kubelet that does not answer is left out, with a warning.",
+					"and `get` on `nodes/proxy`, which is a powerful permission. " +
+					"A kubelet that does not answer is left out, with a warning.",
 				Optional: true,
 			},
-			"names":            schema.ListAttribute{MarkdownDescription: "The nodes' names, sorted.", ElementType: types.StringType, Computed: true},
+			"names": schema.ListAttribute{
+				MarkdownDescription: "The nodes' names, sorted.", ElementType: types.StringType, Computed: true,
+			},
 			"runtimes":         byNode("The container runtime, such as `containerd`.", types.StringType),
 			"runtime_versions": byNode("The runtime's version, as the node reports it.", types.StringType),
 			"kubelet_versions": byNode("The kubelet's version.", types.StringType),
 			"os_images":        byNode("The OS image.", types.StringType),
-			"groups": byNode("The managed node group, Karpenter NodePool, eksctl node group or kops instance group, from the node's labels. "+
-				"A node with none of them is left out.", types.StringType),
-			"runtime_counts":    byNode("The number of nodes by runtime. `docker`, `containerd` and `cri-o` are always present.", types.Int64Type),
-			"sockets":           byNode("The host path of the kubelet's CRI socket. Kubelets before 1.27 do not report it.", types.StringType),
+			"groups": byNode("The managed node group, Karpenter NodePool, eksctl node group or kops instance group, "+
+				"from the node's labels. A node with none of them is left out.", types.StringType),
+			"runtime_counts": byNode("The number of nodes by runtime. "+
+				"`docker`, `containerd` and `cri-o` are always present.", types.Int64Type),
+			"sockets": byNode("The host path of the kubelet's CRI socket. "+
+				"Kubelets before 1.27 do not report it.", types.StringType),
 			"graceful_shutdown": byNode("Whether graceful node shutdown is on.", types.BoolType),
 		},
 	}
@@ -101,7 +106,8 @@ func (d *nodes) Read(ctx context.Context, req datasource.ReadRequest, resp *data
 
 func (m *nodesModel) describe(found []*corev1.Node) {
 	var names []string
-	runtimes, versions, kubelets, images, groups := map[string]string{}, map[string]string{}, map[string]string{}, map[string]string{}, map[string]string{}
+	runtimes, versions, kubelets := map[string]string{}, map[string]string{}, map[string]string{}
+	images, groups := map[string]string{}, map[string]string{}
 	counts := map[string]int64{}
 	for _, runtime := range cri.Runtimes {
 		counts[string(runtime)] = 0
@@ -110,7 +116,8 @@ func (m *nodesModel) describe(found []*corev1.Node) {
 		name, info := node.Name, node.Status.NodeInfo
 		runtime, version, _ := strings.Cut(info.ContainerRuntimeVersion, "://")
 		runtime = cmp.Or(runtime, "unknown")
-		names, runtimes[name], versions[name], kubelets[name], images[name] = append(names, name), runtime, version, info.KubeletVersion, info.OSImage
+		names = append(names, name)
+		runtimes[name], versions[name], kubelets[name], images[name] = runtime, version, info.KubeletVersion, info.OSImage
 		counts[runtime]++
 		for _, label := range groupLabels {
 			if group := node.Labels[label]; group != "" && groups[name] == "" {

@@ -12,7 +12,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
 
-const constraintSyntax = "A condition compares as many components as it names, so `<= 1.33` admits 1.33.5, and suffixes such as `-eks-abc123` are ignored."
+const constraintSyntax = "A condition compares as many components as it names, so `<= 1.33` admits 1.33.5, " +
+	"and suffixes such as `-eks-abc123` are ignored."
 
 const runtimeVersionDescription = "The versions of that runtime to accept, such as `>= 2.0, != 2.2.3`. " + constraintSyntax
 

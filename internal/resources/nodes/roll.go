@@ -66,12 +66,14 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	attributes["timeouts"] = tf.ApplyTimeouts(ctx, rollTimeout)
 	attributes["cluster"] = tf.ClusterAttribute()
 	attributes["pending_nodes"] = schema.MapAttribute{
-		MarkdownDescription: "The nodes that are out of date, with the reason for each. While the criteria and the selection are unchanged, " +
+		MarkdownDescription: "The nodes that are out of date, with the reason for each. " +
+			"While the criteria and the selection are unchanged, " +
 			"the plan empties it and apply acts on these nodes only. Otherwise a warning gives the nodes and an upper bound.",
 		ElementType: types.StringType, Computed: true,
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: r.description + " The first node of each group is a canary. The next starts only when the replacement is Ready and up to date, " +
+		MarkdownDescription: r.description + " The first node of each group is a canary. " +
+			"The next starts only when the replacement is Ready and up to date, " +
 			"the listed DaemonSets are Ready on it, and the evicted workloads have recovered. The first failed gate stops everything, " +
 			"and the next apply checks it again first. Destroying the resource touches no node.",
 		Attributes: attributes,
@@ -151,7 +153,9 @@ func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.D
 	return append(state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, path.Root("cluster"), s.Cluster)...)
 }
 
-func (r *roll[M]) apply(ctx context.Context, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics) (rollState, bool) {
+func (r *roll[M]) apply(
+	ctx context.Context, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics,
+) (rollState, bool) {
 	state := m.state()
 	if diags.HasError() {
 		return state, false

@@ -125,7 +125,8 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 	}
 	onlyPods := len(options.Criteria) == 1 && options.Criteria[0].Name() == (rollout.StalePods{}).Name()
 	if options.Method == rollout.RestartPods && tf.Known(ctx, c.values()...) && !onlyPods {
-		invalid("method", "restart_pods changes nothing but DaemonSet pods, so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.")
+		invalid("method", "restart_pods changes nothing but DaemonSet pods, "+
+			"so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.")
 	}
 	if options.Method == rollout.Karpenter && options.NeedsAWS() {
 		invalid("method", "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups and launch_template_drift.")
@@ -134,7 +135,10 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 
 // newEngine touches AWS only when the options need it.
 func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Rollout, error) {
-	r := &rollout.Rollout{Options: options, Kube: cluster.Client, ClusterUID: cluster.Identity.UID, ClusterName: shared.EKSCluster, Progress: tf.LogProgress(ctx)}
+	r := &rollout.Rollout{
+		Options: options, Kube: cluster.Client, ClusterUID: cluster.Identity.UID, ClusterName: shared.EKSCluster,
+		Progress: tf.LogProgress(ctx),
+	}
 	var err error
 	if options.NeedsAWS() {
 		r.Cloud, err = shared.Cloud(ctx)
@@ -142,7 +146,9 @@ func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cl
 	return r, err
 }
 
-func previewNodes(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
+func previewNodes(
+	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options,
+) (*rollout.Survey, error) {
 	r, err := newEngine(ctx, shared, cluster, options)
 	if err != nil {
 		return nil, err

@@ -44,7 +44,9 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	if cluster == nil || (named && len(pending.Elements()) == 0) {
 		return
 	}
-	warnings := rollWarnings{arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown()}
+	warnings := rollWarnings{
+		arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown(),
+	}
 	if named {
 		warnings.preview, _ = refreshed.(*rollout.Survey)
 	}

@@ -44,7 +44,9 @@ func (w rollWarnings) warn(ctx context.Context, shared *clients.Clients, cluster
 	}
 }
 
-func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics) {
+func (w rollWarnings) find(
+	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics,
+) {
 	if options.Method == nil {
 		options.Method = rollout.External // any method selects the same nodes
 	}
@@ -58,7 +60,8 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 		nodes = preview.Selected
 	}
 	if len(preview.Spared) > 0 {
-		diags.AddWarning("Control plane nodes stay out of date", wait.Names(preview.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
+		diags.AddWarning("Control plane nodes stay out of date",
+			wait.Names(preview.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
 	}
 	tf.Warned(diags, "An earlier roll stopped at a gate", preview.Stopped().Err())
 	if w.paused {
@@ -79,7 +82,9 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 		if len(nodes) > len(preview.Outdated) {
 			detail += "\nThis apply may mark the other selected nodes out of date too. It renews none that joins after it begins."
 		}
-		diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", wait.Count(max(count, min(len(pending), 1)), "node"), cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")), detail)
+		most := wait.Count(max(count, min(len(pending), 1)), "node")
+		method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")
+		diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", most, method), detail)
 	}
 	forecast, err := preview.Preflight(ctx, nodes)
 	if tf.Warned(diags, "Cannot tell what would block the roll", err) {
@@ -90,7 +95,9 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	warnOfSocketUsers(ctx, preview, w.arguments.WaitForDaemonSets, diags)
 }
 
-func (w rollWarnings) previewWith(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Survey, error) {
+func (w rollWarnings) previewWith(
+	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options,
+) (*rollout.Survey, error) {
 	if w.preview == nil {
 		return previewNodes(ctx, shared, cluster, options)
 	}
@@ -116,7 +123,8 @@ func (w rollWarnings) warnOfTwoVersions(left int, why string, diags *diag.Diagno
 	})
 	if left > 0 && lists {
 		diags.AddWarning("A DaemonSet may be left on two versions", fmt.Sprintf(
-			"The roll %s, so up to %s will keep the present pods of the listed DaemonSets, while new and renewed nodes get the current ones.\n\nCheck that the two versions work together, or finish the roll soon.",
+			"The roll %s, so up to %s will keep the present pods of the listed DaemonSets, "+
+				"while new and renewed nodes get the current ones.\n\nCheck that the two versions work together, or finish the roll soon.",
 			why, wait.Count(left, "node")))
 	}
 }

@@ -25,7 +25,8 @@ func rollAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"method": schema.StringAttribute{
 			MarkdownDescription: "How a node is renewed. " +
-				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; the group's sizes never change. " +
+				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; " +
+				"the group's sizes never change. " +
 				"`karpenter`: drain, then delete through Karpenter. " +
 				"`external`: drain, then wait for someone else to replace the node or bring it up to date. " +
 				"`restart_pods`: drain, replace the stale DaemonSet pods, uncordon; only with `daemonsets` as the one criterion. " +
@@ -33,21 +34,26 @@ func rollAttributes() map[string]schema.Attribute {
 			Required: true, Validators: []validator.String{tf.Parses(parseMethod)},
 		},
 		"node_selector": schema.MapAttribute{
-			MarkdownDescription: "Labels that a node must have. Defaults to all nodes. Fargate, Auto Mode and hybrid nodes are never selected.",
-			ElementType:         types.StringType, Optional: true, Validators: tf.LabelValidators(),
+			MarkdownDescription: "Labels that a node must have. Defaults to all nodes. " +
+				"Fargate, Auto Mode and hybrid nodes are never selected.",
+			ElementType: types.StringType, Optional: true, Validators: tf.LabelValidators(),
 		},
 		"auto_scaling_groups": schema.MapAttribute{
-			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. Only nodes in these groups are rolled. " +
+			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. " +
+				"Only nodes in these groups are rolled. " +
 				"Pass each group's launch template version, so that a template change and its roll happen in one apply. " +
 				"Defaults to all groups; an empty map selects none.",
 			ElementType: types.StringType, Optional: true,
 		},
-		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. Defaults to `false`."),
-		"wait_for_daemonsets":   daemonSetRefs("DaemonSets that must be Ready on each replacement. The variants of a split one are kept in step, and removed at the end."),
-		"max_surge": tf.OptionalText("How many replacements may be launched ahead of a drain: a count, or a percentage of the group's selected nodes, rounded up. "+
+		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. " +
+			"Defaults to `false`."),
+		"wait_for_daemonsets": daemonSetRefs("DaemonSets that must be Ready on each replacement. " +
+			"The variants of a split one are kept in step, and removed at the end."),
+		"max_surge": tf.OptionalText("How many replacements may be launched ahead of a drain: "+
+			"a count, or a percentage of the group's selected nodes, rounded up. "+
 			"Defaults to `1` for `auto_scaling`; other methods cannot surge.", tf.ParseAmount),
-		"max_unavailable": tf.OptionalText("How many nodes may be out of service with no replacement yet: a count, or a percentage rounded down. "+
-			"Defaults to `0` with a surge; without one it is at least `1`.", tf.ParseAmount),
+		"max_unavailable": tf.OptionalText("How many nodes may be out of service with no replacement yet: "+
+			"a count, or a percentage rounded down. Defaults to `0` with a surge; without one it is at least `1`.", tf.ParseAmount),
 		"max_nodes_per_apply": schema.Int32Attribute{
 			MarkdownDescription: "The most nodes that one run renews; the rest stay pending. Defaults to no limit.",
 			Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
@@ -62,11 +68,14 @@ func rollAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "How a node is emptied. Budgets and `karpenter.sh/do-not-disrupt` are always honoured.",
 			Optional:            true,
 			Attributes: map[string]schema.Attribute{
-				"timeout":              tf.OptionalText("How long one node's drain may take. Defaults to `"+tf.Brief(drain.DefaultTimeout)+"`.", tf.ParseTimeout),
+				"timeout": tf.OptionalText("How long one node's drain may take. "+
+					"Defaults to `"+tf.Brief(drain.DefaultTimeout)+"`.", tf.ParseTimeout),
 				"delete_emptydir_data": tf.OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Defaults to `false`."),
 				"evict_unmanaged_pods": tf.OptionalFlag("Evicts pods that no controller would recreate. Defaults to `false`."),
-				"load_balancer_delay": tf.OptionalText("How long to wait between taking a node out of load balancers and evicting, in a cluster with a LoadBalancer Service. "+
-					"Where `auto_scaling` finds the node's targets in AWS, it waits for those to go instead. Defaults to `"+tf.Brief(rollout.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
+				"load_balancer_delay": tf.OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
+					"in a cluster with a LoadBalancer Service. "+
+					"Where `auto_scaling` finds the node's targets in AWS, it waits for those to go instead. "+
+					"Defaults to `"+tf.Brief(rollout.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
 			},
 		},
 	}

@@ -34,19 +34,24 @@ type rolloutModel struct {
 func NewRollout() resource.Resource {
 	return &roll[rolloutModel]{
 		name: "_node_rollout",
-		description: "Renews every selected node that is out of date by any of the given criteria. A node with the annotation `kops.k8s.io/needs-update` " +
-			"also counts, unless the method is `restart_pods` or `annotate`.",
+		description: "Renews every selected node that is out of date by any of the given criteria. " +
+			"A node with the annotation `kops.k8s.io/needs-update` also counts, unless the method is `restart_pods` or `annotate`.",
 		criteria: rolloutAttributes(),
 	}
 }
 
 func rolloutAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
-		"daemonsets":            daemonSetRefs("A stale pod of one of these DaemonSets marks its node out of date. They must also be Ready on each replacement."),
-		"launch_template_drift": tf.OptionalFlag("Marks a node out of date if its group now launches from another launch template version or launch configuration."),
-		"os_image":              tf.OptionalText("A regular expression that the node's OS image must match, such as `^Amazon Linux 2023`.", parsePattern),
-		"kubelet_version":       tf.OptionalText("The kubelet versions to accept, such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
-		"created_before":        tf.OptionalText("Marks a node out of date if it joined before this RFC 3339 time. Use it to force one roll: the replacements join later, so they stay.", parseTime),
+		"daemonsets": daemonSetRefs("A stale pod of one of these DaemonSets marks its node out of date. " +
+			"They must also be Ready on each replacement."),
+		"launch_template_drift": tf.OptionalFlag("Marks a node out of date if its group now launches from " +
+			"another launch template version or launch configuration."),
+		"os_image": tf.OptionalText("A regular expression that the node's OS image must match, "+
+			"such as `^Amazon Linux 2023`.", parsePattern),
+		"kubelet_version": tf.OptionalText("The kubelet versions to accept, "+
+			"such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
+		"created_before": tf.OptionalText("Marks a node out of date if it joined before this RFC 3339 time. "+
+			"Use it to force one roll: the replacements join later, so they stay.", parseTime),
 	}
 }
 

@@ -51,7 +51,10 @@ func parsedSet[T any](parse func(string) (T, error), set types.Set) []T {
 }
 
 func randomID(purpose string) schema.Attribute {
-	return schema.StringAttribute{MarkdownDescription: "A random id. " + purpose, Computed: true, PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()}}
+	return schema.StringAttribute{
+		MarkdownDescription: "A random id. " + purpose, Computed: true,
+		PlanModifiers: []planmodifier.String{stringplanmodifier.UseStateForUnknown()},
+	}
 }
 
 func newID() types.String { return types.StringValue(strings.ToLower(rand.Text())) }

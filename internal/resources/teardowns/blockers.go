@@ -37,28 +37,45 @@ func (*teardownBlockers) Metadata(_ context.Context, req datasource.MetadataRequ
 
 func (*teardownBlockers) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "What a teardown of an EKS cluster would delete, with the evidence for each, and what it would leave in the way. It only reads. With `vpc_id` it also works after the cluster is gone.",
+		MarkdownDescription: "What a teardown of an EKS cluster would delete, with the evidence for each, " +
+			"and what it would leave in the way. It only reads. With `vpc_id` it also works after the cluster is gone.",
 		Attributes: map[string]schema.Attribute{
-			"cluster_name": schema.StringAttribute{MarkdownDescription: "The EKS cluster.", Required: true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)}},
-			"vpc_id": schema.StringAttribute{
-				MarkdownDescription: "Where to look. Defaults to the cluster's VPC.", Optional: true, Computed: true, Validators: []validator.String{tf.Parses(parseVPCID)},
+			"cluster_name": schema.StringAttribute{
+				MarkdownDescription: "The EKS cluster.", Required: true,
+				Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
 			},
-			"security_group_ids":  schema.SetAttribute{MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(parseSecurityGroupID)},
-			"extra_cluster_names": schema.SetAttribute{MarkdownDescription: extraNamesDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(tf.ParseClusterName)},
+			"vpc_id": schema.StringAttribute{
+				MarkdownDescription: "Where to look. Defaults to the cluster's VPC.", Optional: true, Computed: true,
+				Validators: []validator.String{tf.Parses(parseVPCID)},
+			},
+			"security_group_ids": schema.SetAttribute{
+				MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true,
+				Validators: eachParses(parseSecurityGroupID),
+			},
+			"extra_cluster_names": schema.SetAttribute{
+				MarkdownDescription: extraNamesDescription, ElementType: types.StringType, Optional: true,
+				Validators: eachParses(tf.ParseClusterName),
+			},
 			"owned": schema.MapAttribute{
-				MarkdownDescription: "What is provably the cluster's and would not go by itself, by id or ARN: what it is, and the evidence.", ElementType: types.StringType, Computed: true,
+				MarkdownDescription: "What is provably the cluster's and would not go by itself, by id or ARN: " +
+					"what it is, and the evidence.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"foreign": schema.MapAttribute{
-				MarkdownDescription: "What keeps the VPC or one of the cluster's security groups from being deleted and would be left, by id or ARN: what it is, and why. It includes what Terraform itself manages there.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "What keeps the VPC or one of the cluster's security groups from being deleted and would be left, " +
+					"by id or ARN: what it is, and why. It includes what Terraform itself manages there.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"blockers": schema.ListAttribute{
-				MarkdownDescription: "What would stop a teardown: protected load balancers, foreign resources that hold one of the cluster's security groups, and pods marked do-not-disrupt.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "What would stop a teardown: " +
+					"protected load balancers, foreign resources that hold one of the cluster's security groups, " +
+					"and pods marked do-not-disrupt.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"guard_changes": schema.ListAttribute{
-				MarkdownDescription: "What a `kubecycle_eks_teardown_guard` with default arguments would do, in order. Null when the cluster is gone, or the provider has no working connection to it.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "What a `kubecycle_eks_teardown_guard` with default arguments would do, in order. " +
+					"Null when the cluster is gone, or the provider has no working connection to it.",
+				ElementType: types.StringType, Computed: true,
 			},
 		},
 	}
@@ -66,8 +83,10 @@ func (*teardownBlockers) Schema(_ context.Context, _ datasource.SchemaRequest, r
 
 func (d *teardownBlockers) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var model teardownBlockersModel
-	resp.Diagnostics.Append(req.Config.Get(ctx, &model)...)
-	if !resp.Diagnostics.HasError() && !tf.Failed(&resp.Diagnostics, "Cannot list what a teardown would delete", d.fill(ctx, &model, &resp.Diagnostics)) {
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &model)...); resp.Diagnostics.HasError() {
+		return
+	}
+	if !tf.Failed(&resp.Diagnostics, "Cannot list what a teardown would delete", d.fill(ctx, &model, &resp.Diagnostics)) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, model)...)
 	}
 }
@@ -76,7 +95,9 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 	scope := model.scope()
 	target, _, err := tf.ReachEKS(ctx, d.Clients, scope.Cluster, clients.Identity{}, 0)
 	switch {
-	case errors.Is(err, clients.ErrNoCluster) && scope.VPC != "", errors.Is(err, clients.ErrNotConfigured), errors.Is(err, clients.ErrUnknown) && target.Cloud != nil:
+	case errors.Is(err, clients.ErrNoCluster) && scope.VPC != "",
+		errors.Is(err, clients.ErrNotConfigured),
+		errors.Is(err, clients.ErrUnknown) && target.Cloud != nil:
 	case err != nil:
 		return err
 	default:
@@ -105,7 +126,8 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 			owned[finding.ID] = text
 		}
 	}
-	model.Owned, model.Foreign, model.Blockers = tf.StringMap(owned), tf.StringMap(foreign), distinctCauses(findings.Refusals(), preview.Blockers, findings.Obstacles())
+	model.Owned, model.Foreign = tf.StringMap(owned), tf.StringMap(foreign)
+	model.Blockers = distinctCauses(findings.Refusals(), preview.Blockers, findings.Obstacles())
 	return err
 }
 

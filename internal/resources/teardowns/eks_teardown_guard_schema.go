@@ -33,44 +33,60 @@ func (m eksTeardownGuardModel) engine(target teardown.Target) *teardown.Cluster 
 		steps = teardown.Steps
 	}
 	return &teardown.Cluster{
-		Target: target, Steps: steps, StopDaemonSets: parsedSet(tf.ParseDaemonSetRef, m.StopDaemonSets), SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs),
-		DrainTimeout: drainTimeoutIn(m.Drain), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
+		Target: target, Steps: steps, StopDaemonSets: parsedSet(tf.ParseDaemonSetRef, m.StopDaemonSets),
+		SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs),
+		DrainTimeout:   drainTimeoutIn(m.Drain), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
 	}
 }
 
 func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Empties an EKS cluster when it is destroyed, so that Terraform can then delete the nodes, the cluster and the VPC. " +
+		MarkdownDescription: "Empties an EKS cluster when it is destroyed, so that Terraform can then delete the nodes, " +
+			"the cluster and the VPC. " +
 			"It acts only on a destroy that `allow_teardown` permits: otherwise the plan fails, and `-replace` or a taint does nothing. " +
-			"When the API server is gone or refuses the provider, it does an AWS-only cleanup and says what it skipped. A destroy uses the arguments that were last applied.",
+			"When the API server is gone or refuses the provider, it does an AWS-only cleanup and says what it skipped. " +
+			"A destroy uses the arguments that were last applied.",
 		Attributes: withGuardAttributes(map[string]schema.Attribute{
 			"steps": schema.SetAttribute{
 				MarkdownDescription: "Which steps this guard takes; all by default, and always in this order. " +
-					"`load_balancers` deletes every Gateway, Ingress, LoadBalancer Service and TargetGroupBinding, and waits until their load balancers, target groups and security groups are gone from AWS. " +
+					"`load_balancers` deletes every Gateway, Ingress, LoadBalancer Service and TargetGroupBinding, " +
+					"and waits until their load balancers, target groups and security groups are gone from AWS. " +
 					"`karpenter` deletes NodePools, drains their nodes, waits until the instances are gone, and deletes EC2NodeClasses. " +
-					"`nodes` cordons and drains every EC2 node without waiting for PodDisruptionBudgets, stops the DaemonSets and then the VPC CNI, and sees to it that no network interface outlives its instance.",
-				ElementType: types.StringType, Optional: true, Validators: append(eachParses(parseTeardownStep), setvalidator.SizeAtLeast(1)),
+					"`nodes` cordons and drains every EC2 node without waiting for PodDisruptionBudgets, " +
+					"stops the DaemonSets and then the VPC CNI, and sees to it that no network interface outlives its instance.",
+				ElementType: types.StringType, Optional: true,
+				Validators: append(eachParses(parseTeardownStep), setvalidator.SizeAtLeast(1)),
 			},
 			"stop_daemonsets": schema.SetAttribute{
-				MarkdownDescription: "DaemonSets to stop before the CNI, as `namespace/name`, so that they shut down while the network still works. Unset means all, and `[]` none.",
-				ElementType:         types.StringType, Optional: true, Validators: eachParses(tf.ParseDaemonSetRef),
+				MarkdownDescription: "DaemonSets to stop before the CNI, as `namespace/name`, " +
+					"so that they shut down while the network still works. Unset means all, and `[]` none.",
+				ElementType: types.StringType, Optional: true, Validators: eachParses(tf.ParseDaemonSetRef),
 			},
 			"security_group_ids": schema.SetAttribute{
-				MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(parseSecurityGroupID),
+				MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true,
+				Validators: eachParses(parseSecurityGroupID),
 			},
-			"controller_timeout": tf.OptionalText("How long the load balancer controllers and Karpenter get to clean up before the guard deletes their resources in AWS itself. Defaults to `5m`.", tf.ParseTimeout),
+			"controller_timeout": tf.OptionalText("How long the load balancer controllers and Karpenter get to clean up "+
+				"before the guard deletes their resources in AWS itself. Defaults to `5m`.", tf.ParseTimeout),
 			"drain": schema.SingleNestedAttribute{
 				MarkdownDescription: "How each node is drained. Pods with no controller or with `emptyDir` data go too.", Optional: true,
-				Attributes: map[string]schema.Attribute{"timeout": tf.OptionalText("How long one node's pods and volumes get to leave. Defaults to `15m`.", tf.ParseTimeout)},
+				Attributes: map[string]schema.Attribute{
+					"timeout": tf.OptionalText("How long one node's pods and volumes get to leave. Defaults to `15m`.", tf.ParseTimeout),
+				},
 			},
-			"remove_finalizers": tf.OptionalFlag("Once AWS is clean, remove the finalizers of the load balancer controllers and Karpenter from objects that they never released. No other finalizer is touched. By default such objects are only named."),
+			"remove_finalizers": tf.OptionalFlag("Once AWS is clean, " +
+				"remove the finalizers of the load balancer controllers and Karpenter from objects that they never released. " +
+				"No other finalizer is touched. By default such objects are only named."),
 			"abandoned_steps": schema.MapAttribute{
-				MarkdownDescription: "Steps that an unfinished destroy has `started` or `finished`. An apply empties it: nodes are uncordoned, and the DaemonSets and the `vpc-cni` add-on come back. Deleted objects do not.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "Steps that an unfinished destroy has `started` or `finished`. " +
+					"An apply empties it: nodes are uncordoned, and the DaemonSets and the `vpc-cni` add-on come back. " +
+					"Deleted objects do not.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
 				Create: true, Update: true, Delete: true,
-				CreateDescription: "Defaults to `20m`.", UpdateDescription: "Defaults to `20m`.", DeleteDescription: "For the whole teardown. Defaults to `1h`.",
+				CreateDescription: "Defaults to `20m`.", UpdateDescription: "Defaults to `20m`.",
+				DeleteDescription: "For the whole teardown. Defaults to `1h`.",
 			}),
 		}),
 	}

@@ -13,7 +13,9 @@ import (
 )
 
 // reachForApply is reachEKS for work that cannot do without the API server.
-func reachForApply(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics) (teardown.Target, clients.Identity) {
+func reachForApply(
+	ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics,
+) (teardown.Target, clients.Identity) {
 	target, identity, err := tf.ReachEKS(ctx, run, name, recorded, teardown.Outage)
 	if err == nil {
 		err = target.Unreachable
@@ -24,7 +26,9 @@ func reachForApply(ctx context.Context, run *clients.Clients, name string, recor
 
 // reachForRefresh reports whether there is a cluster to read. An API server that is away
 // is only a warning, since an error would block a destroy's AWS-only cleanup.
-func reachForRefresh(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, resp *resource.ReadResponse) (teardown.Target, bool) {
+func reachForRefresh(
+	ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, resp *resource.ReadResponse,
+) (teardown.Target, bool) {
 	target, _, err := tf.ReachEKS(ctx, run, name, recorded, 0)
 	switch {
 	case errors.Is(err, clients.ErrGone):
@@ -39,7 +43,9 @@ func reachForRefresh(ctx context.Context, run *clients.Clients, name string, rec
 }
 
 // reachForPlan reports whether there is a cluster to read, and whether it is the wrong one.
-func reachForPlan(ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics) (target teardown.Target, live, wrong bool) {
+func reachForPlan(
+	ctx context.Context, run *clients.Clients, name string, recorded clients.Identity, diags *diag.Diagnostics,
+) (target teardown.Target, live, wrong bool) {
 	target, _, err := tf.ReachEKS(ctx, run, name, recorded, 0)
 	switch wrong = errors.Is(err, clients.ErrOtherCluster); {
 	case wrong:

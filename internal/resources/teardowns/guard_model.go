@@ -54,14 +54,17 @@ func drainTimeoutIn(settings types.Object) time.Duration {
 
 // withGuardAttributes adds those of guardModel but its timeouts.
 func withGuardAttributes(attributes map[string]schema.Attribute) map[string]schema.Attribute {
-	attributes["id"] = randomID("It is also written to the ConfigMap `kube-system/kubecycle-teardown`. A guard whose id a later guard has overwritten is destroyed without doing anything.")
+	attributes["id"] = randomID("It is also written to the ConfigMap `kube-system/kubecycle-teardown`. " +
+		"A guard whose id a later guard has overwritten is destroyed without doing anything.")
 	attributes["cluster_name"] = schema.StringAttribute{
-		MarkdownDescription: "The EKS cluster. The provider's Kubernetes connection must lead to it. A change moves the guard, and touches nothing in the first cluster.",
-		Required:            true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
+		MarkdownDescription: "The EKS cluster. The provider's Kubernetes connection must lead to it. " +
+			"A change moves the guard, and touches nothing in the first cluster.",
+		Required: true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
 	}
 	attributes["enabled"] = schema.BoolAttribute{
-		MarkdownDescription: "Once `false` is applied the guard does nothing, and can be removed without `allow_teardown`. Defaults to `true`.",
-		Optional:            true, Computed: true, Default: booldefault.StaticBool(true),
+		MarkdownDescription: "Once `false` is applied the guard does nothing, and can be removed without `allow_teardown`. " +
+			"Defaults to `true`.",
+		Optional: true, Computed: true, Default: booldefault.StaticBool(true),
 	}
 	attributes["cluster"] = tf.ClusterAttribute()
 	return attributes

@@ -35,7 +35,10 @@ func (*networkSweep) Metadata(_ context.Context, req resource.MetadataRequest, r
 func checkVPC(ctx context.Context, client *cloud.Client, id string) error {
 	_, err := client.EC2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{id}})
 	if cloud.HasCode(err, "InvalidVpcID.NotFound") {
-		return wait.Problem{Code: "vpc_not_found", Object: "VPC " + id, Cause: "does not exist in " + client.Region, Remedy: "Check vpc_id, the region and the account."}
+		return wait.Problem{
+			Code: "vpc_not_found", Object: "VPC " + id, Cause: "does not exist in " + client.Region,
+			Remedy: "Check vpc_id, the region and the account.",
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("describe VPC %s: %w", id, err)
@@ -89,7 +92,8 @@ func (r *networkSweep) recordedCloud(ctx context.Context, state networkSweepMode
 	if err == nil && (account != state.AccountID.ValueString() || client.Region != state.Region.ValueString()) {
 		err = wait.Problem{
 			Code: "wrong_account_or_region", Object: "This sweep", Remedy: "Point the provider's aws settings there again.",
-			Cause: fmt.Sprintf("belongs to %s of account %s, but the provider points at %s of account %s", state.Region.ValueString(), state.AccountID.ValueString(), client.Region, account),
+			Cause: fmt.Sprintf("belongs to %s of account %s, but the provider points at %s of account %s",
+				state.Region.ValueString(), state.AccountID.ValueString(), client.Region, account),
 		}
 	}
 	return client, err
@@ -131,10 +135,12 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 
 func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Findings, allowed bool) {
 	rest := findings.Where(func(f sweep.Finding) bool { return !f.Orphan }).Lines()
-	detail := changeList("As things are now, it will:", findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines(), "No interface has outlived its instance so far.") +
+	orphans := findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines()
+	detail := changeList("As things are now, it will:", orphans, "No interface has outlived its instance so far.") +
 		"\n\nThe same goes for the cluster's interfaces whose instance is terminated by then.\n\n"
 	if allowed {
-		detail += changeList("If "+cluster+" is deleting or gone by then, it will also:", rest, "Nothing else of the cluster's is there now.")
+		detail += changeList("If "+cluster+" is deleting or gone by then, it will also:", rest,
+			"Nothing else of the cluster's is there now.")
 		tf.Warned(diags, summary+", but these will stop it", findings.Refusals().Err())
 	} else {
 		detail += changeList("Since allow_teardown does not name "+cluster+", it will not:", rest, "")
@@ -183,7 +189,8 @@ func (r *networkSweep) sweep(ctx context.Context, state networkSweepModel, allow
 	}
 	left, err := sweep.Find(ctx, client, scope)
 	// EKS deletes its own group with the cluster.
-	if lines := left.Of(sweep.Everything).Where(func(f sweep.Finding) bool { return f.Part != sweep.ClusterGroup || cluster == nil }).Lines(); len(lines) > 0 && reason != "" {
+	ours := func(f sweep.Finding) bool { return f.Part != sweep.ClusterGroup || cluster == nil }
+	if lines := left.Of(sweep.Everything).Where(ours).Lines(); len(lines) > 0 && reason != "" {
 		diags.AddWarning("The sweep left resources of "+scope.Cluster, changeList("Since "+reason+", it did not:", lines, ""))
 	}
 	tf.Warned(diags, "Foreign resources hold security groups of "+scope.Cluster, left.Obstacles().Err())

@@ -23,8 +23,11 @@ type sweepScopeModel struct {
 
 func (m sweepScopeModel) scope() sweep.Scope {
 	return sweep.Scope{
-		Cluster: tf.Parsed(tf.ParseClusterName, m.ClusterName.ValueString()), ExtraNames: parsedSet(tf.ParseClusterName, m.ExtraClusterNames),
-		VPC: tf.Parsed(parseVPCID, m.VPCID.ValueString()), SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs), Parts: sweep.Everything,
+		Cluster:        tf.Parsed(tf.ParseClusterName, m.ClusterName.ValueString()),
+		ExtraNames:     parsedSet(tf.ParseClusterName, m.ExtraClusterNames),
+		VPC:            tf.Parsed(parseVPCID, m.VPCID.ValueString()),
+		SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs),
+		Parts:          sweep.Everything,
 	}
 }
 
@@ -41,32 +44,44 @@ func (m networkSweepModel) claimKey() string {
 }
 
 const (
-	ownGroupsDescription = "Security groups that only this cluster's nodes or pods use. A CNI's network interface with no cluster tag counts as the cluster's when it is in one of them, " +
+	ownGroupsDescription = "Security groups that only this cluster's nodes or pods use. " +
+		"A CNI's network interface with no cluster tag counts as the cluster's when it is in one of them, " +
 		"or in a group tagged `kubernetes.io/cluster/<name> = owned`. The groups themselves are never deleted."
-	extraNamesDescription = "Other names under which this cluster's controllers tagged what they made, such as a wrong `--cluster-name` or Cilium's `cluster.name`. The name of an EKS cluster that exists is refused."
+	extraNamesDescription = "Other names under which this cluster's controllers tagged what they made, " +
+		"such as a wrong `--cluster-name` or Cilium's `cluster.name`. The name of an EKS cluster that exists is refused."
 )
 
 func (*networkSweep) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Deletes, when it is destroyed, what an EKS cluster left in its VPC: network interfaces of the VPC CNI, the VPC resource controller and Cilium; " +
-			"controllers' load balancers, target groups and security groups, and the rules that refer to those; Karpenter's and orphaned surge instances; and the security group that EKS made. " +
-			"Detached interfaces whose instance is gone always go. The rest needs `allow_teardown` and a cluster that is deleting or gone, and is otherwise named in a warning. " +
+		MarkdownDescription: "Deletes, when it is destroyed, what an EKS cluster left in its VPC: " +
+			"network interfaces of the VPC CNI, the VPC resource controller and Cilium; " +
+			"controllers' load balancers, target groups and security groups, and the rules that refer to those; " +
+			"Karpenter's and orphaned surge instances; and the security group that EKS made. " +
+			"Detached interfaces whose instance is gone always go. " +
+			"The rest needs `allow_teardown` and a cluster that is deleting or gone, and is otherwise named in a warning. " +
 			"It needs no Kubernetes API, and repeats until a pass finds nothing. Changing or replacing it deletes nothing.",
 		Attributes: map[string]schema.Attribute{
 			"cluster_name": schema.StringAttribute{
-				MarkdownDescription: "The EKS cluster, which need not exist yet. Give a plain name: the cluster's resources must depend on the sweep, not the reverse.",
-				Required:            true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
+				MarkdownDescription: "The EKS cluster, which need not exist yet. " +
+					"Give a plain name: the cluster's resources must depend on the sweep, not the reverse.",
+				Required: true, Validators: []validator.String{tf.Parses(tf.ParseClusterName)},
 			},
 			"vpc_id": schema.StringAttribute{
 				MarkdownDescription: "The cluster's VPC. Hand this attribute on to whatever must be destroyed before the sweep runs.",
 				Required:            true, Validators: []validator.String{tf.Parses(parseVPCID)},
 			},
-			"security_group_ids":  schema.SetAttribute{MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(parseSecurityGroupID)},
-			"extra_cluster_names": schema.SetAttribute{MarkdownDescription: extraNamesDescription, ElementType: types.StringType, Optional: true, Validators: eachParses(tf.ParseClusterName)},
-			"id":                  randomID("It tells the sweep from its replacement."),
-			"account_id":          tf.ComputedText("The account that the sweep belongs to. It runs in no other."),
-			"region":              tf.ComputedText("The region that the sweep belongs to."),
-			"timeouts":            timeouts.Attributes(ctx, timeouts.Opts{Delete: true, DeleteDescription: "Defaults to `30m`."}),
+			"security_group_ids": schema.SetAttribute{
+				MarkdownDescription: ownGroupsDescription, ElementType: types.StringType, Optional: true,
+				Validators: eachParses(parseSecurityGroupID),
+			},
+			"extra_cluster_names": schema.SetAttribute{
+				MarkdownDescription: extraNamesDescription, ElementType: types.StringType, Optional: true,
+				Validators: eachParses(tf.ParseClusterName),
+			},
+			"id":         randomID("It tells the sweep from its replacement."),
+			"account_id": tf.ComputedText("The account that the sweep belongs to. It runs in no other."),
+			"region":     tf.ComputedText("The region that the sweep belongs to."),
+			"timeouts":   timeouts.Attributes(ctx, timeouts.Opts{Delete: true, DeleteDescription: "Defaults to `30m`."}),
 		},
 	}
 }

@@ -48,7 +48,9 @@ func (m *nodeGroupGuardModel) plan(prior nodeGroupGuardModel) nodeGroupGuardMode
 }
 
 // groupsLeft returns the groups that the guard holds and no longer names.
-func (m nodeGroupGuardModel) groupsLeft(ctx context.Context, engine *teardown.Group, prior nodeGroupGuardModel) ([]teardown.GroupName, error) {
+func (m nodeGroupGuardModel) groupsLeft(
+	ctx context.Context, engine *teardown.Group, prior nodeGroupGuardModel,
+) ([]teardown.GroupName, error) {
 	if !prior.Enabled.ValueBool() || m.name() != prior.name() {
 		return nil, nil
 	}

@@ -77,8 +77,12 @@ func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
 	target.Guard = m.ID.ValueString()
 	flag := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
 	return &teardown.Group{
-		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)), RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
-		Drain: drain.Options{Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: flag("delete_emptydir_data"), EvictUnmanagedPods: flag("evict_unmanaged_pods")},
+		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)),
+		RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
+		Drain: drain.Options{
+			Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: flag("delete_emptydir_data"),
+			EvictUnmanagedPods: flag("evict_unmanaged_pods"),
+		},
 	}
 }
 
@@ -86,27 +90,39 @@ func (*nodeGroupGuard) ValidateConfig(ctx context.Context, req resource.Validate
 	var config nodeGroupGuardModel
 	resp.Diagnostics.Append(req.Config.Get(ctx, &config)...)
 	if of := tf.Parsed(parseNodeGroup, config.NodeGroup.ValueString()).cluster; of != "" && config.name() != "" && of != config.name() {
-		resp.Diagnostics.AddAttributeError(path.Root("node_group"), "Invalid node_group", "It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
+		resp.Diagnostics.AddAttributeError(path.Root("node_group"), "Invalid node_group",
+			"It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
 	}
 }
 
 func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "Empties one node group before Terraform deletes it: when the guard's group changes, and when the guard is destroyed. " +
-			"With `create_before_destroy` on both, the drain runs after the new group exists and before the old one is deleted, and a drain that is blocked keeps both. " +
-			"It honours PodDisruptionBudgets, stops the DaemonSet pods that a `NoExecute` taint can, and sees to it that no network interface outlives its instance. " +
-			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. When it names the whole cluster, budgets and capacity are ignored, and pods with `emptyDir` data or no controller are evicted too.",
+		MarkdownDescription: "Empties one node group before Terraform deletes it: " +
+			"when the guard's group changes, and when the guard is destroyed. " +
+			"With `create_before_destroy` on both, the drain runs after the new group exists and before the old one is deleted, " +
+			"and a drain that is blocked keeps both. " +
+			"It honours PodDisruptionBudgets, stops the DaemonSet pods that a `NoExecute` taint can, " +
+			"and sees to it that no network interface outlives its instance. " +
+			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. " +
+			"When it names the whole cluster, budgets and capacity are ignored, " +
+			"and pods with `emptyDir` data or no controller are evicted too.",
 		Attributes: withGuardAttributes(map[string]schema.Attribute{
 			"node_group": schema.StringAttribute{
 				MarkdownDescription: "A managed node group: its name, id or ARN. Set this or `auto_scaling_group`.",
-				Optional:            true, Validators: []validator.String{tf.Parses(parseNodeGroup), stringvalidator.ExactlyOneOf(path.MatchRoot("auto_scaling_group"))},
+				Optional:            true,
+				Validators: []validator.String{
+					tf.Parses(parseNodeGroup), stringvalidator.ExactlyOneOf(path.MatchRoot("auto_scaling_group")),
+				},
 			},
 			"auto_scaling_group": tf.OptionalText("A self-managed Auto Scaling group: its name or ARN.", parseScalingGroup),
 			"max_unavailable": schema.Int32Attribute{
-				MarkdownDescription: "How many nodes are drained at a time. The next start once the evicted workloads have recovered. Defaults to 1.",
-				Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
+				MarkdownDescription: "How many nodes are drained at a time. The next start once the evicted workloads have recovered. " +
+					"Defaults to 1.",
+				Optional: true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 			},
-			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. They get five minutes to join, or `drain.timeout` if that is shorter. Set it to `false` when an autoscaler adds nodes on demand. Defaults to `true`."),
+			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. " +
+				"They get five minutes to join, or `drain.timeout` if that is shorter. " +
+				"Set it to `false` when an autoscaler adds nodes on demand. Defaults to `true`."),
 			"drain": schema.SingleNestedAttribute{
 				MarkdownDescription: "How each node is drained.", Optional: true,
 				Attributes: map[string]schema.Attribute{
@@ -116,16 +132,19 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 				},
 			},
 			"pending_groups": schema.ListAttribute{
-				MarkdownDescription: "Groups that the guard moved to in an apply that then failed. The next apply empties those that the guard no longer names.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "Groups that the guard moved to in an apply that then failed. " +
+					"The next apply empties those that the guard no longer names.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"cordoned_nodes": schema.ListAttribute{
-				MarkdownDescription: "Nodes of the group that a killed run left cordoned. An apply puts them back in service, unless it goes on to empty the group.",
-				ElementType:         types.StringType, Computed: true,
+				MarkdownDescription: "Nodes of the group that a killed run left cordoned. " +
+					"An apply puts them back in service, unless it goes on to empty the group.",
+				ElementType: types.StringType, Computed: true,
 			},
 			"timeouts": timeouts.Attributes(ctx, timeouts.Opts{
 				Create: true, Update: true, Delete: true,
-				CreateDescription: "Defaults to `20m`.", UpdateDescription: "For emptying the old group. Defaults to `3h`.", DeleteDescription: "For emptying the group. Defaults to `3h`.",
+				CreateDescription: "Defaults to `20m`.", UpdateDescription: "For emptying the old group. Defaults to `3h`.",
+				DeleteDescription: "For emptying the group. Defaults to `3h`.",
 			}),
 		}),
 	}

@@ -50,6 +50,7 @@ func replacedInThisRun(run *clients.Clients, claimKey string, id types.String) b
 func warnIfAllowed(run *clients.Clients, diags *diag.Diagnostics, names ...string) {
 	if i := slices.IndexFunc(names, run.TeardownAllowed); i >= 0 {
 		diags.AddWarning("Teardown of "+names[i]+" is allowed, and this plan does not tear it down",
-			"While allow_teardown or KUBECYCLE_ALLOW_TEARDOWN names it, removing or renaming a guard's block is enough to start a teardown. Set it only for the run that destroys.")
+			"While allow_teardown or KUBECYCLE_ALLOW_TEARDOWN names it, "+
+				"removing or renaming a guard's block is enough to start a teardown. Set it only for the run that destroys.")
 	}
 }

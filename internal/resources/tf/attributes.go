@@ -26,7 +26,9 @@ func ComputedText(description string) schema.Attribute {
 // ApplyTimeouts is "timeouts" for a resource whose Create and Update take the Lease.
 func ApplyTimeouts(ctx context.Context, fallback time.Duration) schema.Attribute {
 	description := "How long the whole operation may take, waiting for the Lease included. Defaults to `" + Brief(fallback) + "`."
-	return timeouts.Attributes(ctx, timeouts.Opts{Create: true, Update: true, CreateDescription: description, UpdateDescription: description})
+	return timeouts.Attributes(ctx, timeouts.Opts{
+		Create: true, Update: true, CreateDescription: description, UpdateDescription: description,
+	})
 }
 
 // Brief writes a round duration as people do: 15m, not 15m0s.
@@ -35,7 +37,10 @@ func Brief(d time.Duration) string {
 }
 
 // LimitedBy ends ctx at one of the timeouts.
-func LimitedBy(ctx context.Context, timeout func(context.Context, time.Duration) (time.Duration, diag.Diagnostics), fallback time.Duration, diags *diag.Diagnostics) (context.Context, context.CancelFunc) {
+func LimitedBy(
+	ctx context.Context, timeout func(context.Context, time.Duration) (time.Duration, diag.Diagnostics), fallback time.Duration,
+	diags *diag.Diagnostics,
+) (context.Context, context.CancelFunc) {
 	limit, faults := timeout(ctx, fallback)
 	diags.Append(faults...)
 	return context.WithTimeout(ctx, limit)

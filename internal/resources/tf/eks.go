@@ -15,7 +15,9 @@ import (
 
 // ReachEKS finds a cluster in EKS, and makes sure that the provider's connection, if it
 // answers within patience, leads to that very cluster. One that does not answer is no error.
-func ReachEKS(ctx context.Context, provider *clients.Clients, name string, recorded clients.Identity, patience time.Duration) (teardown.Target, clients.Identity, error) {
+func ReachEKS(
+	ctx context.Context, provider *clients.Clients, name string, recorded clients.Identity, patience time.Duration,
+) (teardown.Target, clients.Identity, error) {
 	target := teardown.Target{Name: name, ControllerTimeout: teardown.DefaultControllerTimeout, Progress: LogProgress(ctx)}
 	var err error
 	if target.Cloud, err = provider.Cloud(ctx); err != nil {
@@ -71,6 +73,7 @@ func ReachEKS(ctx context.Context, provider *clients.Clients, name string, recor
 
 func leadsElsewhere(arn, but string) error {
 	return fmt.Errorf("%w: %w", clients.ErrOtherCluster, wait.Problem{
-		Code: "wrong_cluster", Object: "This resource", Cause: "is about " + arn + ", but " + but, Remedy: "Point the provider at that cluster, or correct cluster_name.",
+		Code: "wrong_cluster", Object: "This resource", Cause: "is about " + arn + ", but " + but,
+		Remedy: "Point the provider at that cluster, or correct cluster_name.",
 	})
 }

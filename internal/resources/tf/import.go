@@ -32,7 +32,10 @@ func ObjectIdentitySchema(kind string) identityschema.Schema {
 }
 
 // ImportObject takes the id namespace/name, or the identity. Read fills in the rest, and knows an import by its null id.
-func ImportObject(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse, parse func(string) (k8stypes.NamespacedName, error)) {
+func ImportObject(
+	ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse,
+	parse func(string) (k8stypes.NamespacedName, error),
+) {
 	id := req.ID
 	if id == "" {
 		var identity ObjectIdentity
@@ -46,5 +49,6 @@ func ImportObject(ctx context.Context, req resource.ImportStateRequest, resp *re
 	}
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("namespace"), key.Namespace)...)
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("name"), key.Name)...)
-	resp.Diagnostics.Append(resp.Identity.Set(ctx, ObjectIdentity{Name: types.StringValue(key.Name), Namespace: types.StringValue(key.Namespace)})...)
+	identity := ObjectIdentity{Name: types.StringValue(key.Name), Namespace: types.StringValue(key.Namespace)}
+	resp.Diagnostics.Append(resp.Identity.Set(ctx, identity)...)
 }

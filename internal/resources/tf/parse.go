@@ -122,7 +122,8 @@ var clusterName = regexp.MustCompile(`^[0-9A-Za-z][\w-]{0,99}$`)
 func ParseClusterName(text string) (string, error) {
 	name := strings.TrimSpace(text)
 	if !clusterName.MatchString(name) {
-		return "", fmt.Errorf("%q is not the name of an EKS cluster; give up to 100 letters, digits, hyphens and underscores, not an ARN or endpoint", text)
+		return "", fmt.Errorf("%q is not the name of an EKS cluster; "+
+			"give up to 100 letters, digits, hyphens and underscores, not an ARN or endpoint", text)
 	}
 	return name, nil
 }
@@ -138,7 +139,8 @@ func ParseDaemonSetRef(text string) (k8stypes.NamespacedName, error) {
 	namespace, name, _ := strings.Cut(ref, "/")
 	_, badNamespace := ParseShortName(namespace)
 	if _, badName := ParseObjectName(name); badNamespace != nil || badName != nil {
-		return k8stypes.NamespacedName{}, fmt.Errorf("%q does not name a DaemonSet; write namespace/name in lower case, as in kube-system/aws-node", text)
+		return k8stypes.NamespacedName{},
+			fmt.Errorf("%q does not name a DaemonSet; write namespace/name in lower case, as in kube-system/aws-node", text)
 	}
 	return k8stypes.NamespacedName{Namespace: namespace, Name: name}, nil
 }
