@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [patch, delete]
+  # Rolls. Without it they list every node at each look.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [watch]
   # Drains, and the gates after them
   - apiGroups: [""]
     resources: [pods/eviction]

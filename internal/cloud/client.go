@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
@@ -103,13 +101,28 @@ func NewClient(ctx context.Context, c Config) (*Client, error) {
 		}))
 	}
 	return &Client{
-		Region:      shared.Region,
-		AutoScaling: autoscaling.NewFromConfig(shared, func(o *autoscaling.Options) { override(&o.BaseEndpoint, c.Endpoints.AutoScaling) }),
-		EC2:         ec2.NewFromConfig(shared, func(o *ec2.Options) { override(&o.BaseEndpoint, c.Endpoints.EC2) }),
-		EKS:         eks.NewFromConfig(shared, func(o *eks.Options) { override(&o.BaseEndpoint, c.Endpoints.EKS) }),
-		ELB:         elb.NewFromConfig(shared, func(o *elb.Options) { override(&o.BaseEndpoint, c.Endpoints.ELB) }),
-		ELBv2:       elbv2.NewFromConfig(shared, func(o *elbv2.Options) { override(&o.BaseEndpoint, c.Endpoints.ELBv2) }),
-		STS:         newSTS(),
+		Region: shared.Region,
+		AutoScaling: autoscaling.NewFromConfig(shared, func(o *autoscaling.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.AutoScaling)
+			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		EC2: ec2.NewFromConfig(shared, func(o *ec2.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.EC2)
+			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		EKS: eks.NewFromConfig(shared, func(o *eks.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.EKS)
+			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		ELB: elb.NewFromConfig(shared, func(o *elb.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.ELB)
+			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		ELBv2: elbv2.NewFromConfig(shared, func(o *elbv2.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.ELBv2)
+			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		STS: newSTS(),
 	}, nil
 }
 
@@ -131,10 +144,7 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 				o.Client = c.redirect(client)
 			}
 		}),
-		config.WithRetryer(func() aws.Retryer {
-			// The default retry quota would turn a throttled burst into failures.
-			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = retries+1, ratelimit.None })
-		}),
+		config.WithRetryer(func() aws.Retryer { return newRetryer(retries) }),
 	}
 	if c.AccessKey != "" {
 		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(c.AccessKey, c.SecretKey, c.Token)))

@@ -19,12 +19,12 @@ import (
 // maxPasses leaves room for nodes that join meanwhile, and ends a fight with another controller.
 const maxPasses = 10
 
-// Apply makes a family match spec, and returns it as it then is. The caller holds the Lease.
-func Apply(ctx context.Context, client *kube.Client, key types.NamespacedName, spec Spec) (*Plan, error) {
+// Apply makes a family match spec, and returns it as it then is.
+func Apply(ctx context.Context, lease *kube.Lease, key types.NamespacedName, spec Spec) (*Plan, error) {
 	for pass := 0; ; pass++ {
 		var plan *Plan
 		err := wait.Retry(ctx, func(ctx context.Context) (err error) {
-			plan, err = NewPlan(ctx, client, key, spec)
+			plan, err = NewPlan(ctx, lease.Client, key, spec)
 			return err
 		})
 		if err != nil {
@@ -49,11 +49,11 @@ func Apply(ctx context.Context, client *kube.Client, key types.NamespacedName, s
 
 // Settle brings placement up to date with the nodes, by the configuration last applied. It
 // changes nothing that would date a pod, and leaves alone a DaemonSet that was never split
-// or whose socket is not the recorded one. The caller holds the Lease.
-func Settle(ctx context.Context, client *kube.Client, key types.NamespacedName) error {
+// or whose socket is not the recorded one.
+func Settle(ctx context.Context, lease *kube.Lease, key types.NamespacedName) error {
 	var family *Family
 	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
-		family, err = Load(ctx, client, key)
+		family, err = Load(ctx, lease.Client, key)
 		return err
 	})
 	if err != nil {
@@ -63,7 +63,7 @@ func Settle(ctx context.Context, client *kube.Client, key types.NamespacedName) 
 	if spec.Runtime == "" || spec.Resolve(spec.Runtime, socket, family.DefaultSockets()) != socket {
 		return nil
 	}
-	_, err = Apply(ctx, client, key, spec)
+	_, err = Apply(ctx, lease, key, spec)
 	return err
 }
 

@@ -104,7 +104,7 @@ func TestAStuckRollingUpdateNamesThePodAndStaysPending(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)
 	defer cancel()
 	result := make(chan error)
-	go func() { _, err := daemonset.Apply(ctx, c.Client, awsNode, spec); result <- err }()
+	go func() { _, err := labtest.ApplyDaemonSet(ctx, c.Client, awsNode, spec); result <- err }()
 	c.Eventually("a new pod has failed", func() bool {
 		status := c.DaemonSets()["aws-node"].Status
 		return status.UpdatedNumberScheduled == 1 && status.NumberReady == 1

@@ -48,7 +48,7 @@ func TestSplitKeepsEveryPodAndServesBothRuntimes(t *testing.T) {
 
 	c.Must(c.Nodes.Remove(t.Context(), "a"))
 	c.Must(c.Nodes.Remove(t.Context(), "b"))
-	c.Must(daemonset.Settle(t.Context(), c.Client, awsNode))
+	c.settle()
 	require.Len(t, c.DaemonSets(), 1)
 	require.Equal(t, plan.Ref(), c.plan(toContainerd).Ref())
 	require.Empty(t, c.pending(toContainerd))
@@ -192,7 +192,7 @@ func TestNodesUpgradedInPlace(t *testing.T) {
 		c.Must(c.Nodes.Change(t.Context(), node, func(m *lab.Machine) { m.Image = image }))
 		c.Eventually("the old pod fails", func() bool { return !kube.PodReady(c.PodOn(node, cni)) })
 	}
-	c.Must(daemonset.Settle(t.Context(), c.Client, awsNode))
+	c.settle()
 	require.Equal(t, map[string]string{"a": "aws-node", "b": "aws-node-cri-o"}, c.owners())
 	require.NotContains(t, c.DaemonSets(), "aws-node-docker")
 	c.Settled(2)

@@ -46,7 +46,7 @@ func onDocker(t *testing.T, nodes ...string) cluster {
 func (c cluster) try(key types.NamespacedName, spec daemonset.Spec) (*daemonset.Plan, error) {
 	ctx, cancel := context.WithTimeout(c.T.Context(), labtest.Patience)
 	defer cancel()
-	return daemonset.Apply(ctx, c.Client, key, spec)
+	return labtest.ApplyDaemonSet(ctx, c.Client, key, spec)
 }
 
 func (c cluster) apply(spec daemonset.Spec) *daemonset.Plan {
@@ -54,6 +54,13 @@ func (c cluster) apply(spec daemonset.Spec) *daemonset.Plan {
 	plan, err := c.try(awsNode, spec)
 	require.NoError(c.T, err)
 	return plan
+}
+
+func (c cluster) settle() {
+	c.T.Helper()
+	ctx, lease, release := c.HoldLease(c.Client, "test")
+	c.Must(daemonset.Settle(ctx, lease, awsNode))
+	c.Must(release())
 }
 
 func (c cluster) plan(spec daemonset.Spec) *daemonset.Plan {

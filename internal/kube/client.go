@@ -5,6 +5,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
 )
 
@@ -24,6 +26,8 @@ const (
 	DefaultQPS   = 100
 	DefaultBurst = 200
 )
+
+const requestTimeout = time.Minute
 
 // Client is a connection to one cluster.
 type Client struct {
@@ -39,7 +43,8 @@ type Client struct {
 func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = Name
-	config.Timeout = time.Minute
+	config.Timeout = requestTimeout
+	config.WrapTransport = transport.Wrappers(func(next http.RoundTripper) http.RoundTripper { return wire{next} }, config.WrapTransport)
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	if config.RateLimiter == nil {

@@ -17,10 +17,11 @@ func IgnoreNotFound(action string, err error) error {
 	return fmt.Errorf("%s: %w", action, err)
 }
 
-// DeadWebhook turns the server error that a webhook with no backend causes into a refusal, since no retry mends it.
+// DeadWebhook turns the server error that a webhook with no backend causes into a refusal, since no retry fixes it.
+// The API server gives it no reason of its own, so only the message tells it from other internal errors.
 func DeadWebhook(object string, err error) error {
-	if err == nil {
-		return nil
+	if !apierrors.IsInternalError(err) {
+		return err
 	}
 	_, rest, found := strings.Cut(err.Error(), `failed calling webhook "`)
 	if !found {

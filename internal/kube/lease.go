@@ -2,108 +2,117 @@ package kube
 
 import (
 	"context"
-	"crypto/rand"
-	"fmt"
+	"errors"
+	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
-
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// A killed run blocks the next for leaseDuration. A live run outlasts an API server that
-// is away for less than renewDeadline, and otherwise stops before another can start.
+// StopAnnotation on the Lease asks the run that holds it to stop cleanly. Its value is a note for whoever reads the error.
+const StopAnnotation = "kubecycle.io/stop"
+
+// The codes of WithLease's own problems.
+const (
+	// LeaseHeld means that the run gave up waiting for another.
+	LeaseHeld wait.Code = "lease_held"
+	// LeaseLost means that the Lease was taken from the run, which has written nothing since.
+	LeaseLost wait.Code = "lease_lost"
+)
+
+// A killed run blocks the next for leaseDuration. A run stops writing renewDeadline after its last renewal,
+// which leaves a write that is on its way the difference to land in.
 const (
 	leaseDuration = 45 * time.Second
 	renewDeadline = 30 * time.Second
-	retryPeriod   = time.Second
+	renewEvery    = time.Second
+	// leaseCallLimit keeps one request that hangs from using up the deadline.
+	leaseCallLimit = 10 * time.Second
 )
 
-const leaseObject = "Lease " + metav1.NamespaceSystem + "/" + Name
+// Lease is a Client that holds the cluster's one Lease. Only WithLease makes one, so a function that takes
+// a Lease cannot be called without it. Use it with the context that came with it.
+type Lease struct{ held }
 
-var errLeaseLost = wait.Problem{
-	Object: leaseObject, Cause: "could not be renewed, so the run stopped before another could start beside it",
-	Remedy: "Check that the API server answers, then apply again to continue.",
+type held struct {
+	*Client
+	lock *lock
 }
 
-// WithLease runs work while holding the cluster's one Lease, waiting for it as long as ctx
-// allows. Work's context ends if the Lease is lost. The Lease outlives a cancelled ctx until
-// work has returned, so that its clean-up is covered. Calls must not be nested.
-func (c *Client) WithLease(ctx context.Context, purpose string, work func(ctx context.Context) error) error {
-	working, stopWork := context.WithCancelCause(ctx)
-	defer stopWork(nil)
-	lock := &deniableLock{denied: stopWork, LeaseLock: resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: Name},
-		Client:     c.unthrottled.CoordinationV1(),
-		LockConfig: resourcelock.ResourceLockConfig{Identity: purpose + " (" + rand.Text()[:8] + ")"},
-	}}
-	acquired := make(chan struct{})
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(leading context.Context) {
-				close(acquired)
-				context.AfterFunc(leading, func() { stopWork(errLeaseLost) })
-			},
-			OnStoppedLeading: func() {},
-		},
-	})
+// StopRequested reports StopAnnotation as of the last renewal.
+func (l *Lease) StopRequested() (note string, requested bool) {
+	note, requested = l.lock.written.Load().Annotations[StopAnnotation]
+	return note, requested
+}
+
+// WithLease runs work while holding the cluster's one Lease, waiting for it as long as ctx allows. Waiting, which
+// may be nil, is told of each holder that it waits for. Calls must not be nested.
+//
+// Work's context, and any derived from it, can write to Kubernetes and AWS only while the Lease is fresh. During an
+// outage writes fail with a transient error; if someone else takes the Lease, they fail for good and the context
+// ends. The Lease outlives a cancelled ctx until work has returned, so that its clean-up is covered.
+func (c *Client) WithLease(
+	ctx context.Context, purpose string, waiting func(holder string), work func(ctx context.Context, lease *Lease) error,
+) (err error) {
+	lock := newLock(c.unthrottled, purpose)
+	taken, err := lock.take(ctx, waiting)
 	if err != nil {
-		return fmt.Errorf("set up the %s: %w", leaseObject, err)
+		_ = lock.release(ctx) // a write that was cut off may have landed
+		return err
 	}
+	writes := fence.New(renewDeadline, taken)
+	working, stopWork := context.WithCancelCause(writes.Around(ctx))
+	defer stopWork(nil)
 
-	electing, release := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
-	released := make(chan struct{})
-	go func() {
-		defer close(released)
-		elector.Run(electing)
-	}()
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	var denial, loss error
+	renewer.Go(func() { denial, loss = keep(renewing, lock, writes, stopWork) })
 	defer func() {
-		release()
-		<-released
+		writes.Close(wait.Problem{
+			Code: "lease_released", Object: leaseObject, Cause: "was released before a write that needs it",
+			Remedy: "Apply again, and report this as a bug in the provider.",
+		})
+		stopRenewing()
+		renewer.Wait()
+		if loss == nil {
+			loss = lock.release(ctx)
+		}
+		switch {
+		case isLoss(loss):
+			err = withCause(err, loss)
+		case err != nil && denial != nil:
+			err = withCause(err, denial)
+		}
 	}()
+	return work(working, &Lease{held{Client: c, lock: lock}})
+}
 
-	select {
-	case <-acquired:
-		err = work(working)
-	case <-working.Done():
-		err = wait.Problem{
-			Object: leaseObject, Cause: fmt.Sprintf("is held by %q", elector.GetLeader()),
-			Remedy: fmt.Sprintf("Wait for that run to end, then apply again. The Lease of a killed run expires after %s.", leaseDuration),
+// keep renews the Lease, through any outage, until ctx ends or it is lost. A loss or a denial stops the work.
+func keep(ctx context.Context, lock *lock, writes *fence.Fence, stopWork context.CancelCauseFunc) (denial, loss error) {
+	for wait.Sleep(ctx, renewEvery) == nil {
+		switch sent, err := lock.renew(ctx); {
+		case err == nil:
+			writes.Renewed(sent)
+		case isLoss(err):
+			writes.Close(err)
+			stopWork(err)
+			return denial, err
+		case wait.Explain(err).Has(wait.Denied): // the work may clean up for as long as the last renewal covers it
+			denial = err
+			stopWork(err)
 		}
 	}
-	if err != nil && ctx.Err() == nil && working.Err() != nil {
-		return context.Cause(working)
+	return denial, nil
+}
+
+func isLoss(err error) bool { return err != nil && wait.Explain(err).Has(LeaseLost) }
+
+// withCause replaces the cause that the work saw, which is only that it was stopped, and keeps what it says it left.
+func withCause(err, cause error) error {
+	if failure, ok := errors.AsType[*wait.Failure](err); ok {
+		return &wait.Failure{Summary: failure.Summary, Err: cause, Outcome: failure.Outcome}
 	}
-	return err
-}
-
-// deniableLock reports a denial, which the elector would retry in silence for ever.
-type deniableLock struct {
-	resourcelock.LeaseLock
-	denied context.CancelCauseFunc
-}
-
-func (l *deniableLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := l.LeaseLock.Get(ctx)
-	return record, raw, l.watch(err)
-}
-
-func (l *deniableLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.watch(l.LeaseLock.Create(ctx, record))
-}
-
-func (l *deniableLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.watch(l.LeaseLock.Update(ctx, record))
-}
-
-func (l *deniableLock) watch(err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-		l.denied(fmt.Errorf("take the %s: %w", leaseObject, err))
-	}
-	return err
+	return cause
 }

@@ -66,10 +66,14 @@ func List[T interface {
 func (c *Client) Nodes(ctx context.Context, selector labels.Selector) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
 	err := Visit(ctx, "nodes", c.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: selector.String()}, func(node *corev1.Node) {
-		node.ManagedFields, node.Status.Images = nil, nil
-		nodes = append(nodes, node)
+		nodes = append(nodes, trim(node))
 	})
 	return nodes, err
+}
+
+func trim(node *corev1.Node) *corev1.Node {
+	node.ManagedFields, node.Status.Images = nil, nil
+	return node
 }
 
 // NodeMetadata is Nodes for callers that poll.

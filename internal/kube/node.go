@@ -2,11 +2,9 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -64,15 +62,15 @@ type NodeRef struct {
 func RefTo(node metav1.Object) NodeRef { return NodeRef{Name: node.GetName(), UID: node.GetUID()} }
 
 // Node returns the node, or nil when that incarnation is gone.
-func (c *Client) Node(ctx context.Context, ref NodeRef) (*corev1.Node, error) {
-	node, err := c.CoreV1().Nodes().Get(ctx, ref.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err), err == nil && node.UID != ref.UID:
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("read node %s: %w", ref.Name, err)
-	}
-	return node, nil
+func (c *Client) Node(ctx context.Context, ref NodeRef) (found *corev1.Node, err error) {
+	err = wait.Retry(ctx, func(ctx context.Context) error {
+		node, err := c.CoreV1().Nodes().Get(ctx, ref.Name, metav1.GetOptions{})
+		if err == nil && node.UID == ref.UID {
+			found = node
+		}
+		return IgnoreNotFound("read node "+ref.Name, err)
+	})
+	return found, err
 }
 
 // EditNode applies a pure change to the node as it is now. A node that is gone is no error.

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Key is namespace/name.
@@ -65,9 +67,11 @@ func nothingStarted(pod *corev1.Pod) bool {
 
 // DeletePod deletes this very pod, never a successor of the same name. It does not ask budgets.
 func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
-	err := c.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
-	if apierrors.IsConflict(err) {
-		return nil
-	}
-	return IgnoreNotFound("delete pod "+Key(pod), err)
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		err := c.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
+		if apierrors.IsConflict(err) {
+			return nil
+		}
+		return IgnoreNotFound("delete pod "+Key(pod), err)
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
+
+// RecordsFull is the code of a write that would not fit into the ConfigMap.
+const RecordsFull wait.Code = "records_full"
 
 // Records keeps progress in a ConfigMap in kube-system, one JSON value a key, so that it
 // survives a killed run. The ConfigMap exists only while it holds a record.
@@ -45,16 +49,46 @@ func (r Records[T]) Load(ctx context.Context) (map[string]T, error) {
 
 // Save writes one record.
 func (r Records[T]) Save(ctx context.Context, key string, record T) error {
-	text, err := json.Marshal(record)
-	if err != nil {
-		return fmt.Errorf("encode record %s: %w", key, err)
-	}
-	return r.edit(ctx, func(data map[string]string) { data[key] = string(text) })
+	return r.Write(ctx, map[string]T{key: record}, nil)
 }
 
 // Delete removes one record.
 func (r Records[T]) Delete(ctx context.Context, key string) error {
-	return r.edit(ctx, func(data map[string]string) { delete(data, key) })
+	return r.Write(ctx, nil, []string{key})
+}
+
+// Write removes some records and sets others in one write, or refuses all of it. A key in both is set.
+func (r Records[T]) Write(ctx context.Context, set map[string]T, remove []string) error {
+	texts := map[string]string{}
+	for key, record := range set {
+		text, err := json.Marshal(record)
+		if err != nil {
+			return fmt.Errorf("encode record %s: %w", key, err)
+		}
+		texts[key] = string(text)
+	}
+	return r.edit(ctx, func(data map[string]string) {
+		for _, key := range remove {
+			delete(data, key)
+		}
+		maps.Copy(data, texts)
+	})
+}
+
+// checkSize counts as the API server does, whose own refusal names neither the size nor a remedy.
+func checkSize(stored *corev1.ConfigMap) error {
+	size := 0
+	for _, text := range stored.Data {
+		size += len(text)
+	}
+	if size <= corev1.MaxSecretSize {
+		return nil
+	}
+	return wait.Problem{
+		Code: RecordsFull, Object: "ConfigMap " + Key(stored),
+		Cause:  fmt.Sprintf("cannot hold %s of %d bytes in all: its limit is 1 MiB", wait.Count(len(stored.Data), "record"), size),
+		Remedy: "Work on fewer nodes at a time, as with a lower max_surge or max_unavailable, then apply again.",
+	}
 }
 
 func (r Records[T]) get(ctx context.Context) (*corev1.ConfigMap, error) {
@@ -77,7 +111,13 @@ func (r Records[T]) edit(ctx context.Context, change func(map[string]string)) er
 		if err != nil {
 			return err
 		}
-		change(stored.Data)
+		before := maps.Clone(stored.Data)
+		if change(stored.Data); maps.Equal(before, stored.Data) {
+			return nil
+		}
+		if err := checkSize(stored); err != nil {
+			return err
+		}
 		switch exists, needed := stored.UID != "", len(stored.Data) > 0; {
 		case exists && needed:
 			_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})

@@ -50,7 +50,7 @@ func onMetal(t *testing.T, nodes ...string) cluster {
 }
 
 func (c cluster) split() {
-	_, err := daemonset.Apply(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
+	_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
 	c.Must(err)
 }
 

@@ -146,7 +146,7 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 			key, ds := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, c.DaemonSets()[object.GetName()]
 			selector := metav1.FormatLabelSelector(ds.Spec.Selector)
 			watcher := c.Watch(labtest.Promises{CNI: selector})
-			_, err := daemonset.Apply(t.Context(), c.Client, key, daemonset.Spec{
+			_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, key, daemonset.Spec{
 				Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{ds.Spec.Template.Spec.Containers[0].Name: "example.com/cni:next"},
 			})
 			require.NoError(t, err)
@@ -172,7 +172,7 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
 	c := onMetal(t, "a", "b")
 	setImage := func(image string) {
-		_, err := daemonset.Apply(t.Context(), c.Client, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{"aws-node": image}})
+		_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{"aws-node": image}})
 		require.NoError(t, err)
 	}
 	o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})

@@ -24,6 +24,7 @@ type roll struct {
 	proven map[string]bool
 	// current is the batch under way.
 	current *batch
+	lease   *kube.Lease
 }
 
 // Run renews the nodes that are out of date now and that allowed accepts by name.
@@ -43,7 +44,10 @@ func (r *Rollout) Run(ctx context.Context, allowed func(node string) bool) error
 		_, err := ro.admit(ctx)
 		return err
 	}
-	return r.Kube.WithLease(ctx, "rollout "+r.owner(), func(ctx context.Context) error { return ro.conclude(ctx, ro.proceed(ctx)) })
+	return r.Kube.WithLease(ctx, "rollout "+r.owner(), nil, func(ctx context.Context, lease *kube.Lease) error {
+		ro.lease = lease
+		return ro.conclude(ctx, ro.proceed(ctx))
+	})
 }
 
 func (r *Rollout) survey(ctx context.Context) (survey *Survey, err error) {
@@ -175,7 +179,7 @@ func (r *roll) nextBatch() (nodes []Node, surge int) {
 // settle keeps the listed DaemonSets' variants in step with the nodes.
 func (r *roll) settle(ctx context.Context) error {
 	for _, key := range r.DaemonSets() {
-		if err := daemonset.Settle(ctx, r.Kube, key); err != nil {
+		if err := daemonset.Settle(ctx, r.lease, key); err != nil {
 			return wait.Fail("Cannot update the placement of DaemonSet "+key.String(), err)
 		}
 	}

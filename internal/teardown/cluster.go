@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -127,7 +128,7 @@ func (g *Cluster) survey(ctx context.Context) (whole Survey, busy []Step, err er
 // Run tears down. Its notes say what it skipped or left, also when it fails.
 func (g *Cluster) Run(ctx context.Context) (notes wait.Problems, err error) {
 	err = g.withFallback(ctx, func(ctx context.Context) error {
-		return g.Kube.WithLease(ctx, "teardown of "+g.Name, g.runSteps)
+		return g.Kube.WithLease(ctx, "teardown of "+g.Name, nil, func(ctx context.Context, _ *kube.Lease) error { return g.runSteps(ctx) })
 	}, g.runAWSHalf)
 	return g.notes, err
 }

@@ -66,7 +66,7 @@ func (g *Cluster) Recover(ctx context.Context) error {
 	if err != nil || len(standing.Progress) == 0 {
 		return err
 	}
-	return g.Kube.WithLease(ctx, "recovery of "+g.Name, func(ctx context.Context) error {
+	return g.Kube.WithLease(ctx, "recovery of "+g.Name, nil, func(ctx context.Context, _ *kube.Lease) error {
 		g.report(ctx, "Undoing an abandoned teardown")
 		_, allNodes := standing.Progress[string(Nodes)]
 		_, karpenterNodes := standing.Progress[string(Karpenter)]

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -146,7 +147,7 @@ func (g *Group) Claim(ctx context.Context, name GroupName) error {
 	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name}); err != nil || !slices.ContainsFunc(found.nodes, isMarked) {
 		return err
 	}
-	return g.Kube.WithLease(ctx, "recovery of "+name.String(), func(ctx context.Context) error { return g.unmark(ctx, found.nodes) })
+	return g.Kube.WithLease(ctx, "recovery of "+name.String(), nil, func(ctx context.Context, _ *kube.Lease) error { return g.unmark(ctx, found.nodes) })
 }
 
 // LetGo puts the guard's groups back in service, and gives them up.

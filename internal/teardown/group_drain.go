@@ -29,7 +29,7 @@ func (g *Group) drainOptions() drain.Options {
 func (g *Group) Empty(ctx context.Context, names ...GroupName) (notes wait.Problems, err error) {
 	what := Describe(names)
 	err = g.withFallback(ctx, func(ctx context.Context) error {
-		return g.Kube.WithLease(ctx, "drain of "+what, func(ctx context.Context) error {
+		return g.Kube.WithLease(ctx, "drain of "+what, nil, func(ctx context.Context, _ *kube.Lease) error {
 			g.report(ctx, "Emptying "+what)
 			if err := g.empty(ctx, names); err != nil {
 				return err

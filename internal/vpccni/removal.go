@@ -59,24 +59,26 @@ func (r Removal) records() kube.Records[record] {
 }
 
 // Run returns a time from which no node has run the CNI, or "" after Restore.
-func (r Removal) Run(ctx context.Context) (removedAt string, err error) {
-	err = r.Kube.WithLease(ctx, "VPC CNI "+string(r.Mode), func(ctx context.Context) error {
-		survey, err := r.Survey(ctx)
-		if err == nil {
-			err = r.check(ctx, survey)
-		}
-		if err != nil {
-			return &wait.Failure{Summary: "Cannot " + string(r.Mode) + " the VPC CNI", Err: err, Outcome: "This run changed nothing."}
-		}
-		if r.Mode == Restore {
-			return r.restore(ctx, survey)
-		}
-		if removedAt, err = r.stop(ctx, survey); err != nil {
-			return err
-		}
-		return r.delete(ctx, survey)
+func (r Removal) Run(ctx context.Context, lease *kube.Lease) (removedAt string, err error) {
+	r.Kube = lease.Client
+	var survey Survey
+	err = wait.Retry(ctx, func(ctx context.Context) (err error) {
+		survey, err = r.Survey(ctx)
+		return err
 	})
-	return removedAt, err
+	if err == nil {
+		err = r.check(ctx, survey)
+	}
+	if err != nil {
+		return "", &wait.Failure{Summary: "Cannot " + string(r.Mode) + " the VPC CNI", Err: err, Outcome: "This run changed nothing."}
+	}
+	if r.Mode == Restore {
+		return "", r.restore(ctx, survey)
+	}
+	if removedAt, err = r.stop(ctx, survey); err != nil {
+		return "", err
+	}
+	return removedAt, r.delete(ctx, survey)
 }
 
 func (r Removal) check(ctx context.Context, survey Survey) error {

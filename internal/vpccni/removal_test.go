@@ -78,7 +78,15 @@ func removal(c *labtest.Cluster, mode vpccni.Mode) vpccni.Removal {
 func run(c *labtest.Cluster, r vpccni.Removal) (string, error) {
 	ctx, cancel := context.WithTimeout(c.T.Context(), labtest.Patience)
 	defer cancel()
-	return r.Run(ctx)
+	return leased(ctx, r)
+}
+
+func leased(ctx context.Context, r vpccni.Removal) (removedAt string, err error) {
+	err = r.Kube.WithLease(ctx, "test", nil, func(ctx context.Context, lease *kube.Lease) error {
+		removedAt, err = r.Run(ctx, lease)
+		return err
+	})
+	return removedAt, err
 }
 
 // present lists the CNI's objects that exist, as the user who may only read.
@@ -166,7 +174,7 @@ func TestKeepsTheUsersObjectsAndRefusesARealRelease(t *testing.T) {
 func TestDeletesVariantsAndExtrasAndResumesAfterAnyWrite(t *testing.T) {
 	c := labtest.New(t)
 	running(c, lab.CNI+lab.CNIAccess, asItIs)
-	_, err := daemonset.Apply(t.Context(), c.Client, types.NamespacedName{Namespace: "kube-system", Name: vpccni.Name}, daemonset.Spec{Strategy: "OnDelete", Runtime: cri.Containerd})
+	_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, types.NamespacedName{Namespace: "kube-system", Name: vpccni.Name}, daemonset.Spec{Strategy: "OnDelete", Runtime: cri.Containerd})
 	c.Must(err)
 	require.Subset(t, present(c), append([]string{"DaemonSet kube-system/aws-node-docker"}, extras...))
 
@@ -195,7 +203,7 @@ func TestWaitsForThePodsBeforeItTakesTheirAccess(t *testing.T) {
 	c.Eventually("a run gives up on the pod", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		_, err := removal(c, vpccni.Delete).Run(ctx)
+		_, err := leased(ctx, removal(c, vpccni.Delete))
 		require.Error(t, err)
 		return strings.Contains(err.Error(), "Pod kube-system/"+pod.Name+" on node node has not stopped yet")
 	})

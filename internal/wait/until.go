@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 )
 
 // Polling starts quickly, since most waits are short, and slows down to spare the server.
@@ -13,16 +15,18 @@ const (
 	longestPause = 3 * time.Second
 )
 
+func longer(pause time.Duration) time.Duration { return min(pause*5/4, longestPause) }
+
 // Check returns what still stands in the way; none means that the wait is over.
 type Check func(ctx context.Context) (Problems, error)
 
 // Until polls check until it finds no problem. When timeout passes or ctx ends it returns
 // the last problems seen. A transient error counts as a problem; any other error, such as
-// a denial, ends the wait at once. A timeout of zero leaves the limit to ctx.
+// a denial, ends the wait at once. The timeout is by Stopwatch; zero leaves the limit to ctx.
 func Until(ctx context.Context, timeout time.Duration, check Check) error {
-	started := time.Now()
+	started, waited := time.Now(), Stopwatch(ctx)
 	var last Problems
-	for pause := firstPause; ; pause = min(pause*5/4, longestPause) {
+	for pause := firstPause; ; pause = longer(pause) {
 		problems, err := check(ctx)
 		switch {
 		case err == nil && len(problems) == 0:
@@ -30,14 +34,14 @@ func Until(ctx context.Context, timeout time.Duration, check Check) error {
 		case err == nil:
 			last = problems
 		case ctx.Err() != nil:
-			return gaveUp(ctx, started, last)
+			return cutOff(ctx, started, last, err)
 		case Transient(err):
 			last = Explain(err)
 		default:
 			return err
 		}
 		if timeout > 0 {
-			left := timeout - time.Since(started)
+			left := timeout - waited()
 			if left <= 0 {
 				return gaveUp(ctx, started, last)
 			}
@@ -49,6 +53,21 @@ func Until(ctx context.Context, timeout time.Duration, check Check) error {
 	}
 }
 
+// Stopwatch returns a function that gives the time since this call, less any in which the Lease of ctx
+// could not be renewed. A limit that it measures does not run out just because the API server was away.
+func Stopwatch(ctx context.Context) (elapsed func() time.Duration) {
+	started, before := time.Now(), fence.Outages(ctx)
+	return func() time.Duration { return time.Since(started) - max(0, fence.Outages(ctx)-before) }
+}
+
+// cutOff is gaveUp for a ctx that ended during a call, which may have been a wait that knows more.
+func cutOff(ctx context.Context, started time.Time, last Problems, err error) error {
+	if inner, ok := errors.AsType[Problems](err); ok && len(last) == 0 && (inner.Has(Interrupted) || inner.Has(TimedOut)) {
+		return err
+	}
+	return gaveUp(ctx, started, last)
+}
+
 func gaveUp(ctx context.Context, started time.Time, last Problems) error {
 	ending := Problem{Code: TimedOut, Object: "Gave up", Cause: "after " + time.Since(started).Round(time.Second).String()}
 	switch cause := context.Cause(ctx); {
@@ -58,11 +77,6 @@ func gaveUp(ctx context.Context, started time.Time, last Problems) error {
 		ending = Problem{Code: Interrupted, Object: "The wait", Cause: "was interrupted", Remedy: "Apply again to continue."}
 	}
 	return append(last, ending)
-}
-
-// Retry repeats an idempotent call for as long as it fails transiently, up to a minute.
-func Retry(ctx context.Context, call func(ctx context.Context) error) error {
-	return Until(ctx, time.Minute, func(ctx context.Context) (Problems, error) { return nil, call(ctx) })
 }
 
 // Sleep pauses for d, or until ctx ends.

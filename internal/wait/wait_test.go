@@ -14,7 +14,6 @@ import (
 
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/net/http2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,6 +30,12 @@ func TestATimeoutReportsTheLastProblems(t *testing.T) {
 	})
 }
 
+// noAnswer is what the transports make of a network failure.
+type noAnswer struct{ error }
+
+func (e noAnswer) Unwrap() error       { return e.error }
+func (noAnswer) ConnectionError() bool { return true }
+
 func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 	pods := schema.GroupResource{Resource: "pods"}
 	for cause, retried := range map[error]bool{
@@ -40,8 +45,8 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 		apierrors.NewServiceUnavailable(""):                                                      true,
 		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}:                                      true,
 		&smithy.GenericAPIError{Code: "RequestLimitExceeded"}:                                    true,
-		&url.Error{Err: http2.StreamError{Code: http2.ErrCodeInternal}}:                          true,
-		&url.Error{Err: errors.New("http2: client connection lost")}:                             true,
+		&url.Error{Err: noAnswer{errors.New("stream error")}}:                                    true,
+		&url.Error{Err: noAnswer{errors.New("http2: client connection lost")}}:                   true,
 		&url.Error{Err: &tls.CertificateVerificationError{Err: errors.New("unknown authority")}}: false,
 		apierrors.NewForbidden(pods, "a", nil):                                                   false,
 		apierrors.NewUnauthorized(""):                                                            false,

@@ -21,7 +21,7 @@ var awsNode = types.NamespacedName{Namespace: "kube-system", Name: "aws-node"}
 
 func prepareMigration(c *labtest.Cluster, size int) *rollout.Rollout {
 	c.DockerFleet(size)
-	_, err := daemonset.Apply(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
+	_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
 	c.Must(err)
 	c.Must(c.SetImage(c.T.Context(), lab.Workers, lab.Containerd))
 	return &rollout.Rollout{
@@ -63,7 +63,7 @@ func split(c *labtest.Cluster, variation uint64) scenario {
 	c.Install(lab.CNI)
 	c.Settled(3)
 	if variation%4 >= 2 {
-		_, err := daemonset.Apply(c.T.Context(), c.Kube, awsNode, spec)
+		_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, spec)
 		c.Must(err)
 		c.AddNodes(lab.Containerd, "d")
 		c.Settled(4)
@@ -71,7 +71,10 @@ func split(c *labtest.Cluster, variation uint64) scenario {
 	}
 	pods, watcher := c.PodNames(labtest.CNISelector), c.Watch(labtest.Promises{CNI: labtest.CNISelector})
 	return scenario{
-		run: func(ctx context.Context) error { _, err := daemonset.Apply(ctx, c.Client, awsNode, spec); return err },
+		run: func(ctx context.Context) error {
+			_, err := labtest.ApplyDaemonSet(ctx, c.Client, awsNode, spec)
+			return err
+		},
 		verify: func() {
 			plan, err := daemonset.NewPlan(c.T.Context(), c.Kube, awsNode, spec)
 			c.Must(err)

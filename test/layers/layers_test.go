@@ -32,6 +32,7 @@ var rows = [][]string{
 	{"daemonset", "drain", "sweep"},
 	{"kube", "cloud"},
 	{"placement", "cri", "wait"},
+	{"fence"},
 }
 
 // These packages import nothing that starts with one of these paths, although the rows would allow it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -132,8 +133,8 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 	if pending, err := plan.Pending(); err != nil || len(pending) == 0 {
 		return plan, err
 	}
-	err = cluster.WithLease(ctx, "DaemonSet "+m.Key().String(), func(ctx context.Context) error {
-		plan, err = daemonset.Apply(ctx, cluster.Client, m.Key(), m.spec())
+	err = cluster.WithLease(ctx, "DaemonSet "+m.Key().String(), nil, func(ctx context.Context, lease *kube.Lease) error {
+		plan, err = daemonset.Apply(ctx, lease, m.Key(), m.spec())
 		return err
 	})
 	return plan, err

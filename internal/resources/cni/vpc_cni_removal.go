@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -129,7 +130,11 @@ func (r *vpcCNIRemoval) apply(ctx context.Context, plan *vpcCNIRemovalModel, rec
 	if tf.Failed(diags, tf.ConnectionSummary(err), err) {
 		return false
 	}
-	removedAt, err := removal.Run(ctx)
+	var removedAt string
+	err = cluster.WithLease(ctx, "VPC CNI "+string(plan.mode()), nil, func(ctx context.Context, lease *kube.Lease) error {
+		removedAt, err = removal.Run(ctx, lease)
+		return err
+	})
 	plan.RemovedAt = tf.StringOrNull(removedAt)
 	return !tf.Failed(diags, "Cannot "+string(plan.mode())+" the VPC CNI", err)
 }
