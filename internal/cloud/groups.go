@@ -49,7 +49,7 @@ func (i Instance) Serves() bool {
 // Detaching reports an instance that the group has let go, but may still list.
 func (i Instance) Detaching() bool { return strings.HasPrefix(string(i.State), "Detach") }
 
-// Terminating reports an instance that the group is ending.
+// Terminating reports an instance that the group is terminating.
 func (i Instance) Terminating() bool { return strings.HasPrefix(string(i.State), "Terminat") }
 
 // Template is a launch template version, or a launch configuration, which has only a name.

@@ -23,8 +23,8 @@ const (
 
 // Machine is what EC2 says of an instance.
 type Machine struct {
-	// Ended is true from shutting-down on.
-	Ended bool
+	// Terminated is true from shutting-down on.
+	Terminated bool
 	Tags  map[string]string
 }
 
@@ -36,9 +36,9 @@ func (c *Client) Machines(ctx context.Context, ids []string) (map[string]Machine
 		err := EachPage(ctx, "instances", pages, func(page *ec2.DescribeInstancesOutput) {
 			for _, reservation := range page.Reservations {
 				for _, instance := range reservation.Instances {
-					ended := instance.State != nil &&
+					terminated := instance.State != nil &&
 						(instance.State.Name == ec2types.InstanceStateNameShuttingDown || instance.State.Name == ec2types.InstanceStateNameTerminated)
-					machines[aws.ToString(instance.InstanceId)] = Machine{Ended: ended, Tags: TagsOf(instance.Tags)}
+					machines[aws.ToString(instance.InstanceId)] = Machine{Terminated: terminated, Tags: TagsOf(instance.Tags)}
 				}
 			}
 		})
@@ -84,7 +84,7 @@ func (c *Client) Detach(ctx context.Context, group string, ids []string, tags ma
 	return nil
 }
 
-// TerminateMember ends an instance through its group, which launches another.
+// TerminateMember terminates an instance through its group, which launches another.
 func (c *Client) TerminateMember(ctx context.Context, id string) error {
 	_, err := c.AutoScaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 		InstanceId: &id, ShouldDecrementDesiredCapacity: aws.Bool(false),
@@ -95,7 +95,7 @@ func (c *Client) TerminateMember(ctx context.Context, id string) error {
 	return nil
 }
 
-// TerminateDetached ends instances that are in no group.
+// TerminateDetached terminates instances that are in no group.
 func (c *Client) TerminateDetached(ctx context.Context, ids []string) error {
 	for chunk := range slices.Chunk(ids, 1000) {
 		if _, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: chunk}); err != nil {

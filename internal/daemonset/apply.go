@@ -48,7 +48,7 @@ func Apply(ctx context.Context, lease *kube.Lease, key types.NamespacedName, spe
 }
 
 // Settle brings placement up to date with the nodes, by the configuration last applied. It
-// changes nothing that would date a pod, and leaves alone a DaemonSet that was never split
+// changes nothing that would mark a pod out of date, and leaves alone a DaemonSet that was never split
 // or whose socket is not the recorded one.
 func Settle(ctx context.Context, lease *kube.Lease, key types.NamespacedName) error {
 	var family *Family

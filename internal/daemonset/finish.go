@@ -55,7 +55,7 @@ func (p *Plan) await(ctx context.Context, timeout time.Duration, check func(cont
 	})
 }
 
-// stamp gives the current hash to pods that only a placement edit has dated. Before a
+// stamp gives the current hash to pods that only a placement edit has marked out of date. Before a
 // rolling update may start, the controller's own count must show that it has seen that.
 func (p *Plan) stamp(ctx context.Context, thawing bool) (wait.Problems, error) {
 	if unstamped := p.unstamped(); len(unstamped) > 0 {

@@ -192,7 +192,7 @@ func (p *Plan) failing() []*corev1.Pod {
 	})
 }
 
-// unstamped returns the pods that only a placement edit has dated in the controller's eyes.
+// unstamped returns the pods that only a placement edit has marked out of date in the controller's eyes.
 func (p *Plan) unstamped() []*corev1.Pod {
 	return p.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool {
 		owner := p.ownerOf(pod)

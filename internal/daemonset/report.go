@@ -149,12 +149,12 @@ func (p *Plan) podLines() ([]string, error) {
 		}
 	}
 	failing := p.failing()
-	dated := p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+	stale := p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
 		return p.contentOf(pod) != contents[p.home(node)] && !slices.Contains(failing, pod)
 	})
 	var lines []string
-	switch count, nodes := wait.Count(len(dated), "pod"), wait.Names(nodesOf(dated)); {
-	case len(dated) == 0:
+	switch count, nodes := wait.Count(len(stale), "pod"), wait.Names(nodesOf(stale)); {
+	case len(stale) == 0:
 		lines = []string{NoRestart}
 	case p.spec.Rolls():
 		lines = []string{fmt.Sprintf("The rolling update restarts %s, on %s.", count, nodes)}

@@ -23,7 +23,7 @@ func faultOf(pod *corev1.Pod) fault {
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed {
-		return fault{"the kubelet refuses its pod", pod.Status.Message, "Mend the node, then apply again."}
+		return fault{"the kubelet refuses its pod", pod.Status.Message, "Fix the node, then apply again."}
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse && time.Since(pod.CreationTimestamp.Time) > grace {
@@ -46,23 +46,23 @@ func containerFault(pod *corev1.Pod, status corev1.ContainerStatus) fault {
 			return fault{"cannot be started", waiting.Message, "Check that each of environment_secrets exists in the hook's namespace, then apply again."}
 		case "CrashLoopBackOff":
 			if status.Name != Container {
-				return fault{"container " + status.Name + " keeps ending", "", "Set pause_image to an image that only sleeps, then apply again."}
+				return fault{"container " + status.Name + " keeps exiting", "", "Set pause_image to an image that only sleeps, then apply again."}
 			}
 		}
 	}
 	// While the kubelet waits to try again, or tries, the last attempt still counts.
-	ended := status.State.Terminated
-	if ended == nil {
-		ended = status.LastTerminationState.Terminated
+	exited := status.State.Terminated
+	if exited == nil {
+		exited = status.LastTerminationState.Terminated
 	}
-	if status.Name != Container || ended == nil || ended.ExitCode == 0 {
+	if status.Name != Container || exited == nil || exited.ExitCode == 0 {
 		return fault{}
 	}
 	detail := "its log is empty"
-	if log := strings.TrimSpace(ended.Message); log != "" {
+	if log := strings.TrimSpace(exited.Message); log != "" {
 		detail = "its log ends:\n  " + strings.ReplaceAll(log, "\n", "\n  ") + "\n(end of the log)"
 	}
-	return fault{fmt.Sprintf("exit code %d", ended.ExitCode), detail, "Mend the hook or the node, then apply again. Nodes where it failed go first."}
+	return fault{fmt.Sprintf("exit code %d", exited.ExitCode), detail, "Fix the hook or the node, then apply again. Nodes where it failed go first."}
 }
 
 // problem names the variables whose values the hook has printed, since those may be secret. Short values would match by chance.

@@ -33,7 +33,7 @@ func Inspect(ctx context.Context, client *kube.Client, h Hook) (*Status, error) 
 		Installed: h.installedIn(set), Ref: h.key() + "@" + revision, Holder: set.Annotations[holderAnnotation],
 		Failed: map[string]string{}, Pending: map[string]string{},
 	}
-	nodes, err := status.Installed.survey(ctx, client, set, revision)
+	nodes, err := status.Installed.progressOf(ctx, client, set, revision)
 	for _, p := range nodes {
 		switch {
 		case p.silent():
@@ -64,7 +64,7 @@ func Forecast(ctx context.Context, client *kube.Client, h Hook) (nodes []string,
 	if level := namespace.Labels[enforceLabel]; level != "" && level != "privileged" {
 		blockers = append(blockers, h.forbidden("its level is "+level))
 	}
-	all, err := h.survey(ctx, client, set, h.revision())
+	all, err := h.progressOf(ctx, client, set, h.revision())
 	for _, p := range all {
 		if p.stage != done {
 			nodes = append(nodes, p.node.Name)

@@ -61,7 +61,7 @@ func (r *run) install(ctx context.Context) error {
 	err := wait.Retry(ctx, func(ctx context.Context) error {
 		set, err := r.get(ctx, r.client)
 		if err == nil {
-			nodes, err = r.survey(ctx, r.client, set, r.revision())
+			nodes, err = r.progressOf(ctx, r.client, set, r.revision())
 		}
 		return err
 	})
@@ -97,7 +97,7 @@ func (r *run) awaitController(ctx context.Context, everyNode bool) error {
 		case !everyNode:
 			return nil, nil
 		}
-		nodes, err := r.survey(ctx, r.client, set, r.revision())
+		nodes, err := r.progressOf(ctx, r.client, set, r.revision())
 		var problems wait.Problems
 		for _, p := range nodes {
 			if !p.silent() && (p.pod == nil || !kube.PodActive(p.pod)) {

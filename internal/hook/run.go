@@ -33,7 +33,7 @@ type run struct {
 	created bool
 	// started holds the pod that this run deleted, by node.
 	started map[types.UID]types.UID
-	// last is the latest survey.
+	// last is how far each node was at the last look.
 	last []progress
 }
 
@@ -82,7 +82,7 @@ func (r *run) advance(ctx context.Context) (wait.Problems, error) {
 			Object: r.object(), Cause: "was changed by someone else during the run", Remedy: "Give each hook a name of its own, then apply again.",
 		}
 	}
-	nodes, err := r.survey(ctx, r.client, set, r.revision())
+	nodes, err := r.progressOf(ctx, r.client, set, r.revision())
 	if err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ func (autoScaling) retire(ctx context.Context, r *roll, b *batch, members []memb
 		}
 		isDetached := func(id string) bool {
 			_, inGroup := instanceIn(group, id)
-			return !inGroup && !machines[id].Ended && machines[id].Tags[cloud.DetachedFromTag] != ""
+			return !inGroup && !machines[id].Terminated && machines[id].Tags[cloud.DetachedFromTag] != ""
 		}
 		if err := r.Cloud.TerminateDetached(ctx, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !isDetached(id) })); err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (autoScaling) retire(ctx context.Context, r *roll, b *batch, members []memb
 				Remedy: "Check the lifecycle hooks and scaling activities of group " + b.Pool + ", then apply again to continue.",
 			}}
 			switch {
-			case (!listed && !inGroup) || machine.Ended:
+			case (!listed && !inGroup) || machine.Terminated:
 				if m.Name == "" {
 					return nil, nil
 				}

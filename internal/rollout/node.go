@@ -54,7 +54,7 @@ func (r *Rollout) locate(ctx context.Context, nodes []Node) ([]cloud.Group, erro
 	}
 	for id, machine := range machines {
 		node, name := byInstance[id], machine.Tags[cloud.DetachedFromTag]
-		node.Ending = machine.Ended
+		node.Ending = machine.Terminated
 		if name == "" {
 			continue
 		}

@@ -16,7 +16,7 @@ const (
 	DeleteOnTermination Verdict = "delete_on_termination"
 	// Await is for what AWS has yet to release.
 	Await Verdict = "wait"
-	// Protected is the cluster's, under a safeguard that is never lifted.
+	// Protected is the cluster's, under a safeguard that is never removed.
 	Protected Verdict = "protected"
 	// Foreign is in the way of the VPC or a security group, and not provably the cluster's.
 	Foreign Verdict = "leave"
@@ -76,7 +76,7 @@ func (fs Findings) Refusals() wait.Problems {
 	for _, f := range fs {
 		if f.Verdict == Protected {
 			problems = append(problems, f.problem(f.Protection,
-				"Lift the protection yourself, on the Service or Ingress while that exists and else in AWS, then run again."))
+				"Remove the protection yourself, on the Service or Ingress while that exists and else in AWS, then run again."))
 		}
 	}
 	return problems

@@ -189,7 +189,7 @@ func (s *scanner) securityGroups(ctx context.Context) error {
 	return nil
 }
 
-// SurgeInstancesOf returns the instances that a rollout took out of these groups and has not ended.
+// SurgeInstancesOf returns the instances that a rollout took out of these groups and has not terminated.
 func SurgeInstancesOf(ctx context.Context, client *cloud.Client, vpc string, groups []string) ([]string, error) {
 	var ids []string
 	input := &ec2.DescribeInstancesInput{Filters: append(cloud.Filter("vpc-id", vpc), cloud.Filter("tag-key", cloud.DetachedFromTag)...)}

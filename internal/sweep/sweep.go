@@ -21,7 +21,7 @@ const (
 	// LoadBalancers include their target groups and security groups, and the rules that refer to those.
 	LoadBalancers
 	KarpenterInstances
-	// SurgeInstances are those that a rollout detached from their group and never ended.
+	// SurgeInstances are those that a rollout detached from their group and never terminated.
 	SurgeInstances
 	// ClusterGroup is the security group that EKS made, and the rules that refer to it.
 	ClusterGroup

@@ -155,12 +155,12 @@ func TestAnAttachedInterfaceGoesWithItsInstance(t *testing.T) {
 func TestBesideALiveClusterOnlyOrphansGo(t *testing.T) {
 	a := newAccount(labtest.NewWithAWS(t))
 	a.litter(a.Network)
-	living, ending := a.must(a.Launch(t.Context(), lab.Silent, a.Owned())), a.must(a.Launch(t.Context(), lab.Silent, a.Owned()))
+	living, terminating := a.must(a.Launch(t.Context(), lab.Silent, a.Owned())), a.must(a.Launch(t.Context(), lab.Silent, a.Owned()))
 	warm := a.proxy.Interfaces.Put(a.CNIInterface(living))
-	outlives := a.CNIInterface(ending)
-	outlives.Instance = ending
+	outlives := a.CNIInterface(terminating)
+	outlives.Instance = terminating
 	a.proxy.Interfaces.Put(outlives)
-	a.Must(a.Terminate(t.Context(), ending))
+	a.Must(a.Terminate(t.Context(), terminating))
 
 	a.scope.OrphansOnly = true
 	ctx, cancel := context.WithTimeout(t.Context(), labtest.Patience)

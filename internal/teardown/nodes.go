@@ -19,7 +19,7 @@ import (
 
 const (
 	clusterMarks = drain.Marker("kubecycle.io/teardown-marks")
-	brake        = vpccni.Brake("kubecycle.io/stopped-for-teardown")
+	brake        = vpccni.Stopper("kubecycle.io/stopped-for-teardown")
 	nodeParts    = sweep.Interfaces | sweep.SurgeInstances
 )
 

@@ -64,7 +64,7 @@ func (a Addon) Remove(ctx context.Context) error {
 		case found.Status == ekstypes.AddonStatusDeleting:
 			asked = true
 		case found.Status == ekstypes.AddonStatusDeleteFailed && asked:
-			return nil, wait.Problem{Object: a.String(), Cause: "is DELETE_FAILED: " + issuesOf(found), Remedy: "Mend that, then run again."}
+			return nil, wait.Problem{Object: a.String(), Cause: "is DELETE_FAILED: " + issuesOf(found), Remedy: "Fix that, then run again."}
 		default:
 			_, err = a.Cloud.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName), Preserve: true})
 			if asked = err == nil; !asked && !cloud.HasCode(err, "ResourceNotFoundException", "ResourceInUseException") {

@@ -27,7 +27,7 @@ const (
 const DefaultReplacementTimeout = 5 * time.Minute
 
 const (
-	parked      = Brake("kubecycle.io/parked")
+	parked      = Stopper("kubecycle.io/parked")
 	recordsName = "kubecycle-vpc-cni"
 	recordKey   = "removal"
 )
@@ -46,7 +46,7 @@ type Removal struct {
 	ReplacementTimeout time.Duration
 }
 
-// record lives in the cluster, so that replacing the resource does not date every node again.
+// record lives in the cluster, so that replacing the resource does not mark every node out of date again.
 type record struct {
 	RemovedAt string `json:"removedAt,omitempty"`
 	// Unfinished is set from before the first pod stops until the last has.
@@ -61,37 +61,37 @@ func (r Removal) records() kube.Records[record] {
 // Run returns a time from which no node has run the CNI, or "" after Restore.
 func (r Removal) Run(ctx context.Context, lease *kube.Lease) (removedAt string, err error) {
 	r.Kube = lease.Client
-	var survey Survey
+	var preview Preview
 	err = wait.Retry(ctx, func(ctx context.Context) (err error) {
-		survey, err = r.Survey(ctx)
+		preview, err = r.Preview(ctx)
 		return err
 	})
 	if err == nil {
-		err = r.check(ctx, survey)
+		err = r.check(ctx, preview)
 	}
 	if err != nil {
 		return "", &wait.Failure{Summary: "Cannot " + string(r.Mode) + " the VPC CNI", Err: err, Outcome: "This run changed nothing."}
 	}
 	if r.Mode == Restore {
-		return "", r.restore(ctx, survey)
+		return "", r.restore(ctx, preview)
 	}
-	if removedAt, err = r.stop(ctx, survey); err != nil {
+	if removedAt, err = r.stop(ctx, preview); err != nil {
 		return "", err
 	}
-	return removedAt, r.delete(ctx, survey)
+	return removedAt, r.delete(ctx, preview)
 }
 
-func (r Removal) check(ctx context.Context, survey Survey) error {
-	if err := survey.Refusals.Err(); err != nil {
+func (r Removal) check(ctx context.Context, preview Preview) error {
+	if err := preview.Refusals.Err(); err != nil {
 		return err
 	}
-	for _, p := range survey.deleted {
+	for _, p := range preview.deleted {
 		if err := r.deletePart(ctx, p, metav1.DryRunAll); err != nil {
 			return err
 		}
 	}
 	return wait.Until(ctx, r.ReplacementTimeout, func(ctx context.Context) (wait.Problems, error) {
-		problems, missing, err := r.ReplacementProblems(ctx, survey)
+		problems, missing, err := r.ReplacementProblems(ctx, preview)
 		if missing {
 			return nil, problems
 		}
@@ -100,25 +100,25 @@ func (r Removal) check(ctx context.Context, survey Survey) error {
 }
 
 // stop parks in either mode: a deleted DaemonSet would vanish before its pods, and a rerun could not wait for them.
-func (r Removal) stop(ctx context.Context, survey Survey) (string, error) {
-	now := survey.record
-	now.Unfinished = now.Unfinished || survey.running
+func (r Removal) stop(ctx context.Context, preview Preview) (string, error) {
+	now := preview.record
+	now.Unfinished = now.Unfinished || preview.running
 	if r.Mode == Delete {
 		now.Addon = nil
-	} else if survey.addon != nil {
-		now.Addon = survey.addon
+	} else if preview.addon != nil {
+		now.Addon = preview.addon
 	}
-	if now != survey.record {
+	if now != preview.record {
 		if err := r.records().Save(ctx, recordKey, now); err != nil {
 			return "", err
 		}
 	}
-	if survey.addon != nil {
+	if preview.addon != nil {
 		if err := r.Addon.Remove(ctx); err != nil {
 			return "", err
 		}
 	}
-	if len(survey.stopped) > 0 {
+	if len(preview.stopped) > 0 {
 		if err := parked.Stop(ctx, r.Kube, Is); err != nil {
 			return "", err
 		}
@@ -137,7 +137,7 @@ func (r Removal) stop(ctx context.Context, survey Survey) (string, error) {
 	case now.RemovedAt != "":
 		return now.RemovedAt, nil
 	}
-	// There was nothing to stop, so no node is to be dated.
+	// There was nothing to stop, so no node is marked out of date.
 	system, err := r.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return "", fmt.Errorf("read the cluster's age: %w", err)
@@ -145,17 +145,17 @@ func (r Removal) stop(ctx context.Context, survey Survey) (string, error) {
 	return system.CreationTimestamp.UTC().Format(time.RFC3339), nil
 }
 
-func (r Removal) delete(ctx context.Context, survey Survey) error {
-	if len(survey.deleted) == 0 {
+func (r Removal) delete(ctx context.Context, preview Preview) error {
+	if len(preview.deleted) == 0 {
 		return nil
 	}
-	for _, p := range survey.deleted {
+	for _, p := range preview.deleted {
 		if err := wait.Retry(ctx, func(ctx context.Context) error { return r.deletePart(ctx, p) }); err != nil {
 			return err
 		}
 	}
 	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
-		left, err := r.Survey(ctx)
+		left, err := r.Preview(ctx)
 		var problems wait.Problems
 		for _, p := range left.deleted {
 			if p.found.GetDeletionTimestamp() == nil {
@@ -176,11 +176,11 @@ func (r Removal) deletePart(ctx context.Context, p part, dryRun ...string) error
 	return kube.DeadWebhook(p.String(), kube.IgnoreNotFound("delete "+p.String(), err))
 }
 
-func (r Removal) restore(ctx context.Context, survey Survey) error {
+func (r Removal) restore(ctx context.Context, preview Preview) error {
 	if err := parked.Release(ctx, r.Kube, Is); err != nil {
 		return err
 	}
-	if settings := survey.record.Addon; settings != nil {
+	if settings := preview.record.Addon; settings != nil {
 		if err := r.Addon.Restore(ctx, *settings); err != nil {
 			return err
 		}

@@ -93,9 +93,9 @@ func leased(ctx context.Context, r vpccni.Removal) (removedAt string, err error)
 func present(c *labtest.Cluster) []string {
 	planner, err := kube.NewClient(c.REST(c.Gateway.URL, lab.Planner))
 	c.Must(err)
-	survey, err := vpccni.Removal{Kube: planner, Mode: vpccni.Delete, DeleteConfigMap: true, DeleteCRDs: true}.Survey(c.T.Context())
+	preview, err := vpccni.Removal{Kube: planner, Mode: vpccni.Delete, DeleteConfigMap: true, DeleteCRDs: true}.Preview(c.T.Context())
 	c.Must(err)
-	return slices.Sorted(maps.Keys(survey.Remaining))
+	return slices.Sorted(maps.Keys(preview.Remaining))
 }
 
 func refuses(c *labtest.Cluster, r vpccni.Removal, phrases ...string) {
@@ -116,9 +116,9 @@ func TestDeleteRemovesFourObjectsWithOrWithoutHelmLabels(t *testing.T) {
 			install(c, manifest, change)
 			c.PodOn("node", cniPods)
 			before := present(c)
-			survey, err := removal(c, vpccni.Delete).Survey(t.Context())
+			preview, err := removal(c, vpccni.Delete).Preview(t.Context())
 			require.NoError(t, err)
-			require.ElementsMatch(t, fourParts, slices.Collect(maps.Keys(survey.Remaining)))
+			require.ElementsMatch(t, fourParts, slices.Collect(maps.Keys(preview.Remaining)))
 
 			_, err = run(c, removal(c, vpccni.Delete))
 			require.NoError(t, err)
@@ -277,7 +277,7 @@ func TestSucceedsWithNoNodesAndWithNoCNI(t *testing.T) {
 	require.NoError(t, err)
 	system, err := c.Kube.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{})
 	c.Must(err)
-	require.Equal(t, system.CreationTimestamp.UTC().Format(time.RFC3339), removedAt, "no node is dated")
+	require.Equal(t, system.CreationTimestamp.UTC().Format(time.RFC3339), removedAt, "no node is marked out of date")
 
 	c.Install(lab.CNI+lab.CNIAccess, lab.OtherCNI)
 	r.Replacement, r.ReplacementTimeout = types.NamespacedName{Namespace: "kube-system", Name: "cilium"}, labtest.Patience

@@ -32,8 +32,8 @@ func (r Removal) chaining(ctx context.Context) (wait.Problems, error) {
 
 // ReplacementProblems says what the replacement lacks, if the CNI still runs. A node whose
 // kubelet is gone can run no pod, and does not count.
-func (r Removal) ReplacementProblems(ctx context.Context, survey Survey) (problems wait.Problems, missing bool, err error) {
-	if r.Replacement.Name == "" || !survey.running {
+func (r Removal) ReplacementProblems(ctx context.Context, preview Preview) (problems wait.Problems, missing bool, err error) {
+	if r.Replacement.Name == "" || !preview.running {
 		return nil, false, nil
 	}
 	problem := func(object, cause string) {
@@ -55,7 +55,7 @@ func (r Removal) ReplacementProblems(ctx context.Context, survey Survey) (proble
 			problem(name, "does not have all of its pods yet")
 		}
 	}
-	if desired == 0 && slices.ContainsFunc(survey.stopped, func(set *appsv1.DaemonSet) bool { return set.Status.NumberReady > 0 }) {
+	if desired == 0 && slices.ContainsFunc(preview.stopped, func(set *appsv1.DaemonSet) bool { return set.Status.NumberReady > 0 }) {
 		problem(name, "selects no node")
 	}
 	pods, err := livePods(ctx, r.Kube, family)

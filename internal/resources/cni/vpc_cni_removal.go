@@ -81,7 +81,7 @@ func (r *vpcCNIRemoval) explain(ctx context.Context, plan vpcCNIRemovalModel, cl
 	if err != nil {
 		return err
 	}
-	preview, err := removal.Survey(ctx)
+	preview, err := removal.Preview(ctx)
 	if err != nil {
 		return err
 	}
@@ -149,9 +149,9 @@ func (r *vpcCNIRemoval) Read(ctx context.Context, req resource.ReadRequest, resp
 		return
 	}
 	removal, err := r.engine(ctx, state, cluster)
-	var preview vpccni.Survey
+	var preview vpccni.Preview
 	if err == nil {
-		preview, err = removal.Survey(ctx)
+		preview, err = removal.Preview(ctx)
 	}
 	if errors.Is(err, clients.ErrUnknown) || tf.Failed(&resp.Diagnostics, cannotReadVPCCNI, err) {
 		return

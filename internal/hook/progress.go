@@ -60,8 +60,8 @@ func (h Hook) get(ctx context.Context, client *kube.Client) (*appsv1.DaemonSet, 
 
 func (h Hook) owns(set *appsv1.DaemonSet) bool { return set != nil && set.Labels[Label] == h.Name }
 
-// survey judges every selected node against a revision, in order of stage and name. The set may be nil.
-func (h Hook) survey(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, revision string) ([]progress, error) {
+// progressOf judges every selected node against a revision, in order of stage and name. The set may be nil.
+func (h Hook) progressOf(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, revision string) ([]progress, error) {
 	nodes, err := client.Nodes(ctx, labels.SelectorFromSet(h.NodeSelector))
 	if err != nil {
 		return nil, err

@@ -27,17 +27,17 @@ func Is(set *appsv1.DaemonSet) bool {
 	return daemonset.OriginalOf(set) == types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
 }
 
-// Brake is a node label that no node has. A DaemonSet that selects it runs no pod, and is
-// exactly as it was once the brake is released. Each purpose has its own, and releases no other.
-type Brake string
+// Stopper is a node label that no node has. A DaemonSet that selects it runs no pod, and is
+// exactly as it was once the label is removed. Each purpose has its own, and removes no other.
+type Stopper string
 
-// Holds reports whether this brake is on.
-func (b Brake) Holds(set *appsv1.DaemonSet) bool {
-	return set.Spec.Template.Spec.NodeSelector[string(b)] != ""
+// Holds reports whether the DaemonSet selects this label.
+func (s Stopper) Holds(set *appsv1.DaemonSet) bool {
+	return set.Spec.Template.Spec.NodeSelector[string(s)] != ""
 }
 
-// Stop puts the brake on the DaemonSets that pick accepts, and waits until their pods are gone.
-func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
+// Stop makes the DaemonSets that pick accepts select the label, and waits until their pods are gone.
+func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
 	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
 		picked, err := client.DaemonSets(ctx, pick)
 		if err != nil {
@@ -48,8 +48,8 @@ func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.
 				Object: "DaemonSet " + kube.Key(set), Cause: "has not stopped yet", Remedy: "Suspend whatever undoes changes to it, then run again.",
 			}}
 			switch {
-			case !b.Holds(set):
-				return running, b.patch(ctx, client, set, `"true"`)
+			case !s.Holds(set):
+				return running, s.patch(ctx, client, set, `"true"`)
 			case set.Status.ObservedGeneration < set.Generation:
 				return running, nil
 			}
@@ -69,19 +69,19 @@ func (b Brake) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.
 	})
 }
 
-// Release takes the brake off the DaemonSets that pick accepts.
-func (b Brake) Release(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
+// Release removes the label from the DaemonSets that pick accepts.
+func (s Stopper) Release(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
 	return wait.Retry(ctx, func(ctx context.Context) error {
-		held, err := client.DaemonSets(ctx, func(set *appsv1.DaemonSet) bool { return b.Holds(set) && pick(set) })
+		held, err := client.DaemonSets(ctx, func(set *appsv1.DaemonSet) bool { return s.Holds(set) && pick(set) })
 		if err != nil {
 			return err
 		}
-		return wait.Each(ctx, held, func(ctx context.Context, set *appsv1.DaemonSet) error { return b.patch(ctx, client, set, "null") })
+		return wait.Each(ctx, held, func(ctx context.Context, set *appsv1.DaemonSet) error { return s.patch(ctx, client, set, "null") })
 	})
 }
 
-func (b Brake) patch(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"template":{"spec":{"nodeSelector":{%q:%s}}}}}`, set.UID, b, value)
+func (s Stopper) patch(ctx context.Context, client *kube.Client, set *appsv1.DaemonSet, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"template":{"spec":{"nodeSelector":{%q:%s}}}}}`, set.UID, s, value)
 	_, err := client.AppsV1().DaemonSets(set.Namespace).Patch(ctx, set.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return kube.DeadWebhook("DaemonSet "+kube.Key(set), kube.IgnoreNotFound("update DaemonSet "+kube.Key(set), err))
 }

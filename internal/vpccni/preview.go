@@ -43,8 +43,8 @@ var (
 	}
 )
 
-// Survey is what stands between the cluster and the mode.
-type Survey struct {
+// Preview is what stands between the cluster and the mode.
+type Preview struct {
 	// Remaining says what Run does to each object.
 	Remaining map[string]string
 	// Kept says why each of the others stays.
@@ -62,42 +62,42 @@ type Survey struct {
 	running bool
 }
 
-// Survey only reads.
-func (r Removal) Survey(ctx context.Context) (Survey, error) {
-	survey := Survey{Remaining: map[string]string{}, Kept: map[string]string{}}
+// Preview only reads.
+func (r Removal) Preview(ctx context.Context) (Preview, error) {
+	preview := Preview{Remaining: map[string]string{}, Kept: map[string]string{}}
 	records, err := r.records().Load(ctx)
 	if err != nil {
-		return survey, err
+		return preview, err
 	}
-	survey.record, survey.RemovedAt = records[recordKey], records[recordKey].RemovedAt
+	preview.record, preview.RemovedAt = records[recordKey], records[recordKey].RemovedAt
 	family, err := r.Kube.DaemonSets(ctx, Is)
 	if err != nil {
-		return survey, err
+		return preview, err
 	}
 	if r.Mode == Restore {
-		r.surveyRestore(&survey, family)
-		return survey, nil
+		r.previewRestore(&preview, family)
+		return preview, nil
 	}
 	parts, err := r.parts(ctx, family)
 	if err != nil {
-		return survey, err
+		return preview, err
 	}
 	if i := slices.IndexFunc(family, func(set *appsv1.DaemonSet) bool { return r.keepLabel(set) != "" }); i >= 0 {
 		for _, p := range parts {
-			survey.Kept[p.String()] = "DaemonSet " + kube.Key(family[i]) + " has the label " + r.keepLabel(family[i])
+			preview.Kept[p.String()] = "DaemonSet " + kube.Key(family[i]) + " has the label " + r.keepLabel(family[i])
 		}
-		return survey, nil
+		return preview, nil
 	}
-	survey.stopped, survey.running = family, slices.ContainsFunc(family, func(set *appsv1.DaemonSet) bool { return !parked.Holds(set) })
+	preview.stopped, preview.running = family, slices.ContainsFunc(family, func(set *appsv1.DaemonSet) bool { return !parked.Holds(set) })
 	for _, p := range parts {
-		r.judge(&survey, p)
+		r.judge(&preview, p)
 	}
-	if err := r.surveyAddon(ctx, &survey); err != nil || !survey.running {
-		return survey, err
+	if err := r.previewAddon(ctx, &preview); err != nil || !preview.running {
+		return preview, err
 	}
 	chained, err := r.chaining(ctx)
-	survey.Refusals = append(survey.Refusals, chained...)
-	return survey, err
+	preview.Refusals = append(preview.Refusals, chained...)
+	return preview, err
 }
 
 // parts are in the order of deletion: the pods need their access until they have stopped.
@@ -139,39 +139,39 @@ func (r Removal) keepLabel(object metav1.Object) string {
 	return ""
 }
 
-func (r Removal) judge(survey *Survey, p part) {
+func (r Removal) judge(preview *Preview, p part) {
 	set, _ := p.found.(*appsv1.DaemonSet)
 	switch label := r.keepLabel(p.found); {
 	case label != "":
-		survey.Kept[p.String()] = "it has the label " + label
+		preview.Kept[p.String()] = "it has the label " + label
 		return
 	case r.Mode == Delete:
-		survey.Remaining[p.String()], survey.deleted = string(Delete), append(survey.deleted, p)
-	case parked.Holds(set) && !survey.record.Unfinished:
+		preview.Remaining[p.String()], preview.deleted = string(Delete), append(preview.deleted, p)
+	case parked.Holds(set) && !preview.record.Unfinished:
 		return
 	default:
-		survey.Remaining[p.String()] = string(Park)
+		preview.Remaining[p.String()] = string(Park)
 	}
 	// EKS's own copy says managed-by: Helm too. Only a release sets this annotation.
 	if release := p.found.GetAnnotations()["meta.helm.sh/release-name"]; release != "" {
 		namespace := p.found.GetAnnotations()["meta.helm.sh/release-namespace"]
-		survey.Refusals = append(survey.Refusals, wait.Problem{
+		preview.Refusals = append(preview.Refusals, wait.Problem{
 			Object: p.String(), Cause: "belongs to the Helm release " + namespace + "/" + release,
 			Remedy: "Remove that release (helm uninstall --namespace " + namespace + " " + release + ", or its helm_release), or keep its objects with keep_labels.",
 		})
 	}
 }
 
-func (r Removal) surveyAddon(ctx context.Context, survey *Survey) (err error) {
+func (r Removal) previewAddon(ctx context.Context, preview *Preview) (err error) {
 	if r.Addon == nil {
 		return nil
 	}
-	if survey.addon, err = r.Addon.Settings(ctx); survey.addon == nil {
+	if preview.addon, err = r.Addon.Settings(ctx); preview.addon == nil {
 		return err
 	}
-	survey.Remaining[r.Addon.String()] = string(Delete)
+	preview.Remaining[r.Addon.String()] = string(Delete)
 	if !r.DeleteAddon {
-		survey.Refusals = append(survey.Refusals, wait.Problem{
+		preview.Refusals = append(preview.Refusals, wait.Problem{
 			Object: r.Addon.String(), Cause: "exists, and would bring the CNI back",
 			Remedy: "Remove the add-on where it is declared, with preserve = true, or set delete_addon = true.",
 		})
@@ -179,20 +179,20 @@ func (r Removal) surveyAddon(ctx context.Context, survey *Survey) (err error) {
 	return nil
 }
 
-func (r Removal) surveyRestore(survey *Survey, family []*appsv1.DaemonSet) {
+func (r Removal) previewRestore(preview *Preview, family []*appsv1.DaemonSet) {
 	if len(family) == 0 {
-		survey.Kept["DaemonSet "+metav1.NamespaceSystem+"/"+Name] = "it does not exist, and restore undoes only park"
+		preview.Kept["DaemonSet "+metav1.NamespaceSystem+"/"+Name] = "it does not exist, and restore undoes only park"
 	}
 	for _, set := range family {
 		if parked.Holds(set) {
-			survey.Remaining["DaemonSet "+kube.Key(set)] = string(Restore)
+			preview.Remaining["DaemonSet "+kube.Key(set)] = string(Restore)
 		}
 	}
 	switch {
-	case survey.record.Addon == nil:
+	case preview.record.Addon == nil:
 	case r.Addon == nil:
-		survey.Refusals = wait.Problems{{Object: "The EKS add-on " + AddonName, Cause: "was deleted by park, and the EKS cluster is not known", Remedy: "Set cluster_name."}}
+		preview.Refusals = wait.Problems{{Object: "The EKS add-on " + AddonName, Cause: "was deleted by park, and the EKS cluster is not known", Remedy: "Set cluster_name."}}
 	default:
-		survey.Remaining[r.Addon.String()] = string(Restore)
+		preview.Remaining[r.Addon.String()] = string(Restore)
 	}
 }
