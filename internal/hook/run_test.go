@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -105,6 +106,18 @@ func TestAFailingHookStopsAtMaxParallel(t *testing.T) {
 
 	h.succeeds(setup("true"))
 	require.Equal(t, []string{"a", "b"}, h.reached(), "the others still have this version")
+}
+
+func TestAHooksLogIsNotTakenForANetworkError(t *testing.T) {
+	h := newHosts(t, "a")
+	h.Nodes.Behave(func(_ *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
+		exited := &corev1.ContainerStateTerminated{ExitCode: 56, Message: "curl: (56) read: connection reset by peer"}
+		lab.HoldInInit(status, corev1.ContainerState{Terminated: exited})
+	})
+	_, err := h.run(setup("curl"), "1")
+	problems := wait.Explain(err)
+	require.True(t, problems.Has("hook_failed"), err)
+	require.False(t, problems.Has(wait.TimedOut), err)
 }
 
 func TestAWiderSelectorReachesNewNodesInTurnAndOldOnesNotAgain(t *testing.T) {

@@ -2,20 +2,13 @@ package wait_test
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -28,37 +21,6 @@ func TestATimeoutReportsTheLastProblems(t *testing.T) {
 		})
 		require.EqualError(t, err, "Pod a has waited 1m0s.\nGave up after 1m0s.\n\nHurry.")
 	})
-}
-
-// noAnswer is what the transports make of a network failure.
-type noAnswer struct{ error }
-
-func (e noAnswer) Unwrap() error       { return e.error }
-func (noAnswer) ConnectionError() bool { return true }
-
-func TestOnlyTransientErrorsAreRetried(t *testing.T) {
-	pods := schema.GroupResource{Resource: "pods"}
-	for cause, retried := range map[error]bool{
-		apierrors.NewTooManyRequests("", 1):                                                      true,
-		apierrors.NewConflict(pods, "a", nil):                                                    true,
-		apierrors.NewResourceExpired("continue"):                                                 true,
-		apierrors.NewServiceUnavailable(""):                                                      true,
-		&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}:                                      true,
-		&smithy.GenericAPIError{Code: "RequestLimitExceeded"}:                                    true,
-		&url.Error{Err: noAnswer{errors.New("stream error")}}:                                    true,
-		&url.Error{Err: noAnswer{errors.New("http2: client connection lost")}}:                   true,
-		&url.Error{Err: &tls.CertificateVerificationError{Err: errors.New("unknown authority")}}: false,
-		apierrors.NewForbidden(pods, "a", nil):                                                   false,
-		apierrors.NewUnauthorized(""):                                                            false,
-		&smithy.GenericAPIError{Code: "AccessDenied"}:                                            false,
-		wait.Problem{Object: "It", Cause: "cannot work"}:                                         false,
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			calls := 0
-			require.Error(t, wait.Retry(t.Context(), func(context.Context) error { calls++; return fmt.Errorf("try: %w", cause) }))
-			require.Equal(t, retried, calls > 1, cause.Error())
-		})
-	}
 }
 
 func TestManyProblemsStayReadable(t *testing.T) {

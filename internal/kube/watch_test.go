@@ -1,0 +1,92 @@
+package kube_test
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func watched(c *labtest.Cluster, watch *kube.NodeWatch) (names []string) {
+	nodes, err := watch.Nodes(c.T.Context())
+	c.Must(err)
+	for _, node := range nodes {
+		require.Empty(c.T, node.ManagedFields)
+		names = append(names, node.Name)
+	}
+	return names
+}
+
+func TestNodesAreListedOnceAndThenWatched(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Docker, "c", "b")
+	var lists, watches atomic.Int32
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		query := r.URL.Query()
+		switch {
+		case query.Has("watch"):
+			if watches.Add(1); query.Get("timeoutSeconds") != "50" {
+				t.Errorf("the client's timeout would break this watch: %s", query)
+			}
+			query.Set("timeoutSeconds", "2")
+		case !query.Has("continue"):
+			lists.Add(1)
+			query.Set("limit", "1")
+		}
+		r.URL.RawQuery = query.Encode()
+		next.ServeHTTP(w, r)
+	})
+	watch := c.Client.WatchNodes(t.Context())
+	require.Equal(t, []string{"b", "c"}, watched(c, watch))
+	require.False(t, watch.Denied())
+
+	c.Eventually("the watch is resumed", func() bool { return watches.Load() > 1 })
+	c.AddNodes(lab.Docker, "a")
+	c.Must(c.Kube.CoreV1().Nodes().Delete(t.Context(), "c", metav1.DeleteOptions{}))
+	c.Eventually("it has both changes", func() bool { return slices.Equal(watched(c, watch), []string{"a", "b"}) })
+	require.EqualValues(t, 1, lists.Load())
+}
+
+func TestWithoutWatchNodesAreListedAndWithoutListThatIsTheError(t *testing.T) {
+	c := labtest.New(t)
+	watch := clientOf(c, lab.Planner).WatchNodes(t.Context())
+	require.True(t, watch.Denied())
+	c.AddNodes(lab.Docker, "a")
+	require.Equal(t, []string{"a"}, watched(c, watch))
+
+	_, err := clientOf(c, lab.Nobody).WatchNodes(t.Context()).Nodes(t.Context())
+	require.True(t, wait.Explain(err).Has(wait.Denied), err)
+}
+
+func TestABrokenWatchServesNoOldNodes(t *testing.T) {
+	c := labtest.New(t)
+	watch := c.Client.WatchNodes(t.Context())
+	require.Empty(t, watched(c, watch))
+	c.Gateway.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		lab.Refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+	})
+	c.Gateway.CloseClientConnections()
+	c.Eventually("the outage shows", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := watch.Nodes(ctx)
+		return err != nil
+	})
+	c.AddNodes(lab.Docker, "a")
+	c.Gateway.Reset()
+	require.Equal(t, []string{"a"}, watched(c, watch))
+	c.Eventually("it watches again", func() bool {
+		c.Gateway.Reset()
+		return len(watched(c, watch)) == 1 && len(c.Gateway.Requests()) == 0
+	})
+}
