@@ -23,11 +23,12 @@ import (
 var (
 	// ErrUnknown means that the provider block depends on values known only after apply.
 	ErrUnknown = wait.Problem{
-		Object: "The provider block", Cause: "depends on values that are not known yet",
+		Code: "provider_unknown", Object: "The provider block", Cause: "depends on values that are not known yet",
 		Remedy: "Apply the resources that it depends on first.",
 	}
 	// ErrNotConfigured means that the provider block names no cluster.
 	ErrNotConfigured = wait.Problem{
+		Code:   "provider_not_configured",
 		Object: "The provider", Cause: "has no connection to a cluster, and never falls back to localhost or ~/.kube/config",
 		Remedy: "Set eks.cluster_name, kubernetes.config_path or kubernetes.host in the provider block, or KUBE_CONFIG_PATH.",
 	}
@@ -137,12 +138,13 @@ func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
 	}
 	if cluster == nil {
 		return nil, Identity{}, fmt.Errorf("%w: %w", ErrNoCluster, wait.Problem{
-			Object: "EKS cluster " + c.EKSCluster, Cause: "does not exist in " + client.Region,
+			Code: "cluster_missing", Object: "EKS cluster " + c.EKSCluster, Cause: "does not exist in " + client.Region,
 			Remedy: "Check eks.cluster_name, the region and the account. If this configuration creates the cluster, add it to depends_on.",
 		})
 	}
 	if aws.ToString(cluster.Endpoint) == "" || cluster.CertificateAuthority == nil {
 		return nil, Identity{}, wait.Problem{
+			Code:   "cluster_no_endpoint",
 			Object: "EKS cluster " + c.EKSCluster, Cause: fmt.Sprintf("is %s and has no endpoint", cluster.Status),
 			Remedy: "Run again when it is ACTIVE.",
 		}

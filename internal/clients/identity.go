@@ -71,12 +71,14 @@ func (c *Clients) Vanished(ctx context.Context, recorded Identity, name string) 
 
 func gone(recorded Identity) error {
 	return fmt.Errorf("%w: %w", ErrGone, wait.Problem{
+		Code:   "cluster_gone",
 		Object: "EKS cluster " + recorded.ARN, Cause: "was deleted after this resource recorded it", Remedy: "Plan again.",
 	})
 }
 
 func mismatch(recorded Identity, found string) error {
 	return fmt.Errorf("%w: %w", ErrOtherCluster, wait.Problem{
+		Code:   "other_cluster",
 		Object: "This resource", Cause: fmt.Sprintf("belongs to %s, but the provider points at %s", recorded, found),
 		Remedy: "Point the provider at the first cluster again. To move the resource on purpose, apply with -replace, which touches nothing in the first.",
 	})

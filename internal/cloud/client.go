@@ -151,10 +151,16 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 	}
 	shared, err := config.LoadDefaultConfig(ctx, options...)
 	if err != nil {
-		return shared, wait.Problem{Object: "The provider's aws settings", Cause: "are not usable: " + err.Error(), Remedy: "Correct them, or the AWS_ variables and files behind them."}
+		return shared, wait.Problem{
+			Code: "aws_settings", Object: "The provider's aws settings", Cause: "are not usable: " + err.Error(),
+			Remedy: "Correct them, or the AWS_ variables and files behind them.",
+		}
 	}
 	if shared.Region == "" {
-		return shared, wait.Problem{Object: "The AWS region", Cause: "is not set", Remedy: "Set aws.region in the provider block, or AWS_REGION."}
+		return shared, wait.Problem{
+			Code: "no_region", Object: "The AWS region", Cause: "is not set",
+			Remedy: "Set aws.region in the provider block, or AWS_REGION.",
+		}
 	}
 	return shared, nil
 }

@@ -25,7 +25,7 @@ const (
 type Machine struct {
 	// Terminated is true from shutting-down on.
 	Terminated bool
-	Tags  map[string]string
+	Tags       map[string]string
 }
 
 // Machines looks instances up by id. One that EC2 no longer lists is left out.

@@ -38,7 +38,8 @@ func Apply(ctx context.Context, lease *kube.Lease, key types.NamespacedName, spe
 			return plan, err
 		}
 		if pass == maxPasses {
-			return nil, plan.problem("does not keep the provider's changes; still pending: "+wait.Names(slices.Sorted(maps.Keys(pending))),
+			return nil, plan.problem("changes_reverted",
+				"does not keep the provider's changes; still pending: "+wait.Names(slices.Sorted(maps.Keys(pending))),
 				"Find the operator or admission webhook that rewrites it, and make the change there.")
 		}
 		if err := plan.advance(ctx); err != nil {
@@ -48,8 +49,8 @@ func Apply(ctx context.Context, lease *kube.Lease, key types.NamespacedName, spe
 }
 
 // Settle brings placement up to date with the nodes, by the configuration last applied. It
-// changes nothing that would mark a pod out of date, and leaves alone a DaemonSet that was never split
-// or whose socket is not the recorded one.
+// changes nothing that would mark a pod out of date, and leaves alone a DaemonSet that was
+// never split or whose socket is not the recorded one.
 func Settle(ctx context.Context, lease *kube.Lease, key types.NamespacedName) error {
 	var family *Family
 	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
@@ -164,7 +165,7 @@ func (p *Plan) write(ctx context.Context, variant cri.Runtime, want func(origina
 			return err
 		}
 		if live == nil || live.UID != p.Original.UID {
-			return p.problem("was deleted during the apply", "Plan again.")
+			return p.problem("daemonset_deleted", "was deleted during the apply", "Plan again.")
 		}
 		wanted, err := want(live)
 		if err == nil && variant != "" {

@@ -19,7 +19,8 @@ func (p *Plan) Blockers() wait.Problems {
 	}
 	for _, runtime := range p.foreign {
 		if p.needed[runtime] {
-			problems = append(problems, p.problem(fmt.Sprintf("needs a variant named %s, but another DaemonSet has that name", variantKey(p.Key(), runtime).Name),
+			problems = append(problems, p.problem("variant_name_taken",
+				fmt.Sprintf("needs a variant named %s, but another DaemonSet has that name", variantKey(p.Key(), runtime).Name),
 				"Remove or rename that DaemonSet."))
 		}
 	}
@@ -31,7 +32,7 @@ func (p *Plan) Blockers() wait.Problems {
 
 // immovable finds what keeps the twins that make a hand-over safe from appearing, or from staying Pending.
 func (p *Plan) immovable(node *corev1.Node) wait.Problems {
-	problem := wait.Problem{Object: "Node " + node.Name}
+	problem := wait.Problem{Code: "handover_blocked", Object: "Node " + node.Name}
 	taint, barred := p.fit.barredBy(node)
 	foreign := slices.IndexFunc(p.pods[node.Name], func(pod *corev1.Pod) bool { return p.ownerOf(pod) == nil })
 	switch {
@@ -58,7 +59,7 @@ func (f *Family) guesses(spec Spec, nodes []*corev1.Node) wait.Problems {
 	explained := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(spec.Sockets)), slices.Collect(maps.Values(f.record.Sockets))),
 		func(override string) bool { return cri.SamePath(override, socket) })
 	if _, runtime := cri.Classify(socket); runtime == "" && !explained {
-		return wait.Problems{f.problem("mounts "+socket+", whose runtime cannot be told from its name",
+		return wait.Problems{f.problem("socket_unknown", "mounts "+socket+", whose runtime cannot be told from its name",
 			fmt.Sprintf("Name it in sockets, as in sockets = { containerd = %q }.", socket))}
 	}
 	if spec.Sockets[cri.Containerd] != "" {
@@ -68,6 +69,7 @@ func (f *Family) guesses(spec Spec, nodes []*corev1.Node) wait.Problems {
 	for _, node := range nodes {
 		if distribution, socket := cri.DistributionSocket(node); socket != "" && !cri.SamePath(socket, assumed) && f.fit.selects(node) {
 			return wait.Problems{{
+				Code:   "socket_differs",
 				Object: "Node " + node.Name, Cause: fmt.Sprintf("runs %s, whose containerd is not at %s", distribution, assumed),
 				Remedy: fmt.Sprintf("Set sockets = { containerd = %q }. One DaemonSet has one socket for each runtime.", socket),
 			}}

@@ -52,12 +52,15 @@ func Load(ctx context.Context, client *kube.Client, key types.NamespacedName) (*
 	}
 	if original == nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotFound, wait.Problem{
-			Object: "DaemonSet " + key.String(), Cause: "does not exist",
+			Code: "daemonset_missing", Object: "DaemonSet " + key.String(), Cause: "does not exist",
 			Remedy: "Check the name and namespace. If this configuration installs it, add that resource to depends_on.",
 		})
 	}
 	if name := original.Annotations[variantOf]; name != "" {
-		return nil, wait.Problem{Object: "DaemonSet " + key.String(), Cause: "is a variant of " + name, Remedy: "Name " + name + ", which covers its variants."}
+		return nil, wait.Problem{
+			Code: "daemonset_is_variant", Object: "DaemonSet " + key.String(), Cause: "is a variant of " + name,
+			Remedy: "Name " + name + ", which covers its variants.",
+		}
 	}
 	family := &Family{Original: original, Variants: map[cri.Runtime]*Member{}, client: client, fit: fitOf(original.DaemonSet)}
 	if family.record, err = recordOf(original); err != nil {
@@ -85,7 +88,10 @@ func LoadObserved(ctx context.Context, client *kube.Client, key types.Namespaced
 		}
 		for _, member := range family.Members() {
 			if member.Status.ObservedGeneration < member.Generation {
-				return wait.Problems{{Object: "The DaemonSet controller", Cause: "has not seen the change to " + kube.Key(member), Remedy: controllerRemedy}}, nil
+				return wait.Problems{{
+					Code: "controller_behind", Object: "The DaemonSet controller", Cause: "has not seen the change to " + kube.Key(member),
+					Remedy: controllerRemedy,
+				}}, nil
 			}
 		}
 		return nil, nil
@@ -164,8 +170,8 @@ func (f *Family) selecting(fieldSelector string) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(f.Original.Spec.Selector), FieldSelector: fieldSelector}
 }
 
-func (f *Family) problem(cause, remedy string) wait.Problem {
-	return wait.Problem{Object: "DaemonSet " + f.Key().String(), Cause: cause, Remedy: remedy}
+func (f *Family) problem(code wait.Code, cause, remedy string) wait.Problem {
+	return wait.Problem{Code: code, Object: "DaemonSet " + f.Key().String(), Cause: cause, Remedy: remedy}
 }
 
 // IsVariant reports whether the provider made this DaemonSet for another's nodes of one runtime.

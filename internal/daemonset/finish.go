@@ -59,7 +59,7 @@ func (p *Plan) await(ctx context.Context, timeout time.Duration, check func(cont
 // rolling update may start, the controller's own count must show that it has seen that.
 func (p *Plan) stamp(ctx context.Context, thawing bool) (wait.Problems, error) {
 	if unstamped := p.unstamped(); len(unstamped) > 0 {
-		return wait.Problems{p.problem("has pods that are not marked as up to date", controllerRemedy)},
+		return wait.Problems{p.problem("pods_not_stamped", "has pods that are not marked as up to date", controllerRemedy)},
 			wait.Each(ctx, unstamped, func(ctx context.Context, pod *corev1.Pod) error { return p.give(ctx, pod, p.ownerOf(pod)) })
 	}
 	for _, member := range p.Members() {
@@ -67,7 +67,10 @@ func (p *Plan) stamp(ctx context.Context, thawing bool) (wait.Problems, error) {
 			return p.ownerOf(pod) == member && p.isStale(pod) && p.fit.runsOn(node)
 		})
 		if thawing && outdated(member.Status) > len(stale) {
-			return wait.Problems{{Object: "The DaemonSet controller", Cause: "still counts up-to-date pods of " + kube.Key(member) + " as stale", Remedy: controllerRemedy}}, nil
+			return wait.Problems{{
+				Code: "controller_behind", Object: "The DaemonSet controller", Cause: "still counts up-to-date pods of " + kube.Key(member) + " as stale",
+				Remedy: controllerRemedy,
+			}}, nil
 		}
 	}
 	return nil, nil
@@ -79,10 +82,7 @@ func outdated(status appsv1.DaemonSetStatus) int {
 
 func (p *Plan) replaceFailing(ctx context.Context) error {
 	failing := p.failing()
-	err := wait.Each(ctx, failing, func(ctx context.Context, pod *corev1.Pod) error {
-		return wait.Retry(ctx, func(ctx context.Context) error { return p.client.DeletePod(ctx, pod) })
-	})
-	if err != nil {
+	if err := wait.Each(ctx, failing, p.client.DeletePod); err != nil {
 		return err
 	}
 	return p.awaitReplaced(ctx, controllerTimeout, failing)
@@ -104,7 +104,9 @@ func (p *Plan) awaitReplaced(ctx context.Context, timeout time.Duration, old []*
 			switch {
 			case pod == nil, kube.NodeSilent(node):
 			case slices.ContainsFunc(now.pods[node.Name], func(live *corev1.Pod) bool { return live.UID == pod.UID }):
-				waiting = append(waiting, wait.Problem{Object: "Pod " + kube.Key(pod), Cause: "on node " + node.Name + " is not replaced yet"})
+				waiting = append(waiting, wait.Problem{
+					Code: "pod_not_replaced", Object: "Pod " + kube.Key(pod), Cause: "on node " + node.Name + " is not replaced yet",
+				})
 			default:
 				failed = append(failed, now.NotReadyOn(now.pods, node)...)
 			}
@@ -121,7 +123,10 @@ func (p *Plan) deleteUnused(ctx context.Context) error {
 	return p.await(ctx, controllerTimeout, func(ctx context.Context, now *Plan) (wait.Problems, error) {
 		for _, variant := range now.unused() {
 			if pods := now.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool { return now.ownerOf(pod) == variant }); len(pods) > 0 {
-				return wait.Problems{{Object: "DaemonSet " + kube.Key(variant), Cause: "still has pods on " + wait.Names(nodesOf(pods)), Remedy: controllerRemedy}}, nil
+				return wait.Problems{{
+					Code: "variant_has_pods", Object: "DaemonSet " + kube.Key(variant), Cause: "still has pods on " + wait.Names(nodesOf(pods)),
+					Remedy: controllerRemedy,
+				}}, nil
 			}
 			err := daemonSets(p.client, variant.Namespace).Delete(ctx, variant.Name, *metav1.NewPreconditionDeleteOptions(string(variant.UID)))
 			if err := kube.IgnoreNotFound("delete DaemonSet "+kube.Key(variant), err); err != nil {

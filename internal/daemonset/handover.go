@@ -60,7 +60,7 @@ func (h handOver) run(ctx context.Context, moves []move) error {
 					return nil, err
 				}
 				return wait.Problems{{
-					Object: "The hand-over on node " + m.node.Name, Cause: "waits for " + awaited,
+					Code: "handover_pending", Object: "The hand-over on node " + m.node.Name, Cause: "waits for " + awaited,
 					Remedy: "Check the DaemonSets' events for a quota or admission policy that refuses new pods, then apply again to continue. No pod was restarted.",
 				}}, err
 			})
@@ -128,7 +128,8 @@ func (h handOver) step(ctx context.Context, m move, twins []*corev1.Pod) (string
 	}
 	source, destination := h.member(from), h.member(next)
 	if source == nil || destination == nil {
-		return "", h.problem(fmt.Sprintf("lost its %s variant during the hand-over", at.variant), "Apply again to continue.")
+		return "", h.problem("variant_lost",
+			fmt.Sprintf("lost its %s variant during the hand-over", at.variant), "Apply again to continue.")
 	}
 	leaving, arrived := ownedBy(running, source), ownedBy(running, destination)
 	switch {

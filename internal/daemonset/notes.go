@@ -24,7 +24,8 @@ func (p *Plan) Notes() wait.Problems {
 		notes = append(notes, p.surgeObstacles()...)
 	}
 	for _, manager := range rivals(p.Original) {
-		notes = append(notes, p.problem("is also managed by "+manager.name+", which may rewrite these fields; that would show as drift", manager.remedy))
+		notes = append(notes, p.problem("other_manager",
+			"is also managed by "+manager.name+", which may rewrite these fields; that would show as drift", manager.remedy))
 	}
 	return notes
 }
@@ -34,12 +35,14 @@ func (p *Plan) surgeObstacles() wait.Problems {
 	for _, container := range p.Original.Spec.Template.Spec.Containers {
 		for _, port := range container.Ports {
 			if port.HostPort != 0 || p.Original.Spec.Template.Spec.HostNetwork {
-				return wait.Problems{p.problem(fmt.Sprintf("holds host port %d, so a surge pod would stay Pending", cmp.Or(port.HostPort, port.ContainerPort)), remedy)}
+				return wait.Problems{p.problem("surge_host_port",
+					fmt.Sprintf("holds host port %d, so a surge pod would stay Pending", cmp.Or(port.HostPort, port.ContainerPort)), remedy)}
 			}
 		}
 	}
 	if fenced := p.livePods(func(_ *corev1.Node, pod *corev1.Pod) bool { return isFenced(&pod.Spec) }); len(fenced) > 0 {
-		return wait.Problems{p.problem("has pods from its split that admit no second pod beside them, so a surge pod would stay Pending on "+wait.Names(nodesOf(fenced)),
+		return wait.Problems{p.problem("surge_after_split",
+			"has pods from its split that admit no second pod beside them, so a surge pod would stay Pending on "+wait.Names(nodesOf(fenced)),
 			"Use max_unavailable for this one update.")}
 	}
 	return nil
@@ -87,13 +90,15 @@ func (f *Family) untouchedMounts(runtime cri.Runtime) wait.Problems {
 		switch {
 		case slices.Contains(own, mount.Volume):
 		case mount.Kind == cri.DockerEngine:
-			notes = append(notes, f.problem("mounts "+mount.HostPath+", Docker's own API, which no other runtime serves; it is left as it is",
+			notes = append(notes, f.problem("mounts_docker_api",
+				"mounts "+mount.HostPath+", Docker's own API, which no other runtime serves; it is left as it is",
 				"Move to a release that does not need Docker before its nodes leave Docker."))
 		case mount.Kind == cri.Directory:
-			notes = append(notes, f.problem("mounts the directory "+mount.HostPath+"; it is left as it is",
+			notes = append(notes, f.problem("mounts_directory", "mounts the directory "+mount.HostPath+"; it is left as it is",
 				fmt.Sprintf("If the containers look for a socket in a directory, check that they find %s's.", runtime)))
 		default:
-			notes = append(notes, f.problem("mounts "+mount.HostPath+" as one of several optional sockets; it is left as it is", ""))
+			notes = append(notes, f.problem("optional_socket",
+				"mounts "+mount.HostPath+" as one of several optional sockets; it is left as it is", ""))
 		}
 	}
 	return notes

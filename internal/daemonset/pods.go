@@ -92,7 +92,7 @@ func (f *Family) NotReadyOn(pods Pods, node *corev1.Node) wait.Problems {
 	for _, pod := range running {
 		cause = "is not Ready on node " + node.Name + ": pod " + pod.Name + ": " + kube.WhyNotReady(pod)
 	}
-	return wait.Problems{f.problem(cause, "Fix that pod, or the node's image, then apply again to continue.")}
+	return wait.Problems{f.problem("daemonset_not_ready", cause, "Fix that pod, or the node's image, then apply again to continue.")}
 }
 
 // setOwner makes the pod what member would have created, as far as the controller can tell.

@@ -30,6 +30,7 @@ func recordOf(original *Member) (record, error) {
 	if text, ok := original.Annotations[recordAnnotation]; ok {
 		if err := json.Unmarshal([]byte(text), &stored); err != nil {
 			return stored, wait.Problem{
+				Code:   "record_unreadable",
 				Object: "DaemonSet " + original.key().String(), Cause: "has an unreadable annotation " + recordAnnotation + ": " + err.Error(),
 				Remedy: "Remove the annotation; the next apply writes it again.",
 			}

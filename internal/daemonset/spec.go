@@ -54,7 +54,8 @@ func (f *Family) MissingContainers(spec Spec) wait.Problems {
 	check := func(attribute string, names []string) {
 		for _, name := range names {
 			if !slices.Contains(have, name) {
-				problems = append(problems, f.problem(fmt.Sprintf("has no container %q, which %s names", name, attribute),
+				problems = append(problems, f.problem("container_missing",
+					fmt.Sprintf("has no container %q, which %s names", name, attribute),
 					"Use one of: "+strings.Join(have, ", ")+"."))
 			}
 		}

@@ -77,6 +77,7 @@ systemctl restart %[1]s
 `, b.UnitName(), unit)
 	if len(script) > MaxScriptBytes {
 		return "", "", wait.Problem{
+			Code:   "script_too_long",
 			Object: "The script", Cause: fmt.Sprintf("has %d bytes, and EC2 takes %d of user data", len(script), MaxScriptBytes),
 			Remedy: "Move long text from command and environment into the image.",
 		}
@@ -88,15 +89,24 @@ func (b Boot) check() error {
 	var problems wait.Problems
 	switch {
 	case b.Image == "" && len(b.Command) == 0:
-		problems = append(problems, wait.Problem{Object: "The hook", Cause: "has nothing to run", Remedy: "Set image, command or both."})
+		problems = append(problems, wait.Problem{
+			Code: "hook_empty", Object: "The hook", Cause: "has nothing to run", Remedy: "Set image, command or both.",
+		})
 	case b.Image == "" && b.Runtime != "":
-		problems = append(problems, wait.Problem{Object: "The hook", Cause: "names a runtime and no image", Remedy: "Set image, or remove runtime."})
+		problems = append(problems, wait.Problem{
+			Code: "runtime_without_image", Object: "The hook", Cause: "names a runtime and no image",
+			Remedy: "Set image, or remove runtime.",
+		})
 	}
 	for _, unit := range b.Before {
 		if slices.Contains(b.Requires, unit) {
-			problems = append(problems, wait.Problem{Object: unit, Cause: "is in both before and requires", Remedy: "Remove it from one of them."})
+			problems = append(problems, wait.Problem{
+				Code: "unit_order_conflict", Object: unit, Cause: "is in both before and requires",
+				Remedy: "Remove it from one of them.",
+			})
 		} else if b.Image != "" && slices.Contains(runtimeUnits, unit) {
 			problems = append(problems, wait.Problem{
+				Code:   "container_too_early",
 				Object: "A container", Cause: "cannot run before " + unit, Remedy: "Leave out image, so that command runs on the host itself.",
 			})
 		}

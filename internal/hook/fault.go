@@ -76,5 +76,5 @@ func (h Hook) problem(p progress) wait.Problem {
 		}
 	}
 	cause := strings.TrimSuffix(p.fault.reason+"; "+strings.NewReplacer(pairs...).Replace(p.fault.detail), "; ")
-	return wait.Problem{Object: "On node " + p.node.Name + ":", Cause: cause, Remedy: p.fault.remedy}
+	return wait.Problem{Code: "hook_failed", Object: "On node " + p.node.Name + ":", Cause: cause, Remedy: p.fault.remedy}
 }

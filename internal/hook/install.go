@@ -20,11 +20,15 @@ import (
 const enforceLabel = "pod-security.kubernetes.io/enforce"
 
 func (h Hook) foreign() wait.Problem {
-	return wait.Problem{Object: h.object(), Cause: "exists and is not a hook of this provider", Remedy: "Give the hook another name."}
+	return wait.Problem{
+		Code: "hook_name_taken", Object: h.object(), Cause: "exists and is not a hook of this provider",
+		Remedy: "Give the hook another name.",
+	}
 }
 
 func (h Hook) forbidden(why string) wait.Problem {
 	return wait.Problem{
+		Code:   "pod_security",
 		Object: "Namespace " + h.Namespace, Cause: "forbids the hook's privileged pod through Pod Security: " + why,
 		Remedy: "Use a namespace whose label " + enforceLabel + " is privileged, or kube-system.",
 	}
@@ -41,15 +45,20 @@ func (h Hook) admit(ctx context.Context, client *kube.Client) error {
 		if err == nil {
 			return nil, nil
 		}
-		if _, violation, found := strings.Cut(err.Error(), "violates PodSecurity "); found {
+		if _, violation, found := strings.Cut(err.Error(), "violates PodSecurity "); found && apierrors.IsForbidden(err) {
 			level, _, _ := strings.Cut(violation, ": ")
 			return nil, h.forbidden("its level is " + level)
 		}
 		switch {
 		case apierrors.IsNotFound(err):
-			return nil, wait.Problem{Object: "Namespace " + h.Namespace, Cause: "does not exist", Remedy: "Create it first, or name another."}
-		case strings.Contains(err.Error(), `serviceaccount "default" not found`):
-			return wait.Problems{{Object: "Namespace " + h.Namespace, Cause: "has no default ServiceAccount yet"}}, nil
+			return nil, wait.Problem{
+				Code: "namespace_missing", Object: "Namespace " + h.Namespace, Cause: "does not exist",
+				Remedy: "Create it first, or name another.",
+			}
+		case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `serviceaccount "default" not found`):
+			return wait.Problems{{
+				Code: "no_service_account", Object: "Namespace " + h.Namespace, Cause: "has no default ServiceAccount yet",
+			}}, nil
 		}
 		return nil, fmt.Errorf("try the hook's pod in a dry run: %w", err)
 	})
@@ -93,7 +102,10 @@ func (r *run) awaitController(ctx context.Context, everyNode bool) error {
 		case set == nil:
 			return nil, errDeleted
 		case set.Status.ObservedGeneration < set.Generation:
-			return wait.Problems{{Object: r.object(), Cause: "has not been seen by its controller", Remedy: "Check kube-controller-manager."}}, nil
+			return wait.Problems{{
+				Code: "controller_behind", Object: r.object(), Cause: "has not been seen by its controller",
+				Remedy: "Check kube-controller-manager.",
+			}}, nil
 		case !everyNode:
 			return nil, nil
 		}

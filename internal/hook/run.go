@@ -13,7 +13,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-var errDeleted = wait.Problem{Object: "The hook's DaemonSet", Cause: "was deleted during the run", Remedy: "Apply again."}
+var errDeleted = wait.Problem{
+	Code: "hook_deleted", Object: "The hook's DaemonSet", Cause: "was deleted during the run", Remedy: "Apply again.",
+}
 
 // Options say how a hook is run.
 type Options struct {
@@ -54,7 +56,7 @@ func Run(ctx context.Context, client *kube.Client, h Hook, options Options) (sil
 		if p.stage != done {
 			silent = append(silent, p.node.Name)
 			if p.stage < absent {
-				err = errors.Join(err, wait.Retry(ctx, func(ctx context.Context) error { return client.DeletePod(ctx, p.pod) }))
+				err = errors.Join(err, client.DeletePod(ctx, p.pod))
 			}
 		}
 	}
@@ -79,6 +81,7 @@ func (r *run) advance(ctx context.Context) (wait.Problems, error) {
 		return nil, errDeleted
 	case set.Spec.Template.Annotations[revisionAnnotation] != r.revision():
 		return nil, wait.Problem{
+			Code:   "hook_changed",
 			Object: r.object(), Cause: "was changed by someone else during the run", Remedy: "Give each hook a name of its own, then apply again.",
 		}
 	}
@@ -112,7 +115,7 @@ func (r *run) advance(ctx context.Context) (wait.Problems, error) {
 		r.started[p.node.UID] = p.pod.UID
 	}
 	if len(queue) > 0 {
-		queued = wait.Problems{{Object: "The hook", Cause: "has yet to start on " + wait.Count(len(queue), "node")}}
+		queued = wait.Problems{{Code: "hook_queued", Object: "The hook", Cause: "has yet to start on " + wait.Count(len(queue), "node")}}
 	}
 	return append(busy, queued...), wait.Each(ctx, next, r.start)
 }
@@ -129,7 +132,7 @@ func (r *run) start(ctx context.Context, p progress) error {
 }
 
 func (r *run) waitingFor(p progress) wait.Problem {
-	problem := wait.Problem{Object: "On node " + p.node.Name + ":"}
+	problem := wait.Problem{Code: "hook_running", Object: "On node " + p.node.Name + ":"}
 	switch {
 	case p.silent():
 		problem.Cause, problem.Remedy = "the kubelet has stopped reporting", "Check whether the hook took the node down."

@@ -66,7 +66,10 @@ func (c Config) REST() (*rest.Config, error) {
 		err = fmt.Errorf("no context is selected, or its cluster has no server")
 	}
 	if err != nil {
-		problem := wait.Problem{Object: "The provider's kubernetes settings", Cause: "are not usable: " + err.Error(), Remedy: "Correct them."}
+		problem := wait.Problem{
+			Code: "kubernetes_settings", Object: "The provider's kubernetes settings", Cause: "are not usable: " + err.Error(),
+			Remedy: "Correct them.",
+		}
 		if contexts := slices.Sorted(maps.Keys(files.Contexts)); len(contexts) > 0 {
 			problem.Remedy = "Correct them, or set kubernetes.config_context to one of: " + wait.Names(contexts) + "."
 		}
@@ -81,7 +84,7 @@ func (c Config) load() (*clientcmdapi.Config, error) {
 	rules := clientcmd.ClientConfigLoadingRules{}
 	unreadable := func(err error) error {
 		return wait.Problem{
-			Object: "The kubeconfig in kubernetes.config_path", Cause: "cannot be read: " + err.Error(),
+			Code: "kubeconfig_unreadable", Object: "The kubeconfig in kubernetes.config_path", Cause: "cannot be read: " + err.Error(),
 			Remedy: "Give the path of a kubeconfig file that kubectl can read.",
 		}
 	}
@@ -121,7 +124,10 @@ func (c Config) overrides() (*clientcmd.ConfigOverrides, error) {
 		}
 		value, err := parse(text)
 		if err != nil {
-			problems = append(problems, wait.Problem{Object: "kubernetes." + attribute, Cause: err.Error(), Remedy: "Correct it in the provider block or in its KUBE_ variable."})
+			problems = append(problems, wait.Problem{
+				Code: "kubernetes_settings", Object: "kubernetes." + attribute, Cause: err.Error(),
+				Remedy: "Correct it in the provider block or in its KUBE_ variable.",
+			})
 		}
 		return value
 	}

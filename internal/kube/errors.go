@@ -29,7 +29,7 @@ func DeadWebhook(object string, err error) error {
 	}
 	webhook, _, _ := strings.Cut(rest, `"`)
 	return wait.Problem{
-		Object: object, Cause: "cannot be changed: the admission webhook " + webhook + " does not answer",
+		Code: "dead_webhook", Object: object, Cause: "cannot be changed: the admission webhook " + webhook + " does not answer",
 		Remedy: "Start that webhook's pods or delete its webhook configuration, then run again.",
 	}
 }

@@ -38,6 +38,7 @@ func (r Records[T]) Load(ctx context.Context) (map[string]T, error) {
 		var record T
 		if err := json.Unmarshal([]byte(text), &record); err != nil {
 			return nil, wait.Problem{
+				Code:   "record_unreadable",
 				Object: "ConfigMap " + Key(stored), Cause: fmt.Sprintf("has an unreadable record %s: %v", key, err),
 				Remedy: "Restore that key, or remove it to give up on the work that it recorded.",
 			}

@@ -54,7 +54,8 @@ func (s *sweeper) pass(ctx context.Context) (wait.Problems, error) {
 		return nil, err
 	}
 	if len(left) == 0 {
-		left = wait.Problems{findings[0].problem("and "+wait.Count(len(findings)-1, "other")+" were still there, or had come back, at the last look",
+		left = wait.Problems{findings[0].problem("sweep_unfinished",
+			"and "+wait.Count(len(findings)-1, "other")+" were still there, or had come back, at the last look",
 			"Stop whatever recreates them, or raise the timeout, then run again.")}
 	}
 	return left, nil
@@ -65,13 +66,13 @@ func (s *sweeper) settle(ctx context.Context, f Finding) (wait.Problems, error) 
 		return nil, nil
 	}
 	if len(f.waitsFor) > 0 {
-		return wait.Problems{f.problem("still waits for "+wait.Names(f.waitsFor), stillBlocked)}, nil
+		return wait.Problems{f.problem("sweep_waiting", "still waits for "+wait.Names(f.waitsFor), stillBlocked)}, nil
 	}
 	switch err := act(ctx, s.client, f, nil); {
 	case isNotFound(err):
 		return nil, nil
 	case refusedForNow(err) != "":
-		return wait.Problems{f.problem("is still in use: "+refusedForNow(err), stillBlocked)}, nil
+		return wait.Problems{f.problem("still_in_use", "is still in use: "+refusedForNow(err), stillBlocked)}, nil
 	case err != nil:
 		return nil, f.failure(err)
 	}

@@ -75,7 +75,7 @@ func (fs Findings) Refusals() wait.Problems {
 	var problems wait.Problems
 	for _, f := range fs {
 		if f.Verdict == Protected {
-			problems = append(problems, f.problem(f.Protection,
+			problems = append(problems, f.problem("deletion_protected", f.Protection,
 				"Remove the protection yourself, on the Service or Ingress while that exists and else in AWS, then run again."))
 		}
 	}
@@ -87,7 +87,7 @@ func (fs Findings) Obstacles() wait.Problems {
 	var problems wait.Problems
 	for _, f := range fs {
 		if len(f.Blocks) > 0 {
-			problems = append(problems, f.problem("holds "+wait.Names(f.Blocks)+" and will be left: "+f.Evidence,
+			problems = append(problems, f.problem("foreign_blocker", "holds "+wait.Names(f.Blocks)+" and will be left: "+f.Evidence,
 				"Remove what is not the cluster's yourself, unless this same run destroys it."))
 		}
 	}

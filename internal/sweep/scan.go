@@ -60,7 +60,10 @@ func (s *scanner) identity(ctx context.Context) error {
 			return err
 		}
 		if other != nil && name != s.Scope.Cluster {
-			return wait.Problem{Object: "The extra cluster name " + name, Cause: "is that of an EKS cluster that exists", Remedy: "Take it out of extra_cluster_names."}
+			return wait.Problem{
+				Code: "extra_cluster_exists", Object: "The extra cluster name " + name, Cause: "is that of an EKS cluster that exists",
+				Remedy: "Take it out of extra_cluster_names.",
+			}
 		}
 	}
 	if s.Parts&ClusterGroup != 0 && !s.OrphansOnly {

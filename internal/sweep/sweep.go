@@ -113,9 +113,9 @@ func (r Resource) String() string {
 	return string(r.Kind) + " " + r.ID
 }
 
-func (r Resource) problem(cause, remedy string) wait.Problem {
+func (r Resource) problem(code wait.Code, cause, remedy string) wait.Problem {
 	name := r.String()
-	return wait.Problem{Object: strings.ToUpper(name[:1]) + name[1:], Cause: cause, Remedy: remedy}
+	return wait.Problem{Code: code, Object: strings.ToUpper(name[:1]) + name[1:], Cause: cause, Remedy: remedy}
 }
 
 // Inventory is one scan.

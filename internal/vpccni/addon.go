@@ -64,14 +64,20 @@ func (a Addon) Remove(ctx context.Context) error {
 		case found.Status == ekstypes.AddonStatusDeleting:
 			asked = true
 		case found.Status == ekstypes.AddonStatusDeleteFailed && asked:
-			return nil, wait.Problem{Object: a.String(), Cause: "is DELETE_FAILED: " + issuesOf(found), Remedy: "Fix that, then run again."}
+			return nil, wait.Problem{
+				Code: "addon_delete_failed", Object: a.String(), Cause: "is DELETE_FAILED: " + issuesOf(found),
+				Remedy: "Fix that, then run again.",
+			}
 		default:
 			_, err = a.Cloud.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName), Preserve: true})
 			if asked = err == nil; !asked && !cloud.HasCode(err, "ResourceNotFoundException", "ResourceInUseException") {
 				return nil, fmt.Errorf("delete %s: %w", a, err)
 			}
 		}
-		return wait.Problems{{Object: a.String(), Cause: "is still " + string(found.Status), Remedy: "Raise the timeout, then run again."}}, nil
+		return wait.Problems{{
+			Code: "addon_not_deleted", Object: a.String(), Cause: "is still " + string(found.Status),
+			Remedy: "Raise the timeout, then run again.",
+		}}, nil
 	})
 }
 
@@ -92,7 +98,9 @@ func (a Addon) Restore(ctx context.Context, settings AddonSettings) error {
 		found, err := a.describe(ctx)
 		switch {
 		case found != nil && found.Status == ekstypes.AddonStatusDeleting:
-			return wait.Problems{{Object: a.String(), Cause: "is still DELETING", Remedy: "Apply again once it is gone."}}, nil
+			return wait.Problems{{
+				Code: "addon_deleting", Object: a.String(), Cause: "is still DELETING", Remedy: "Apply again once it is gone.",
+			}}, nil
 		case found != nil, err != nil:
 			return nil, err
 		}

@@ -43,7 +43,7 @@ var (
 	}
 )
 
-// Preview is what stands between the cluster and the mode.
+// Preview is what a Run would change, keep and refuse.
 type Preview struct {
 	// Remaining says what Run does to each object.
 	Remaining map[string]string
@@ -156,7 +156,7 @@ func (r Removal) judge(preview *Preview, p part) {
 	if release := p.found.GetAnnotations()["meta.helm.sh/release-name"]; release != "" {
 		namespace := p.found.GetAnnotations()["meta.helm.sh/release-namespace"]
 		preview.Refusals = append(preview.Refusals, wait.Problem{
-			Object: p.String(), Cause: "belongs to the Helm release " + namespace + "/" + release,
+			Code: "helm_owned", Object: p.String(), Cause: "belongs to the Helm release " + namespace + "/" + release,
 			Remedy: "Remove that release (helm uninstall --namespace " + namespace + " " + release + ", or its helm_release), or keep its objects with keep_labels.",
 		})
 	}
@@ -172,7 +172,7 @@ func (r Removal) previewAddon(ctx context.Context, preview *Preview) (err error)
 	preview.Remaining[r.Addon.String()] = string(Delete)
 	if !r.DeleteAddon {
 		preview.Refusals = append(preview.Refusals, wait.Problem{
-			Object: r.Addon.String(), Cause: "exists, and would bring the CNI back",
+			Code: "addon_exists", Object: r.Addon.String(), Cause: "exists, and would bring the CNI back",
 			Remedy: "Remove the add-on where it is declared, with preserve = true, or set delete_addon = true.",
 		})
 	}
@@ -191,7 +191,10 @@ func (r Removal) previewRestore(preview *Preview, family []*appsv1.DaemonSet) {
 	switch {
 	case preview.record.Addon == nil:
 	case r.Addon == nil:
-		preview.Refusals = wait.Problems{{Object: "The EKS add-on " + AddonName, Cause: "was deleted by park, and the EKS cluster is not known", Remedy: "Set cluster_name."}}
+		preview.Refusals = wait.Problems{{
+			Code: "eks_cluster_unknown", Object: "The EKS add-on " + AddonName, Cause: "was deleted by park, and the EKS cluster is not known",
+			Remedy: "Set cluster_name.",
+		}}
 	default:
 		preview.Remaining[r.Addon.String()] = string(Restore)
 	}

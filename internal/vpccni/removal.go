@@ -138,7 +138,11 @@ func (r Removal) stop(ctx context.Context, preview Preview) (string, error) {
 		return now.RemovedAt, nil
 	}
 	// There was nothing to stop, so no node is marked out of date.
-	system, err := r.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	var system *corev1.Namespace
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		system, err = r.Kube.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+		return err
+	})
 	if err != nil {
 		return "", fmt.Errorf("read the cluster's age: %w", err)
 	}
@@ -150,7 +154,7 @@ func (r Removal) delete(ctx context.Context, preview Preview) error {
 		return nil
 	}
 	for _, p := range preview.deleted {
-		if err := wait.Retry(ctx, func(ctx context.Context) error { return r.deletePart(ctx, p) }); err != nil {
+		if err := r.deletePart(ctx, p); err != nil {
 			return err
 		}
 	}
@@ -159,9 +163,13 @@ func (r Removal) delete(ctx context.Context, preview Preview) error {
 		var problems wait.Problems
 		for _, p := range left.deleted {
 			if p.found.GetDeletionTimestamp() == nil {
-				return nil, wait.Problem{Object: p.String(), Cause: "was installed again at once", Remedy: "Stop whatever installs it, then apply again."}
+				return nil, wait.Problem{
+					Code: "cni_reinstalled", Object: p.String(), Cause: "was installed again at once",
+					Remedy: "Stop whatever installs it, then apply again.",
+				}
 			}
 			problems = append(problems, wait.Problem{
+				Code:   "held_by_finalizer",
 				Object: p.String(), Cause: "is held by finalizer " + wait.Names(p.found.GetFinalizers()), Remedy: "Check that finalizer's controller, then apply again.",
 			})
 		}
@@ -172,8 +180,10 @@ func (r Removal) delete(ctx context.Context, preview Preview) error {
 func (r Removal) deletePart(ctx context.Context, p part, dryRun ...string) error {
 	options := metav1.NewPreconditionDeleteOptions(string(p.found.GetUID()))
 	options.DryRun = dryRun
-	err := r.Kube.Metadata.Resource(p.resource).Namespace(p.namespace).Delete(ctx, p.name, *options)
-	return kube.DeadWebhook(p.String(), kube.IgnoreNotFound("delete "+p.String(), err))
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		err := r.Kube.Metadata.Resource(p.resource).Namespace(p.namespace).Delete(ctx, p.name, *options)
+		return kube.DeadWebhook(p.String(), kube.IgnoreNotFound("delete "+p.String(), err))
+	})
 }
 
 func (r Removal) restore(ctx context.Context, preview Preview) error {

@@ -21,6 +21,7 @@ func (r Removal) chaining(ctx context.Context) (wait.Problems, error) {
 		for _, key := range []string{"cni-chaining-mode", "cni-chaining-target"} {
 			if strings.EqualFold(strings.TrimSpace(config.Data[key]), "aws-cni") {
 				problems = append(problems, wait.Problem{
+					Code:   "cilium_chained",
 					Object: "Cilium", Cause: "chains on the VPC CNI and needs it: ConfigMap " + kube.Key(config) + " has " + key + ": aws-cni",
 					Remedy: "Give Cilium address management of its own (ENI or overlay mode) first.",
 				})
@@ -36,8 +37,10 @@ func (r Removal) ReplacementProblems(ctx context.Context, preview Preview) (prob
 	if r.Replacement.Name == "" || !preview.running {
 		return nil, false, nil
 	}
-	problem := func(object, cause string) {
-		problems = append(problems, wait.Problem{Object: object, Cause: cause, Remedy: "Get the replacement running first, or correct replacement_daemonset."})
+	problem := func(code wait.Code, object, cause string) {
+		problems = append(problems, wait.Problem{
+			Code: code, Object: object, Cause: cause, Remedy: "Get the replacement running first, or correct replacement_daemonset.",
+		})
 	}
 	family, err := r.Kube.DaemonSets(ctx, func(set *appsv1.DaemonSet) bool { return daemonset.OriginalOf(set) == r.Replacement })
 	if err != nil {
@@ -45,23 +48,23 @@ func (r Removal) ReplacementProblems(ctx context.Context, preview Preview) (prob
 	}
 	name := "The replacement, DaemonSet " + r.Replacement.String() + ","
 	if len(family) == 0 {
-		problem(name, "does not exist")
+		problem("replacement_cni_missing", name, "does not exist")
 		return problems, true, nil
 	}
 	var desired int32
 	for _, set := range family {
 		desired += set.Status.DesiredNumberScheduled
 		if set.Status.ObservedGeneration < set.Generation || set.Status.CurrentNumberScheduled < set.Status.DesiredNumberScheduled {
-			problem(name, "does not have all of its pods yet")
+			problem("replacement_cni_incomplete", name, "does not have all of its pods yet")
 		}
 	}
 	if desired == 0 && slices.ContainsFunc(preview.stopped, func(set *appsv1.DaemonSet) bool { return set.Status.NumberReady > 0 }) {
-		problem(name, "selects no node")
+		problem("replacement_cni_no_nodes", name, "selects no node")
 	}
 	pods, err := livePods(ctx, r.Kube, family)
 	for _, pod := range pods {
 		if !kube.PodReady(pod) {
-			problem("The replacement's pod "+kube.Key(pod), "is not Ready: "+kube.WhyNotReady(pod))
+			problem("replacement_cni_not_ready", "The replacement's pod "+kube.Key(pod), "is not Ready: "+kube.WhyNotReady(pod))
 		}
 	}
 	return problems, false, err

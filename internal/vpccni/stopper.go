@@ -45,6 +45,7 @@ func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv
 		}
 		problems, err := wait.Gather(ctx, picked, func(ctx context.Context, set *appsv1.DaemonSet) (wait.Problems, error) {
 			running := wait.Problems{{
+				Code:   "daemonset_not_stopped",
 				Object: "DaemonSet " + kube.Key(set), Cause: "has not stopped yet", Remedy: "Suspend whatever undoes changes to it, then run again.",
 			}}
 			switch {
@@ -61,7 +62,7 @@ func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv
 		pods, err := livePods(ctx, client, picked)
 		for _, pod := range pods {
 			problems = append(problems, wait.Problem{
-				Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
+				Code: "pod_not_stopped", Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
 				Remedy: "Check the node's kubelet and the pod's finalizers, or raise the timeout, then run again.",
 			})
 		}
