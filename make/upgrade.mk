@@ -1,0 +1,7 @@
+# Every step at which a release can have been stopped. make test runs a sample of them.
+.PHONY: test-upgrade
+
+UPGRADE_CLUSTERS ?= 3
+
+test-upgrade: .tools/env build
+	go test -count=1 -vet=off -parallel $(UPGRADE_CLUSTERS) -timeout 45m ./test/upgrade -every-step -clusters $(UPGRADE_CLUSTERS)

@@ -1,0 +1,71 @@
+# What apply needs on top of rbac-plan.yaml.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubecycle-apply
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # kubecycle_cni_daemonset
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [patch, delete]
+  # Drains, and the gates after them
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubecycle-apply
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubecycle-apply}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-apply}
+---
+# The Lease and the records of progress. RBAC cannot limit create to a name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubecycle-apply
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kubecycle]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubecycle-rollout]
+    verbs: [update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kubecycle-apply
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubecycle-apply}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-apply}

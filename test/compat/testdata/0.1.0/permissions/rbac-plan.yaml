@@ -1,0 +1,39 @@
+# What plan and refresh need. It only reads, and reads no Secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kubecycle-plan
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [daemonsets, controllerrevisions]
+    verbs: [get, list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubecycle-rollout]
+    verbs: [get]
+  # kubecycle_socket_mounts
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kubecycle-plan
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubecycle-plan}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-plan}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-apply}
