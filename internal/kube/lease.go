@@ -107,7 +107,7 @@ func keep(ctx context.Context, lock *lock, writes *fence.Fence, stopWork context
 	return denial, nil
 }
 
-func isLoss(err error) bool { return err != nil && wait.Explain(err).Has(LeaseLost) }
+func isLoss(err error) bool { return wait.Explain(err).Has(LeaseLost) }
 
 // withCause replaces the cause that the work saw, which is only that it was stopped, and keeps what it says it left.
 func withCause(err, cause error) error {

@@ -33,7 +33,8 @@ func storedLease(c *labtest.Cluster) *coordinationv1.Lease {
 }
 
 func patchLease(c *labtest.Cluster, patch string) {
-	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(c.T.Context(), kube.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	leases := c.Kube.CoordinationV1().Leases("kube-system")
+	_, err := leases.Patch(c.T.Context(), kube.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	c.Must(err)
 }
 

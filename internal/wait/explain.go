@@ -13,8 +13,11 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 )
 
-// Explain turns any error into problems that carry a remedy.
+// Explain turns any error into problems that carry a remedy. Nil has none.
 func Explain(err error) Problems {
+	if err == nil {
+		return nil
+	}
 	if problems, ok := errors.AsType[Problems](err); ok {
 		return problems
 	}
