@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -52,9 +53,14 @@ func TestAFrozenRunWritesNothingOnceAnotherHasTheLease(t *testing.T) {
 
 func TestARunOutlastsAnAPIServerThatIsAwayFor40Seconds(t *testing.T) {
 	c, configuration := readyToMigrate(t, 2, lab.Containerd)
-	apply := applyUntilEviction(c, c.Terraform(configuration), func(*lab.Process) { c.KillAPIServer() })
+	watcher := c.WatchFleet(2)
+	// It is away for the provider alone: after a real restart the controllers back off for over a minute, into the next test.
+	apply := applyUntilEviction(c, c.Terraform(configuration), func(*lab.Process) {
+		c.Gateway.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
+		c.Gateway.CloseClientConnections()
+	})
 	time.Sleep(40 * time.Second)
-	c.Must(c.StartAPIServer(t.Context()))
+	c.Gateway.Intercept(nil)
 
 	code, output := apply.Wait()
 	require.Zero(t, code, output)
@@ -62,4 +68,5 @@ func TestARunOutlastsAnAPIServerThatIsAwayFor40Seconds(t *testing.T) {
 	launched, running := c.Instances()
 	require.Equal(t, [2]int{4, 2}, [2]int{launched, running})
 	c.RequireUnmarked()
+	watcher.Kept()
 }
