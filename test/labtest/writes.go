@@ -50,3 +50,11 @@ func (c *Cluster) StopAfter(n int) (resume func() bool) {
 		return writes.Load() > int64(n)
 	}
 }
+
+// ExpireLease spares the test the wait for a killed run's Lease to run out.
+func (c *Cluster) ExpireLease() {
+	c.T.Helper()
+	patch := []byte(`{"spec":{"leaseDurationSeconds":1}}`)
+	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(c.T.Context(), "kubecycle", "application/merge-patch+json", patch, metav1.PatchOptions{})
+	c.Must(err)
+}

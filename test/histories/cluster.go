@@ -1,0 +1,111 @@
+package histories
+
+import "slices"
+
+// What every cluster starts with: Workers, which runs the workload, and one up-to-date node in Spare.
+const (
+	Workers  = "workers"
+	Spare    = "spare"
+	CNI      = "cni"
+	Agent    = "agent"
+	Replicas = 6
+)
+
+// NodeImage is what a launch template boots.
+type NodeImage string
+
+// The images. Workers starts on OldKubelet.
+const (
+	OldKubelet NodeImage = "old kubelet"
+	NewKubelet NodeImage = "new kubelet"
+	NeverReady NodeImage = "never Ready"
+	NeverJoins NodeImage = "never joins"
+)
+
+// DaemonImage is a DaemonSet's image. A Broken one never turns Ready.
+type DaemonImage struct {
+	Version int
+	Broken  bool
+}
+
+// Machine is a running instance, and its node if it has one.
+type Machine struct {
+	ID, Node, Group string
+	Image           NodeImage
+	// Drifted means that its group's launch template has changed since its launch.
+	Drifted  bool
+	Detached bool
+	Daemons  map[string]DaemonImage
+	// Cordoned and Marked are true for any cordon, and for any taint, label or annotation of a roll or a guard.
+	Cordoned, Marked bool
+	WorkloadPods     int
+}
+
+// broken goes by the cause, so that it does not depend on how soon the fault shows.
+func (m Machine) broken() bool {
+	return m.Image == NeverReady || m.Image == NeverJoins || m.Daemons[CNI].Broken || m.Daemons[Agent].Broken
+}
+
+// Snapshot is the cluster as anyone can see it.
+type Snapshot struct {
+	// Machines is in order of launch.
+	Machines []Machine
+	// Ready counts the workload's Ready pods.
+	Ready int
+	// Records holds the ids of the open records.
+	Records []string
+}
+
+func (s Snapshot) where(keep func(Machine) bool) []Machine {
+	return slices.DeleteFunc(slices.Clone(s.Machines), func(m Machine) bool { return !keep(m) })
+}
+
+// Disruption is what a write of the provider does to a machine.
+type Disruption string
+
+// The disruptions.
+const (
+	Cordon     Disruption = "cordon"
+	Evict      Disruption = "evict a pod from"
+	RestartPod Disruption = "restart a DaemonSet pod on"
+	Detach     Disruption = "detach"
+	Terminate  Disruption = "terminate"
+)
+
+// Run is one terraform apply of the rollouts, or one terraform destroy of the guard of Workers.
+type Run struct {
+	Guard    bool
+	Rollouts []Rollout
+	Accept   []string
+	// Patient means that no cause of failure is left, so the timeouts may be long.
+	Patient bool
+	// BeforeWrite is called before each of the provider's writes, one at a time. The disruption is empty for a
+	// harmless one, and the machine is named by its id or its node. It returns Kill, Interrupt, Freeze or nothing.
+	// While a run is frozen, the cluster plays the same run again without it.
+	BeforeWrite func(disruption Disruption, machine string) Action
+}
+
+// Cluster is what a history is played on.
+type Cluster interface {
+	// Snapshot may be called from BeforeWrite, as may the methods that change the cluster.
+	Snapshot() Snapshot
+	// Settle waits until machines and pods have come as far as they can.
+	Settle()
+	// Run returns the run's error as failure, and as violation a broken promise that only this cluster can see.
+	Run(run Run) (failure, violation error)
+	// Plan returns what the plan says, and whether it changes anything.
+	Plan(rollouts []Rollout) (text string, changes bool)
+
+	SetNodeImage(image NodeImage)
+	SetDaemonImage(name string, image DaemonImage)
+	// SetWorkloadBroken keeps the pods that are made from now on from turning Ready, or lets all turn Ready.
+	SetWorkloadBroken(broken bool)
+	SetDoNotDisrupt(machine Machine, on bool)
+	SetTerminationProtection(machine Machine, on bool)
+	// Terminate lowers the group's desired size, or else lets the group launch another.
+	Terminate(machine Machine, scaleIn bool)
+	DeleteDaemonPod(machine Machine, name string)
+	DeleteWorkers()
+	// Methods are those that this cluster can play.
+	Methods() []string
+}

@@ -1,0 +1,109 @@
+package histories
+
+// The methods.
+const (
+	AutoScaling = "auto_scaling"
+	RestartPods = "restart_pods"
+	External    = "external"
+)
+
+// Rollout is one kubecycle_node_rollout block.
+type Rollout struct {
+	Name, Method string
+	// The criteria. Kubelet is the oldest version to accept.
+	TemplateDrift      bool
+	Kubelet, DaemonSet string
+	// Group and Node each narrow the selection.
+	Group, Node string
+
+	MaxSurge, MaxUnavailable, MaxNodes int
+	Soak, Paused                       bool
+}
+
+// NewKubeletVersion is what NewKubelet runs at least, and OldKubeletVersion what every image does.
+const (
+	NewKubeletVersion = "1.33"
+	OldKubeletVersion = "1.32"
+)
+
+// WaitFor lists the DaemonSets that a new machine needs. Restarting one DaemonSet's pods cannot harm the other's.
+func (r Rollout) WaitFor() []string {
+	if r.Method == RestartPods {
+		return nil
+	}
+	return []string{CNI, Agent}
+}
+
+func (r Rollout) window() int { return r.MaxSurge + r.MaxUnavailable }
+
+func (r Rollout) wants(m Machine, daemons map[string]DaemonImage) bool {
+	selected := m.Node != "" && (r.Group == "" || r.Group == m.Group) && (r.Node == "" || r.Node == m.Node)
+	return selected && (r.TemplateDrift && m.Drifted || r.Kubelet == NewKubeletVersion && m.Image == OldKubelet ||
+		r.DaemonSet != "" && m.Daemons[r.DaemonSet] != daemons[r.DaemonSet])
+}
+
+// choice reads a step's number as a series of choices.
+type choice int
+
+func choose[T any](c *choice, options ...T) T {
+	chosen := options[int(*c)%len(options)]
+	*c /= choice(len(options))
+	return chosen
+}
+
+func newRollout(name string, c choice, methods []string) Rollout {
+	r := Rollout{Name: name, Group: Workers}
+	r.editMethod(&c, methods)
+	r.editCriteria(&c)
+	r.editPace(&c)
+	return r.valid()
+}
+
+// edit changes one argument, or one set of them that only make sense together.
+func (r Rollout) edit(c choice, methods []string, nodes []Machine) Rollout {
+	choose(&c,
+		func() { r.editMethod(&c, methods) },
+		func() { r.editCriteria(&c) },
+		func() { r.editPace(&c) },
+		func() { r.Group, r.Node = choose(&c, "", Workers), choose(&c, "", choose(&c, nodes...).Node) },
+		func() { r.MaxNodes = choose(&c, 0, 1, 2) },
+		func() { r.Soak = !r.Soak },
+	)()
+	return r.valid()
+}
+
+func (r *Rollout) editMethod(c *choice, methods []string) {
+	r.Method = choose(c, append([]string{AutoScaling}, methods...)...)
+}
+
+func (r *Rollout) editCriteria(c *choice) {
+	r.TemplateDrift, r.Kubelet, r.DaemonSet = false, "", ""
+	choose(c,
+		func() { r.TemplateDrift = true },
+		func() { r.Kubelet = NewKubeletVersion },
+		func() { r.TemplateDrift, r.Kubelet = true, OldKubeletVersion },
+		func() { r.DaemonSet = CNI },
+		func() { r.DaemonSet = Agent },
+	)()
+}
+
+func (r *Rollout) editPace(c *choice) {
+	r.MaxSurge, r.MaxUnavailable = choose(c, 1, 0, 2), choose(c, 0, 1, 3)
+}
+
+// valid makes the other arguments fit the method, as terraform validate would demand.
+func (r Rollout) valid() Rollout {
+	if r.Method != AutoScaling {
+		r.MaxSurge = 0
+	}
+	if r.window() == 0 {
+		r.MaxUnavailable = 1
+	}
+	if r.Method == RestartPods {
+		r.TemplateDrift, r.Kubelet = false, ""
+		if r.DaemonSet == "" {
+			r.DaemonSet = CNI
+		}
+	}
+	return r
+}

@@ -1,0 +1,160 @@
+package histories
+
+import (
+	"fmt"
+	"slices"
+)
+
+// watcher holds the provider to its promises. It sees the cluster and the provider's writes, and never what a record says.
+type watcher struct {
+	cluster Cluster
+	exact   bool
+	broken  error
+
+	// doNotDisrupt and protected give, by machine, the number of runs that had begun when the protection was added.
+	doNotDisrupt, protected map[string]int
+	// original holds the machines that the history began with.
+	original map[string]bool
+	// untouched holds those that were there when all was last well, and that the provider has not disrupted since.
+	untouched map[string]bool
+	// accepted holds the broken machines whose failure the operator has accepted.
+	accepted map[string]bool
+	// owed is how many pods of the workload were Ready before the provider's evictions.
+	owed int
+
+	runs int
+	run  Run
+	// brokenBefore and shortBefore are the harm that earlier runs have left, while it lasts.
+	brokenBefore []Machine
+	shortBefore  bool
+	// changed means that the cluster or the configuration has changed since the run began.
+	changed bool
+	// mustFailAgain means that this run repeats one that failed, with nothing changed.
+	failed, mustFailAgain bool
+}
+
+func newWatcher(cluster Cluster, exact bool) *watcher {
+	w := &watcher{
+		cluster: cluster, exact: exact, doNotDisrupt: map[string]int{}, protected: map[string]int{},
+		original: map[string]bool{}, untouched: map[string]bool{}, accepted: map[string]bool{},
+	}
+	for _, machine := range cluster.Snapshot().Machines {
+		w.original[machine.ID] = true
+	}
+	return w
+}
+
+func (w *watcher) breach(format string, args ...any) {
+	if w.broken == nil {
+		w.broken = fmt.Errorf(format, args...)
+	}
+}
+
+func (w *watcher) look() Snapshot {
+	snapshot := w.cluster.Snapshot()
+	w.shortBefore = w.shortBefore && snapshot.Ready < w.owed
+	return snapshot
+}
+
+func (w *watcher) harmed(snapshot Snapshot) []Machine {
+	return snapshot.where(func(m Machine) bool { return m.broken() && !w.accepted[m.ID] })
+}
+
+func (w *watcher) beforeChange() {
+	w.look()
+	w.changed = true
+}
+
+func (w *watcher) beforeRun(run Run) {
+	snapshot := w.look()
+	if slices.ContainsFunc(snapshot.Records, func(id string) bool { return slices.Contains(run.Accept, id) }) {
+		w.owed = 0
+		for _, machine := range w.harmed(snapshot) {
+			w.accepted[machine.ID] = true
+		}
+	}
+	w.brokenBefore, w.shortBefore = w.harmed(snapshot), snapshot.Ready < w.owed
+	if len(w.brokenBefore) == 0 && !w.shortBefore && len(snapshot.Records) == 0 {
+		w.owed = 0
+		for _, machine := range snapshot.Machines {
+			w.untouched[machine.ID] = !machine.Detached
+		}
+	}
+	capped := slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.MaxNodes > 0 })
+	w.mustFailAgain = w.exact && w.failed && !w.changed && !capped && run.Guard == w.run.Guard && !run.Patient
+	w.runs, w.run, w.changed = w.runs+1, run, false
+}
+
+func (w *watcher) beforeDisruption(disruption Disruption, name string) {
+	snapshot := w.look()
+	i := slices.IndexFunc(snapshot.Machines, func(m Machine) bool { return m.ID == name || m.Node == name })
+	if i < 0 {
+		return
+	}
+	machine := snapshot.Machines[i]
+	if !w.run.Guard && !slices.ContainsFunc(w.run.Rollouts, func(r Rollout) bool { return !r.Paused }) {
+		w.breach("a paused run went on to %s %s", disruption, name)
+	}
+	if added, on := w.doNotDisrupt[machine.ID]; on && added < w.runs {
+		w.breach("the provider went on to %s %s, which has do-not-disrupt", disruption, name)
+	}
+	if added, on := w.protected[machine.ID]; on && added < w.runs && (disruption == Terminate || disruption == Detach) && !w.run.Guard {
+		w.breach("the provider went on to %s %s, which has termination protection", disruption, name)
+	}
+	if disruption == Terminate && machine.WorkloadPods > 0 {
+		w.breach("%s was terminated while it ran the workload", name)
+	}
+	// A guard cordons its whole group, and takes a node with the first eviction.
+	if w.untouched[machine.ID] && (disruption != Cordon || !w.run.Guard) {
+		w.untouched[machine.ID] = false
+		w.checkThatNothingSpreads(snapshot, name)
+	}
+	if disruption == Evict {
+		w.owed = max(w.owed, snapshot.Ready)
+	}
+}
+
+// checkThatNothingSpreads runs as the provider takes one more machine.
+func (w *watcher) checkThatNothingSpreads(snapshot Snapshot, name string) {
+	window := 1
+	for _, rollout := range w.run.Rollouts {
+		window = max(window, rollout.window())
+	}
+	for _, harmed := range w.harmed(snapshot) {
+		earlier := slices.ContainsFunc(w.brokenBefore, func(m Machine) bool { return m.ID == harmed.ID })
+		// Only a cause that came after the canary had passed may reach a whole window.
+		if earlier || !w.changed || len(w.harmed(snapshot)) >= window {
+			w.breach("the provider took %s while %s was broken", name, harmed.ID)
+		}
+	}
+	if w.shortBefore {
+		w.breach("the provider took %s while the workload had %d of its %d Ready pods", name, snapshot.Ready, w.owed)
+	}
+	if w.mustFailAgain && !w.changed {
+		w.breach("a plain retry of a failed run took %s", name)
+	}
+}
+
+func (w *watcher) beforeDeletingWorkers() {
+	for _, machine := range w.look().where(func(m Machine) bool { return m.Group == Workers && m.WorkloadPods > 0 }) {
+		w.breach("the guard succeeded while %s ran the workload", machine.Node)
+	}
+}
+
+func (w *watcher) afterRun(run Run, failure error, during Action) {
+	snapshot := w.look()
+	active := run.Guard || slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return !r.Paused })
+	if failure == nil && active && during != Kill {
+		if harmed := w.harmed(snapshot); len(harmed) > 0 {
+			w.breach("the run succeeded while %s was broken", harmed[0].ID)
+		}
+		if snapshot.Ready < w.owed && during != ScaleIn {
+			w.breach("the run succeeded while the workload had %d of its %d Ready pods", snapshot.Ready, w.owed)
+		}
+		w.owed = 0
+	}
+	if w.mustFailAgain && failure == nil && during == "" {
+		w.breach("a plain retry of a failed run succeeded")
+	}
+	w.failed = failure != nil && during == ""
+}
