@@ -46,6 +46,8 @@ type Settings struct {
 	Burst      int
 	// AllowTeardown names clusters, and node groups as cluster/group.
 	AllowTeardown []string
+	// AcceptFailures holds the record ids in KUBECYCLE_ACCEPT_FAILURE.
+	AcceptFailures []string
 
 	KubernetesUnknown    bool
 	AWSUnknown           bool

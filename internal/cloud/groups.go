@@ -36,7 +36,7 @@ func (g Group) IsNamed(name string) bool {
 
 // Instance is a member of a group.
 type Instance struct {
-	ID       string
+	ID, Zone string
 	State    asgtypes.LifecycleState
 	Template Template
 }
@@ -53,7 +53,11 @@ func (i Instance) Detaching() bool { return strings.HasPrefix(string(i.State), "
 func (i Instance) Terminating() bool { return strings.HasPrefix(string(i.State), "Terminat") }
 
 // Template is a launch template version, or a launch configuration, which has only a name.
-type Template struct{ ID, Name, Version string }
+type Template struct {
+	ID      string `json:"id,omitempty"`
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+}
 
 func (t Template) String() string {
 	if t.ID == "" {
@@ -110,7 +114,7 @@ func groupFrom(from asgtypes.AutoScalingGroup) Group {
 	}
 	for _, instance := range from.Instances {
 		group.Instances = append(group.Instances, Instance{
-			ID: aws.ToString(instance.InstanceId), State: instance.LifecycleState,
+			ID: aws.ToString(instance.InstanceId), Zone: aws.ToString(instance.AvailabilityZone), State: instance.LifecycleState,
 			Template: templateFrom(instance.LaunchTemplate, instance.LaunchConfigurationName),
 		})
 	}

@@ -56,7 +56,7 @@ func (b budgets) overlap(pod *corev1.Pod) wait.Problems {
 	for _, each := range covering {
 		names = append(names, kube.Key(each))
 	}
-	return podProblem(pod, "can never be evicted: more than one PodDisruptionBudget selects it ("+wait.Names(names)+")",
+	return podProblem("budgets_overlap", pod, "can never be evicted: more than one PodDisruptionBudget selects it ("+wait.Names(names)+")",
 		"Change the budgets' selectors so that each pod has at most one.")
 }
 
@@ -67,21 +67,21 @@ func (b budgets) block(pod *corev1.Pod) wait.Problems {
 		return nil
 	}
 	pdb, status, name := covering[0], covering[0].Status, kube.Key(covering[0])
-	standing := fmt.Sprintf("PodDisruptionBudget %s needs %d of %d replicas", name, status.DesiredHealthy, status.ExpectedPods)
-	notYet := fmt.Sprintf("cannot be evicted yet: %s and has %d healthy", standing, status.CurrentHealthy)
+	needs := fmt.Sprintf("PodDisruptionBudget %s needs %d of %d replicas", name, status.DesiredHealthy, status.ExpectedPods)
+	notYet := fmt.Sprintf("cannot be evicted yet: %s and has %d healthy", needs, status.CurrentHealthy)
 	switch {
 	case !kube.PodReady(pod):
 		policy := pdb.Spec.UnhealthyPodEvictionPolicy
 		if (policy != nil && *policy == policyv1.AlwaysAllow) || (status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy) {
 			return nil
 		}
-		return podProblem(pod, "is not Ready and "+notYet,
-			"Mend the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on "+name+", then apply again to continue.")
+		return podProblem("budget_holds_unready_pod", pod, "is not Ready and "+notYet,
+			"Fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on "+name+", then apply again to continue.")
 	case status.ExpectedPods > 0 && status.DesiredHealthy >= status.ExpectedPods:
-		return podProblem(pod, "can never be evicted: "+standing,
+		return podProblem("budget_needs_every_replica", pod, "can never be evicted: "+needs,
 			"Scale up the workload of "+name+" or relax the budget, then apply again to continue.")
 	default:
-		return podProblem(pod, notYet,
+		return podProblem("budget_spent", pod, notYet,
 			"Let the other pods of "+name+" become Ready, or raise drain.timeout, then apply again to continue.")
 	}
 }

@@ -41,8 +41,12 @@ type Options struct {
 // Run empties a node that the caller has cordoned, and waits for its volumes to detach.
 // It lists the node's pods again until none is left. A node that is gone counts as drained.
 func Run(ctx context.Context, client *kube.Client, node kube.NodeRef, options Options) error {
-	d := &drainer{client: client, node: node, options: options, returns: map[types.UID]int{}}
-	return wait.Fail("Cannot drain node "+node.Name, wait.Until(ctx, options.Timeout, d.pass))
+	return wait.Fail("Cannot drain node "+node.Name, wait.Until(ctx, options.Timeout, Start(client, node, options)))
+}
+
+// Start is Run for a caller that does its own polling. Each call evicts what can go now, and says what is left.
+func Start(client *kube.Client, node kube.NodeRef, options Options) wait.Check {
+	return (&drainer{client: client, node: node, options: options, returns: map[types.UID]int{}}).pass
 }
 
 type drainer struct {
@@ -58,6 +62,9 @@ func (d *drainer) pass(ctx context.Context) (wait.Problems, error) {
 	node, err := d.client.Node(ctx, d.node)
 	if node == nil {
 		return nil, err
+	}
+	if refusal := protectedNode(node); refusal != nil {
+		return nil, refusal
 	}
 	pods, err := d.client.PodsOn(ctx, node.Name)
 	if err != nil {
@@ -127,7 +134,7 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod, limits budgets) (w
 		}).Do(ctx).Error()
 	switch {
 	case err == nil && d.keepsReturning(pod):
-		return podProblem(pod, "tolerates the cordon and keeps coming back",
+		return podProblem("pod_keeps_returning", pod, "tolerates the cordon and keeps coming back",
 			"Remove the workload's toleration of "+corev1.TaintNodeUnschedulable+", then apply again to continue."), nil
 	case err == nil, apierrors.IsNotFound(err), apierrors.IsConflict(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return stillTerminating(pod), nil
@@ -135,7 +142,8 @@ func (d *drainer) evict(ctx context.Context, pod *corev1.Pod, limits budgets) (w
 		if problems := limits.block(pod); problems != nil {
 			return problems, nil
 		}
-		return podProblem(pod, "cannot be evicted yet: "+refusalText(err), "Raise drain.timeout, then apply again to continue."), nil
+		return podProblem("eviction_refused", pod, "cannot be evicted yet: "+refusalText(err),
+			"Raise drain.timeout, then apply again to continue."), nil
 	default:
 		return nil, fmt.Errorf("evict pod %s: %w", kube.Key(pod), err)
 	}

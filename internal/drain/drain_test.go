@@ -77,7 +77,7 @@ func TestNamesThePodAndBudgetThatBlock(t *testing.T) {
 	name := c.PodNames("app=db")[0]
 	cause := "Pod shop/" + name + " on node old can never be evicted: PodDisruptionBudget shop/db needs 1 of 1 replicas."
 
-	forecast, err := drain.Inspect(t.Context(), c.Client, []string{"old"}, hasty)
+	forecast, err := drain.Inspect(t.Context(), c.Client, []*corev1.Node{c.Node("old")}, hasty)
 	require.NoError(t, err)
 	require.ErrorContains(t, forecast.Delays, cause)
 	require.ErrorContains(t, drain.Run(t.Context(), c.Client, node, hasty), "Cannot drain node old: "+cause)

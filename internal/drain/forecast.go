@@ -22,11 +22,13 @@ type Forecast struct {
 	Refusals wait.Problems
 	// Delays make a drain wait, at most for its timeout.
 	Delays wait.Problems
+	// Delayed names the nodes that the delays are on.
+	Delayed sets.Set[string]
 }
 
 // Inspect reads the nodes' pods and budgets, and changes nothing.
-func Inspect(ctx context.Context, client *kube.Client, nodes []string, options Options) (Forecast, error) {
-	var forecast Forecast
+func Inspect(ctx context.Context, client *kube.Client, nodes []*corev1.Node, options Options) (Forecast, error) {
+	forecast := Forecast{Delayed: sets.New[string]()}
 	if len(nodes) == 0 {
 		return forecast, nil
 	}
@@ -38,15 +40,22 @@ func Inspect(ctx context.Context, client *kube.Client, nodes []string, options O
 	if len(nodes) <= fewNodes {
 		selectors = nil
 		for _, node := range nodes {
-			selectors = append(selectors, kube.OnNode(node))
+			selectors = append(selectors, kube.OnNode(node.Name))
 		}
 	}
-	wanted := sets.New(nodes...)
+	wanted := sets.New[string]()
+	for _, node := range nodes {
+		wanted.Insert(node.Name)
+		forecast.Refusals = append(forecast.Refusals, protectedNode(node)...)
+	}
 	for _, selector := range selectors {
 		err := kube.Visit(ctx, "pods", client.CoreV1().Pods("").List, metav1.ListOptions{FieldSelector: selector}, func(pod *corev1.Pod) {
 			if wanted.Has(pod.Spec.NodeName) && Evictable(pod) && pod.DeletionTimestamp == nil {
 				forecast.Refusals = append(forecast.Refusals, options.refusals(pod, limits)...)
-				forecast.Delays = append(forecast.Delays, slices.Concat(protected(pod, time.Now()), limits.block(pod))...)
+				if delays := slices.Concat(protected(pod, time.Now()), limits.block(pod)); len(delays) > 0 {
+					forecast.Delays = append(forecast.Delays, delays...)
+					forecast.Delayed.Insert(pod.Spec.NodeName)
+				}
 			}
 		})
 		if err != nil {

@@ -20,15 +20,25 @@ const (
 	LeaveLoadBalancers Mark = "leave-load-balancers"
 	// Avoid steers evicted pods away from a node that is next.
 	Avoid Mark = "avoid"
+	// NoSchedule keeps off the pods that tolerate a cordon.
+	NoSchedule Mark = "no-schedule"
 	// Keep stops the cluster autoscaler from removing a node that is still empty.
 	Keep Mark = "keep"
 )
 
+// LeavingTaint is the key of the taints on the nodes of a group that is about to be deleted.
+const LeavingTaint = "kubecycle.io/leaving"
+
 const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
-var avoidTaint = corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule}
+func (m Mark) taint() corev1.Taint {
+	if m == Avoid {
+		return corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule}
+	}
+	return corev1.Taint{Key: LeavingTaint, Effect: corev1.TaintEffectNoSchedule}
+}
 
-func isAvoidTaint(taint corev1.Taint) bool { return taint.MatchTaint(&avoidTaint) }
+func (m Mark) isTaint(taint corev1.Taint) bool { return taint.MatchTaint(new(m.taint())) }
 
 // IsOn reports whether the node has the mark, whoever set it.
 func (m Mark) IsOn(node *corev1.Node) bool {
@@ -37,8 +47,8 @@ func (m Mark) IsOn(node *corev1.Node) bool {
 		return node.Spec.Unschedulable
 	case LeaveLoadBalancers:
 		return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
-	case Avoid:
-		return slices.ContainsFunc(node.Spec.Taints, isAvoidTaint)
+	case Avoid, NoSchedule:
+		return slices.ContainsFunc(node.Spec.Taints, m.isTaint)
 	default:
 		return metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled)
 	}
@@ -50,21 +60,21 @@ func (m Mark) put(node *corev1.Node) {
 		node.Spec.Unschedulable = true
 	case LeaveLoadBalancers:
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-	case Avoid:
-		node.Spec.Taints = append(node.Spec.Taints, avoidTaint)
+	case Avoid, NoSchedule:
+		node.Spec.Taints = append(node.Spec.Taints, m.taint())
 	case Keep:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
 	}
 }
 
-func (m Mark) lift(node *corev1.Node) {
+func (m Mark) remove(node *corev1.Node) {
 	switch m {
 	case Cordon:
 		node.Spec.Unschedulable = false
 	case LeaveLoadBalancers:
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-	case Avoid:
-		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isAvoidTaint)
+	case Avoid, NoSchedule:
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, m.isTaint)
 	case Keep:
 		delete(node.Annotations, scaleDownDisabled)
 	}
@@ -84,9 +94,9 @@ func (k Marker) On(node metav1.Object) []Mark {
 	return marks
 }
 
-// Set puts marks on a node.
-func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
-	return client.EditNode(ctx, ref, func(node *corev1.Node) {
+// Adding is the change that puts marks on a node.
+func (k Marker) Adding(marks ...Mark) func(*corev1.Node) {
+	return func(node *corev1.Node) {
 		own := k.On(node)
 		for _, mark := range marks {
 			if !mark.IsOn(node) {
@@ -95,22 +105,32 @@ func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, 
 			}
 		}
 		k.list(node, own)
-	})
+	}
 }
 
-// Clear lifts those of the given marks that this marker set, or all of its marks when none is given.
-func (k Marker) Clear(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
-	return client.EditNode(ctx, ref, func(node *corev1.Node) {
+// Removing is the change that removes those of the given marks that this marker set, or all of its marks when none is given.
+func (k Marker) Removing(marks ...Mark) func(*corev1.Node) {
+	return func(node *corev1.Node) {
 		var kept []Mark
 		for _, mark := range k.On(node) {
 			if len(marks) == 0 || slices.Contains(marks, mark) {
-				mark.lift(node)
+				mark.remove(node)
 			} else {
 				kept = append(kept, mark)
 			}
 		}
 		k.list(node, kept)
-	})
+	}
+}
+
+// Set puts marks on a node.
+func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
+	return client.EditNode(ctx, ref, k.Adding(marks...))
+}
+
+// Clear removes marks from a node, as Removing says.
+func (k Marker) Clear(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
+	return client.EditNode(ctx, ref, k.Removing(marks...))
 }
 
 func (k Marker) list(node *corev1.Node, marks []Mark) {

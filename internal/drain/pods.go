@@ -33,19 +33,29 @@ func toleratesCordon(pod *corev1.Pod) bool {
 	})
 }
 
-func podProblem(pod *corev1.Pod, cause, remedy string) wait.Problems {
-	return wait.Problems{{Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: cause, Remedy: remedy}}
+func podProblem(code wait.Code, pod *corev1.Pod, cause, remedy string) wait.Problems {
+	return wait.Problems{{Code: code, Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: cause, Remedy: remedy}}
+}
+
+func protectedNode(node *corev1.Node) wait.Problems {
+	if !strings.EqualFold(strings.TrimSpace(node.Annotations[DoNotDisrupt]), "true") {
+		return nil
+	}
+	return wait.Problems{{
+		Code: "node_do_not_disrupt", Object: "Node " + node.Name, Cause: "has the annotation " + DoNotDisrupt,
+		Remedy: "Remove the annotation. A rollout can also leave the node out with node_selector.",
+	}}
 }
 
 // needsConsent names what would be lost for good with the pod.
 func (o Options) needsConsent(pod *corev1.Pod) wait.Problems {
 	if !o.EvictUnmanagedPods && metav1.GetControllerOf(pod) == nil {
-		return podProblem(pod, "has no controller, so nothing would recreate it",
+		return podProblem("pod_unmanaged", pod, "has no controller, so nothing would recreate it",
 			"Delete such pods, or set drain.evict_unmanaged_pods = true.")
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if volume.EmptyDir != nil && !o.DeleteEmptyDirData {
-			return podProblem(pod, "would lose the data in its emptyDir volume "+volume.Name,
+			return podProblem("pod_emptydir_data", pod, "would lose the data in its emptyDir volume "+volume.Name,
 				"Set drain.delete_emptydir_data = true if emptyDir data may be lost.")
 		}
 	}
@@ -57,7 +67,7 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	const remedy = "Let the pod finish or remove its " + DoNotDisrupt + " annotation, or raise drain.timeout."
 	value := strings.ToLower(strings.TrimSpace(pod.Annotations[DoNotDisrupt]))
 	if value == "true" {
-		return podProblem(pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
+		return podProblem("pod_do_not_disrupt", pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
 	}
 	duration, _ := time.ParseDuration(value) // any other value protects for no time, as in Karpenter
 	if duration <= 0 {
@@ -70,13 +80,14 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	if !now.Before(until) {
 		return nil
 	}
-	return podProblem(pod, "cannot be evicted yet: "+DoNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
+	return podProblem("pod_do_not_disrupt", pod, "cannot be evicted yet: "+DoNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
 }
 
 func stillTerminating(pod *corev1.Pod) wait.Problems {
 	if len(pod.Finalizers) > 0 {
-		return podProblem(pod, "is still terminating, held by finalizer "+strings.Join(pod.Finalizers, ", "),
+		return podProblem("pod_terminating", pod, "is still terminating, held by finalizer "+strings.Join(pod.Finalizers, ", "),
 			"Check the controller that owns the finalizer, then apply again to continue.")
 	}
-	return podProblem(pod, "is still terminating", "Raise drain.timeout above the pod's grace period, then apply again to continue.")
+	return podProblem("pod_terminating", pod, "is still terminating",
+		"Raise drain.timeout above the pod's grace period, then apply again to continue.")
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// attachedVolumes names the volumes still attached for pods that have left. Ending the
+// attachedVolumes names the volumes still attached for pods that have left. Terminating the
 // machine before they detach keeps those pods waiting six minutes on their next node.
 func attachedVolumes(ctx context.Context, client *kube.Client, node string, staying []*corev1.Pod) (wait.Problems, error) {
 	var attached []string
@@ -38,7 +38,7 @@ func attachedVolumes(ctx context.Context, client *kube.Client, node string, stay
 	var problems wait.Problems
 	for _, volume := range attached {
 		problems = append(problems, wait.Problem{
-			Object: "PersistentVolume " + volume, Cause: "is still attached to node " + node,
+			Code: "volume_attached", Object: "PersistentVolume " + volume, Cause: "is still attached to node " + node,
 			Remedy: "Check the volume's CSI driver, or raise drain.timeout, then apply again to continue.",
 		})
 	}

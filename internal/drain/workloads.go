@@ -4,18 +4,28 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// workload is a ReplicaSet or StatefulSet that had pods on a drained node. Other
+const (
+	deployment  = "Deployment"
+	replicaSet  = "ReplicaSet"
+	statefulSet = "StatefulSet"
+)
+
+// Workload is a Deployment, ReplicaSet or StatefulSet that had pods on a drained node. Other
 // controllers do not say how many pods they want, so only their budgets hold a roll up.
-type workload struct {
+type Workload struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -23,102 +33,108 @@ type workload struct {
 	Ready int `json:"ready"`
 }
 
-// Workloads are those that must recover after a drain. They are stored with a roll's batch.
-type Workloads []workload
+func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
-// With adds the workloads on these nodes. One that is there already keeps its first count.
-func (known Workloads) With(ctx context.Context, client *kube.Client, nodes []string) (Workloads, error) {
-	pods, err := client.PodsOn(ctx, nodes...)
-	if err != nil {
-		return known, err
-	}
-	var found []*workload
-	for _, pod := range pods {
-		owner := metav1.GetControllerOf(pod)
-		if !Evictable(pod) || owner == nil || owner.APIVersion != "apps/v1" {
-			continue
-		}
-		w := workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
-		if !slices.ContainsFunc(known, w.is) && !slices.ContainsFunc(found, func(other *workload) bool { return w.is(*other) }) {
-			found = append(found, &w)
-		}
-	}
-	err = wait.Each(ctx, found, func(ctx context.Context, w *workload) error {
-		return wait.Retry(ctx, func(ctx context.Context) error {
-			state, err := w.state(ctx, client)
-			w.Ready = state.ready
-			return err
-		})
-	})
-	if err != nil {
-		return known, err
-	}
-	for _, w := range found {
-		known = append(known, *w)
-	}
-	return known, nil
-}
-
-func (w workload) is(other workload) bool {
+// Is ignores the count.
+func (w Workload) Is(other Workload) bool {
 	other.Ready = w.Ready
 	return w == other
 }
 
-type workloadState struct {
-	desired, ready int
-	unready        *corev1.Pod
-}
-
-// state counts pods itself, since the workload's status may not show the evictions yet.
-func (w workload) state(ctx context.Context, client *kube.Client) (workloadState, error) {
-	var (
-		state    workloadState
-		owner    metav1.Object
-		replicas *int32
-		selector *metav1.LabelSelector
-		err      error
-	)
-	if apps := client.AppsV1(); w.Kind == "StatefulSet" {
-		set, getErr := apps.StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
-		owner, replicas, selector, err = set, set.Spec.Replicas, set.Spec.Selector, getErr
-	} else {
-		set, getErr := apps.ReplicaSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
-		owner, replicas, selector, err = set, set.Spec.Replicas, set.Spec.Selector, getErr
-	}
-	if apierrors.IsNotFound(err) {
-		return state, nil
-	}
+// WorkloadsOn returns the top-level controllers of the pods that a drain of the node would move.
+func WorkloadsOn(ctx context.Context, client *kube.Client, node string) ([]Workload, error) {
+	pods, err := client.PodsOn(ctx, node)
 	if err != nil {
-		return state, fmt.Errorf("read %s %s/%s: %w", w.Kind, w.Namespace, w.Name, err)
+		return nil, err
 	}
-	state.desired = int(*replicas)
-	err = kube.Visit(ctx, "pods", client.CoreV1().Pods(w.Namespace).List, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}, func(pod *corev1.Pod) {
-		switch {
-		case !metav1.IsControlledBy(pod, owner), !kube.PodActive(pod):
-		case kube.PodReady(pod):
-			state.ready++
-		default:
-			state.unready = pod
+	var owners []Workload
+	for _, pod := range pods {
+		if owner := metav1.GetControllerOf(pod); Evictable(pod) && owner != nil && owner.APIVersion == "apps/v1" {
+			if w := (Workload{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}); !slices.Contains(owners, w) {
+				owners = append(owners, w)
+			}
 		}
-	})
-	return state, err
-}
-
-// Shortfall asks no more of a workload than it had before, or than it wants now. Limit is the argument that bounds the wait.
-func (known Workloads) Shortfall(ctx context.Context, client *kube.Client, limit string) (wait.Problems, error) {
-	return wait.Gather(ctx, known, func(ctx context.Context, w workload) (wait.Problems, error) {
-		state, err := w.state(ctx, client)
-		want := min(w.Ready, state.desired)
-		if err != nil || state.ready >= want {
+	}
+	return wait.Collect(ctx, owners, func(ctx context.Context, owner Workload) ([]Workload, error) {
+		w, err := owner.topLevel(ctx, client)
+		if err != nil {
 			return nil, err
 		}
-		cause := fmt.Sprintf("has %d of the %d Ready pods that it had before the drain", state.ready, want)
-		if pod := state.unready; pod != nil {
-			cause += fmt.Sprintf("; pod %s: %s", pod.Name, kube.WhyNotReady(pod))
-		}
-		return wait.Problems{{
-			Object: fmt.Sprintf("%s %s/%s", w.Kind, w.Namespace, w.Name), Cause: cause,
-			Remedy: "Mend the workload or its new node, or raise " + limit + ", then run again to continue.",
-		}}, nil
+		status, err := w.Status(ctx, client)
+		w.Ready = status.Ready
+		return []Workload{w}, err
 	})
+}
+
+// topLevel names a ReplicaSet's Deployment, since a new version of that would scale the ReplicaSet to nothing.
+func (w Workload) topLevel(ctx context.Context, client *kube.Client) (Workload, error) {
+	if w.Kind != replicaSet {
+		return w, nil
+	}
+	set, err := client.AppsV1().ReplicaSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+	if owner := metav1.GetControllerOf(set); err == nil && owner != nil && owner.APIVersion == "apps/v1" && owner.Kind == deployment {
+		w.Kind, w.Name = deployment, owner.Name
+	}
+	return w, kube.IgnoreNotFound("read "+w.String(), err)
+}
+
+// WorkloadStatus is empty for a workload that is gone.
+type WorkloadStatus struct {
+	Desired, Ready int
+	// Unready is one of its pods that is not Ready, if there is one.
+	Unready *corev1.Pod
+}
+
+// Status counts pods itself, since the workload's own status may not show the evictions yet.
+func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStatus, error) {
+	var status WorkloadStatus
+	replicas, selector, err := w.spec(ctx, client)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return status, fmt.Errorf("read %s: %w", w, err)
+	}
+	if err != nil || replicas == nil {
+		return status, nil
+	}
+	status.Desired = int(*replicas)
+	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}
+	err = kube.Visit(ctx, "pods", client.CoreV1().Pods(w.Namespace).List, options, func(pod *corev1.Pod) {
+		switch {
+		case !w.controls(pod), !kube.PodActive(pod):
+		case kube.PodReady(pod):
+			status.Ready++
+		default:
+			status.Unready = pod
+		}
+	})
+	return status, err
+}
+
+func (w Workload) spec(ctx context.Context, client *kube.Client) (replicas *int32, selector *metav1.LabelSelector, err error) {
+	switch apps := client.AppsV1(); w.Kind {
+	case deployment: // the roles may list Deployments, but not get them
+		byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.Name).String()}
+		list, err := apps.Deployments(w.Namespace).List(ctx, byName)
+		if err != nil || len(list.Items) == 0 {
+			return nil, nil, err
+		}
+		return list.Items[0].Spec.Replicas, list.Items[0].Spec.Selector, nil
+	case statefulSet:
+		set, err := apps.StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+		return set.Spec.Replicas, set.Spec.Selector, err
+	default:
+		set, err := apps.ReplicaSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+		return set.Spec.Replicas, set.Spec.Selector, err
+	}
+}
+
+// controls tells the workload's pods from others that its selector matches.
+func (w Workload) controls(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil || w.Kind != deployment {
+		return owner != nil && owner.Kind == w.Kind && owner.Name == w.Name
+	}
+	// A Deployment names each ReplicaSet after itself, cut short if need be, and the template's hash.
+	name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	return owner.Kind == replicaSet && hashed &&
+		(name == w.Name || len(owner.Name) == validation.DNS1123SubdomainMaxLength && strings.HasPrefix(w.Name, name))
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
@@ -129,6 +130,9 @@ func readSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnost
 			settings.AllowTeardown = append(settings.AllowTeardown, name)
 		}
 	}
+	settings.AcceptFailures = strings.FieldsFunc(strings.ToLower(os.Getenv("KUBECYCLE_ACCEPT_FAILURE")), func(r rune) bool {
+		return r == ',' || unicode.IsSpace(r)
+	})
 	return settings
 }
 

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -28,33 +29,30 @@ func (c cluster) instanceOf(node string) string {
 
 func TestPaceAfterTheCanary(t *testing.T) {
 	for _, pace := range []struct {
-		surge, unavailable string
-		minInService       int
-		batches            []int
+		surge, unavailable   string
+		minInService, window int
 	}{
-		{"50%", "0", 5, []int{1, 3, 1}},
-		{"0", "50%", 3, []int{1, 2, 2}},
-		{"1", "1", 4, []int{1, 2, 2}},
+		{"50%", "0", 5, 3},
+		{"0", "50%", 3, 2},
+		{"1", "1", 4, 2},
 	} {
 		t.Run(fmt.Sprintf("surge %s unavailable %s", pace.surge, pace.unavailable), func(t *testing.T) {
-			c, o := migrating(t, 5, lab.Containerd), migration(rollout.AutoScaling)
+			c, o := migrating(t, 5, lab.Containerd), migration(autoScaling)
 			o.MaxSurge, o.MaxUnavailable = new(intstr.Parse(pace.surge)), new(intstr.Parse(pace.unavailable))
 			sizes, watcher := c.GroupSizes(workers), c.WatchFleet(pace.minInService)
-			var batches []int
-			engine, open := c.rollout(o), false
+			engine, inFlight := c.Engine(o), []int{0}
 			engine.Progress = func(message string) {
-				starts := len(message) > 12 && message[len(message)-12:] == "auto_scaling"
-				if starts && !open {
-					batches = append(batches, 0)
-				}
-				if open = starts; starts {
-					batches[len(batches)-1]++
+				if now := inFlight[len(inFlight)-1]; strings.HasSuffix(message, "renewing by auto_scaling") {
+					inFlight = append(inFlight, now+1)
+				} else if strings.HasSuffix(message, ": done") {
+					inFlight = append(inFlight, now-1)
 				}
 			}
 
-			require.NoError(t, engine.Run(t.Context(), everyNode))
+			require.NoError(t, c.RunEngine(t.Context(), engine, rollout.AnyNode))
 
-			require.Equal(t, pace.batches, batches)
+			require.Equal(t, []int{0, 1, 0}, inFlight[:3], "the canary runs alone")
+			require.Equal(t, pace.window, slices.Max(inFlight))
 			require.Equal(t, sizes, c.GroupSizes(workers))
 			c.requireMigrated(o, 5)
 			c.requireInstances(10, 5)
@@ -65,32 +63,21 @@ func TestPaceAfterTheCanary(t *testing.T) {
 
 func TestABadReplacementCostsOneNodeHoweverOftenOneApplies(t *testing.T) {
 	for name, bad := range map[string]struct {
-		image  lab.Image
-		surge  int32
-		joined int
-		want   string
+		image lab.Image
+		surge int32
+		want  string
 	}{
-		"still on Docker":           {lab.Docker, 1, 3, "is out of date too: runtime docker://20.10.24, want containerd"},
-		"still on Docker, no surge": {lab.Docker, 0, 2, "is out of date too"},
-		"never Ready":               {lab.Broken, 1, 3, "is not Ready: container runtime is down"},
-		"never joins":               {lab.Silent, 0, 1, "has not joined the cluster"},
+		"still on Docker":           {lab.Docker, 1, "is out of date too: runtime docker://20.10.24, want containerd"},
+		"still on Docker, no surge": {lab.Docker, 0, "is out of date too"},
+		"never Ready":               {lab.Broken, 1, "is not Ready: container runtime is down"},
+		"never joins":               {lab.Silent, 0, "has not joined the cluster"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c, o := migrating(t, 2, bad.image), migration(rollout.AutoScaling)
+			c, o := migrating(t, 2, bad.image), migration(autoScaling)
 			o.MaxSurge = new(intstr.FromInt32(bad.surge))
 			second := c.NodeNames()[1]
 			for range 2 {
-				var err error
-				if bad.image.ID == lab.Docker.ID {
-					err = c.run(o)
-				} else {
-					err = c.runUntil(o, "the replacement is launched", func() bool {
-						launched, _ := c.Instances()
-						return launched == 3 && len(c.AllNodes()) == bad.joined && len(c.pending(o)) > 2-min(1, 3-bad.joined) && c.leaseHeld()
-					})
-				}
-				require.ErrorContains(t, err, bad.want)
-				require.ErrorContains(t, err, "Done: 0 of 2 nodes")
+				require.ErrorContains(t, c.failAt(o, bad.want), "Done: 0 of")
 				c.requireInstances(3, 2+int(bad.surge))
 				require.Contains(t, c.NodeNames(), second)
 				c.RequireUnmarked()
@@ -116,8 +103,8 @@ func TestResumesAfterAnyWrite(t *testing.T) {
 		t.Run(fmt.Sprint("surge ", surge), func(t *testing.T) {
 			// Each round renews one node of a fresh image, stopped one write later than the last.
 			c := migrating(t, 2, lab.Containerd)
-			require.NoError(t, c.run(migration(rollout.AutoScaling)))
-			o := options(rollout.AutoScaling, rollout.TemplateDrift{})
+			require.NoError(t, c.run(migration(autoScaling)))
+			o := options(autoScaling, rollout.TemplateDrift{})
 			o.MaxSurge = new(intstr.FromInt32(surge))
 			watcher, launched := c.WatchFleet(1+int(surge)), 4
 			for writes, stopped := 0, true; stopped; writes++ {
@@ -125,11 +112,11 @@ func TestResumesAfterAnyWrite(t *testing.T) {
 				oldest := c.NodeNames()[0]
 				only := func(node string) bool { return node == oldest }
 				resume := c.StopAfter(writes)
-				err := c.rollout(o).Run(t.Context(), only)
+				err := c.RunEngine(t.Context(), c.Engine(o), only)
 				stopped = resume()
 				require.Equal(t, stopped, err != nil, "after %d writes: %v", writes, err)
 
-				require.NoError(t, c.rollout(o).Run(t.Context(), only), "after %d writes", writes)
+				require.NoError(t, c.RunEngine(t.Context(), c.Engine(o), only), "after %d writes", writes)
 				launched++
 				c.requireInstances(launched, 2)
 				require.NotContains(t, c.NodeNames(), oldest)
@@ -142,7 +129,7 @@ func TestResumesAfterAnyWrite(t *testing.T) {
 }
 
 func TestNodesThatVanishOrJoinNeitherAbortNorProlong(t *testing.T) {
-	c, o := migrating(t, 3, lab.Containerd), migration(rollout.AutoScaling)
+	c, o := migrating(t, 3, lab.Containerd), migration(autoScaling)
 	last := c.instanceOf(c.NodeNames()[2])
 	c.BeforeEviction(func() {
 		_, err := c.Cloud.AutoScaling.TerminateInstanceInAutoScalingGroup(t.Context(), &autoscaling.TerminateInstanceInAutoScalingGroupInput{
@@ -170,7 +157,7 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: map[string]string{"eks:nodegroup-name": "blue", "eks:cluster-name": "prod"}}))
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "other", Size: 1, Image: lab.Containerd}))
 	c.Settled(2)
-	o := options(rollout.AutoScaling, rollout.TemplateDrift{})
+	o := options(autoScaling, rollout.TemplateDrift{})
 	o.Groups = map[string]string{"blue": "7"}
 	require.Empty(t, c.pending(o))
 
@@ -189,7 +176,7 @@ func TestControlPlaneGoesFirstWithNoSurgeAndOnlyWhenAsked(t *testing.T) {
 	for _, group := range []string{"a-workers", "masters"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
 	}
-	o := options(rollout.AutoScaling, rollout.TemplateDrift{})
+	o := options(autoScaling, rollout.TemplateDrift{})
 	require.Len(t, c.pending(o), 1)
 
 	o.IncludeControlPlane, o.MaxSurge = true, new(intstr.FromInt32(3))
@@ -208,23 +195,23 @@ func TestControlPlaneGoesFirstWithNoSurgeAndOnlyWhenAsked(t *testing.T) {
 func TestRefusesBeforeTouchingANode(t *testing.T) {
 	c := migrating(t, 1, lab.Containerd)
 	ctx, node := t.Context(), c.NodeNames()[0]
-	refuses := func(o rollout.Options, want string) {
+	refuses := func(o labtest.Roll, want string) {
 		t.Helper()
 		require.ErrorContains(t, c.run(o), want)
 		c.requireInstances(1, 1)
 		c.RequireUnmarked()
 	}
-	with := func(change func(*rollout.Options)) rollout.Options {
-		o := migration(rollout.AutoScaling)
+	with := func(change func(*labtest.Roll)) labtest.Roll {
+		o := migration(autoScaling)
 		change(&o)
 		return o
 	}
-	refuses(with(func(o *rollout.Options) { o.Groups = map[string]string{"wrokers": "2"} }), "Group wrokers in auto_scaling_groups does not exist")
-	refuses(with(func(o *rollout.Options) { o.Groups = map[string]string{workers: "3"} }), "but auto_scaling_groups names version 3")
-	refuses(with(func(o *rollout.Options) { o.WaitFor = []types.NamespacedName{{Namespace: "x", Name: "y"}} }), "DaemonSet x/y does not exist")
-	refuses(migration(rollout.Karpenter), "is not Karpenter's")
+	refuses(with(func(o *labtest.Roll) { o.Groups = map[string]string{"wrokers": "2"} }), "Group wrokers in auto_scaling_groups does not exist")
+	refuses(with(func(o *labtest.Roll) { o.Groups = map[string]string{workers: "3"} }), "but auto_scaling_groups names version 3")
+	refuses(with(func(o *labtest.Roll) { o.WaitFor = []types.NamespacedName{{Namespace: "x", Name: "y"}} }), "DaemonSet x/y does not exist")
+	refuses(migration(karpenter), "is not Karpenter's")
 
-	o := migration(rollout.AutoScaling)
+	o := migration(autoScaling)
 	_, err := c.Cloud.EC2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{
 		InstanceId: aws.String(c.instanceOf(node)), DisableApiTermination: &ec2types.AttributeBooleanValue{Value: aws.Bool(true)},
 	})

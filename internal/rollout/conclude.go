@@ -6,84 +6,141 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// conclude puts back in service what the run has not ended, however the run went, and says where things stand.
-func (r *roll) conclude(ctx context.Context, cause error) error {
+// verdict gives the reason that the loop ended. A failure comes before whatever cut short the wait after it.
+func (r *run) verdict(err error) error {
+	switch {
+	case r.failure != nil:
+		return r.failure
+	case err == nil && len(r.queue) > 0:
+		return r.stopped()
+	}
+	return err
+}
+
+func (r *run) stopped() error {
+	note, _ := r.cluster.StopRequested()
+	return &wait.Failure{Summary: "The roll was stopped", Err: wait.Problem{
+		Code: "stop_requested", Object: "Lease kube-system/" + kube.Name, Cause: fmt.Sprintf("has the annotation %s=%q", kube.StopAnnotation, note),
+		Remedy: "To go on, run kubectl -n kube-system annotate lease " + kube.Name + " " + kube.StopAnnotation + "- and apply again.",
+	}}
+}
+
+// conclude puts back in service what the run has not terminated, however the run went, and says where things stand.
+func (r *run) conclude(ctx context.Context, cause error) error {
 	cleanup, cancel := wait.Cleanup(ctx)
 	defer cancel()
 	if ctx.Err() == nil {
 		cleanup = ctx // thousands of marks may take longer than an interrupted run should
 	}
-	unmarked := r.unmark(cleanup)
+	unmarked := r.restore(cleanup, cause == nil && r.Method.Traits().Ending == StaysCordoned)
 	if cause == nil {
 		if unmarked != nil {
 			return unmarked
 		}
-		return r.settle(ctx)
+		return r.settleDaemonSets(ctx)
 	}
 
 	failure := wait.AsFailure("Cannot renew the nodes", cause)
+	problems := wait.Explain(failure.Err)
 	outcome := []string{fmt.Sprintf("Done: %d of %s.", r.done, wait.Count(r.total, "node"))}
-	if r.current != nil {
-		outcome = append(outcome, r.current.standing(unmarked == nil)...)
-		r.Kube.Event(cleanup, r.current.Members[0].Object(), "Warning", "RollStopped", failure.Summary)
-		// A replacement on the old runtime has no working CNI until this has run.
-		if ctx.Err() == nil && r.settle(ctx) != nil {
-			outcome = append(outcome, "The DaemonSets' placement could not be brought up to date.")
+	open := where(r.renewals, func(n *renewal) bool { return n.stored && n.phase != closed && (n.phase != resting || n.wanted) })
+	outcome = append(outcome, describeOpen(open, unmarked == nil)...)
+	if failed := where(open, func(n *renewal) bool { return n.Failure.Gate != "" }); len(failed) > 0 && r.failure != nil {
+		var ids []string
+		for _, n := range failed {
+			ids = append(ids, n.ID)
 		}
+		problems = append(problems, wait.Problem{
+			Code: "record_open", Object: "No run takes another node until the gates pass for", Cause: "record " + wait.Names(ids), Remedy: acceptRemedy(ids),
+		})
+	}
+	if len(open) > 0 && open[0].Name != "" {
+		r.cluster.Event(cleanup, open[0].Object(), corev1.EventTypeWarning, "RollStopped", failure.Summary)
+	}
+	// A replacement on the old runtime has no working CNI until this has run.
+	if len(open) > 0 && ctx.Err() == nil && r.settleDaemonSets(ctx) != nil {
+		outcome = append(outcome, "The DaemonSets' placement could not be brought up to date.")
 	}
 	if unmarked != nil {
-		outcome = append(outcome, "Nodes may still be cordoned or tainted, until the next apply: "+wait.Explain(unmarked)[0].Cause+".")
+		outcome = append(outcome, "Nodes may still be cordoned or tainted, until the next run: "+wait.Explain(unmarked)[0].Cause+".")
 	}
-	return &wait.Failure{Summary: failure.Summary, Err: failure.Err, Outcome: strings.Join(outcome, " ")}
+	return &wait.Failure{Summary: failure.Summary, Err: problems, Outcome: strings.Join(outcome, " ")}
 }
 
-func (b *batch) standing(uncordoned bool) []string {
-	var sentences []string
-	switch {
-	case slices.ContainsFunc(b.Members, func(m member) bool { return m.Unfit }):
-		sentences = append(sentences, "What is not healthy of "+b.names()+" stays cordoned until an apply finds it healthy.")
-	case slices.ContainsFunc(b.originals(), func(m member) bool { return m.Ending }):
-		sentences = append(sentences, "No node after "+b.names()+" was touched.")
-	case uncordoned:
-		sentences = append(sentences, "The roll left no cordon on "+b.names()+", and terminated nothing there.")
+// restore is unmark for the nodes as they are now, unless they are to stay cordoned.
+func (r *run) restore(ctx context.Context, stayCordoned bool) error {
+	var nodes []*corev1.Node
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		nodes, err = r.cluster.Nodes(ctx)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	for _, m := range b.where(func(m member) bool { return m.Surge && !m.Ending }) {
-		sentences = append(sentences, fmt.Sprintf("Instance %s may be detached from group %s; the next apply goes on with it.", m.Instance, b.Pool))
+	own := r.Method.Traits().Marker
+	return r.unmark(ctx, nodes, func(node *corev1.Node) bool { return stayCordoned && len(own.On(node)) > 0 })
+}
+
+func describeOpen(open []*renewal, uncordoned bool) (sentences []string) {
+	say := func(format string, pick func(*renewal) bool) {
+		var names []string
+		for _, n := range where(open, pick) {
+			names = append(names, n.name())
+		}
+		if len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf(format, wait.Names(names)))
+		}
 	}
+	terminated := func(n *renewal) bool { return n.left() || n.renewing && n.traits.Ending == Terminates }
+	say("Cordoned until a run finds it healthy: %s.", func(n *renewal) bool { return n.keepsCordon() && !terminated(n) })
+	say("Terminated or terminating: %s.", terminated)
+	say("Back in service, with nothing terminated: %s.", func(n *renewal) bool { return uncordoned && !n.keepsCordon() })
+	say("Detached from its group until an apply finishes it: %s.", func(n *renewal) bool { return n.seen.State == Detached && !terminated(n) })
 	return sentences
 }
 
-// unmark lifts the marks of every rollout, also a killed one's, except on nodes that are unfit or being ended.
-func (r *roll) unmark(ctx context.Context) error {
-	batches, err := r.journal().Load(ctx)
-	if err != nil {
-		return err
+// resumed tells the nodes whose marks a run that is starting still needs.
+func (r *run) resumed(node *corev1.Node) bool {
+	if slices.ContainsFunc(r.renewals, func(n *renewal) bool { return n.phase == checking }) {
+		return r.inUse(node)
 	}
-	kept := sets.New[types.UID]()
-	for _, b := range batches {
-		for _, m := range b.where(func(m member) bool { return m.Ending || m.Unfit }) {
-			kept.Insert(m.UID)
+	return r.inUse(node) || !slices.Contains(Marker.On(node), drain.Cordon)
+}
+
+// unmark removes the marks of every rollout, also a killed one's, and those that this run's own kind has left on its
+// selection. It spares the nodes that must stay cordoned, and those that spare accepts.
+func (r *run) unmark(ctx context.Context, nodes []*corev1.Node, spare func(*corev1.Node) bool) error {
+	own, selected := r.Method.Traits().Marker, sets.New[types.UID]()
+	for _, node := range r.preview.Selected {
+		selected.Insert(node.UID)
+	}
+	markersOn := func(node *corev1.Node) (markers []drain.Marker) {
+		for _, marker := range slices.Compact([]drain.Marker{Marker, own}) {
+			if len(marker.On(node)) > 0 && (marker == Marker || selected.Has(node.UID)) {
+				markers = append(markers, marker)
+			}
 		}
+		return markers
 	}
-	nodes, err := r.Kube.NodeMetadata(ctx, labels.Everything())
-	if err != nil {
-		return err
-	}
-	nodes = slices.DeleteFunc(nodes, func(node *metav1.PartialObjectMetadata) bool {
-		return len(marker.On(node)) == 0 || kept.Has(node.UID)
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
+		return len(markersOn(node)) == 0 || r.keptCordoned(node) || spare != nil && spare(node)
 	})
 	// Cordons go first, in case time runs out.
-	slices.SortStableFunc(nodes, func(a, b *metav1.PartialObjectMetadata) int { return len(marker.On(b)) - len(marker.On(a)) })
-	return wait.Each(ctx, nodes, func(ctx context.Context, node *metav1.PartialObjectMetadata) error {
-		return marker.Clear(ctx, r.Kube, kube.RefTo(node))
+	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return len(own.On(b)) - len(own.On(a)) })
+	return each(ctx, r.Rollout, nodes, func(ctx context.Context, node *corev1.Node) error {
+		return r.cluster.EditNode(ctx, kube.RefTo(node), func(live *corev1.Node) {
+			for _, marker := range markersOn(node) {
+				marker.Removing()(live)
+			}
+		})
 	})
 }

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"strings"
@@ -11,12 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
-// needsUpdate is how kops marks a node for its next rolling update.
-const needsUpdate = "kops.k8s.io/needs-update"
+// NeedsUpdate is how kops marks a node for its next rolling update.
+const NeedsUpdate = "kops.k8s.io/needs-update"
 
 // Criterion is one way for a node to be out of date. The same answer fills the plan,
 // selects the nodes and judges their replacements.
@@ -25,6 +22,42 @@ type Criterion interface {
 	Name() string
 	// Reason is "" for a node that is up to date.
 	Reason(node Node) string
+}
+
+// demand is a criterion that depends on the node's image, so that a replacement may fail it too. Any new node meets the others.
+type demand interface {
+	Criterion
+	// value is stored in records, for parseDemand.
+	value() string
+}
+
+// parseDemand returns nil for one that this release does not know.
+func parseDemand(name, value string) Criterion {
+	switch name {
+	case Runtime{}.Name():
+		runtime, versions, _ := strings.Cut(value, " ")
+		constraint, _ := cri.ParseConstraint(versions)
+		return Runtime{Want: cri.Runtime(runtime), Version: constraint}
+	case KubeletVersion{}.Name():
+		if constraint, err := cri.ParseConstraint(value); err == nil {
+			return KubeletVersion{Want: constraint}
+		}
+	case OSImage{}.Name():
+		if pattern, err := regexp.Compile(value); err == nil {
+			return OSImage{Want: pattern}
+		}
+	}
+	return nil
+}
+
+func (o Options) demands() map[string]string {
+	demands := map[string]string{}
+	for _, criterion := range o.Criteria {
+		if d, ok := criterion.(demand); ok {
+			demands[d.Name()] = d.value()
+		}
+	}
+	return demands
 }
 
 // Runtime wants a container runtime, and optionally some of its versions.
@@ -40,14 +73,17 @@ func (Runtime) Name() string { return "runtime" }
 func (c Runtime) Reason(node Node) string {
 	reported := node.Status.NodeInfo.ContainerRuntimeVersion
 	runtime, version := cri.Reported(reported)
-	switch {
-	case runtime == c.Want && (c.Version == nil || c.Version.Admits(version)):
+	if runtime == c.Want && (c.Version == nil || c.Version.Admits(version)) {
 		return ""
-	case c.Version == nil:
-		return fmt.Sprintf("runtime %s, want %s", reported, c.Want)
-	default:
-		return fmt.Sprintf("runtime %s, want %s %s", reported, c.Want, c.Version)
 	}
+	return fmt.Sprintf("runtime %s, want %s", reported, c.value())
+}
+
+func (c Runtime) value() string {
+	if c.Version == nil {
+		return string(c.Want)
+	}
+	return fmt.Sprintf("%s %s", c.Want, c.Version)
 }
 
 // KubeletVersion wants some versions of the kubelet.
@@ -64,6 +100,8 @@ func (c KubeletVersion) Reason(node Node) string {
 	return ""
 }
 
+func (c KubeletVersion) value() string { return c.Want.String() }
+
 // OSImage wants an operating system.
 type OSImage struct{ Want *regexp.Regexp }
 
@@ -78,6 +116,8 @@ func (c OSImage) Reason(node Node) string {
 	return ""
 }
 
+func (c OSImage) value() string { return c.Want.String() }
+
 // CreatedBefore wants nodes that joined at or after a time.
 type CreatedBefore struct{ Cutoff time.Time }
 
@@ -86,7 +126,7 @@ func (CreatedBefore) Name() string { return "created_before" }
 
 // Reason implements Criterion.
 func (c CreatedBefore) Reason(node Node) string {
-	// Kubernetes keeps whole seconds, so a finer cutoff would also date a node created just after it.
+	// Kubernetes keeps whole seconds, so a finer cutoff would also catch a node created just after it.
 	if created := node.CreationTimestamp.UTC(); created.Before(c.Cutoff.Truncate(time.Second)) {
 		return fmt.Sprintf("created %s, before %s", created.Format(time.RFC3339), c.Cutoff.UTC().Format(time.RFC3339))
 	}
@@ -100,12 +140,7 @@ type TemplateDrift struct{}
 func (TemplateDrift) Name() string { return "launch_template_drift" }
 
 // Reason implements Criterion.
-func (TemplateDrift) Reason(node Node) string {
-	if node.Group == nil || node.Detached || node.Group.Launches(node.Instance.Template) {
-		return ""
-	}
-	return fmt.Sprintf("%s, want %s", node.Instance.Template, node.Group.Templates[0])
-}
+func (TemplateDrift) Reason(node Node) string { return node.Machine.Drift }
 
 // StalePods wants the current pod of each DaemonSet.
 type StalePods struct{ DaemonSets []types.NamespacedName }
@@ -121,46 +156,36 @@ func (StalePods) Reason(node Node) string {
 	return "stale pod of " + strings.Join(node.Stale, ", ")
 }
 
-// reason joins every reason that the node is out of date.
-func (o Options) reason(node Node) string {
-	var reasons []string
-	for _, criterion := range o.Criteria {
+func reasons(criteria []Criterion, node Node) string {
+	var found []string
+	for _, criterion := range criteria {
 		if reason := criterion.Reason(node); reason != "" {
-			reasons = append(reasons, reason)
+			found = append(found, reason)
 		}
 	}
-	switch marked := metav1.HasAnnotation(node.ObjectMeta, needsUpdate); {
-	case marked && o.Method == Annotate:
+	return strings.Join(found, "; ")
+}
+
+// reason joins every reason that the node is out of date.
+func (r *Rollout) reason(node Node) string {
+	reason := reasons(r.Criteria, node)
+	if !metav1.HasAnnotation(node.ObjectMeta, NeedsUpdate) {
+		return reason
+	}
+	switch traits := r.Method.Traits(); {
+	case traits.Ending == IsMarked:
 		return ""
-	case marked && o.Method != RestartPods:
-		reasons = append(reasons, "marked by "+needsUpdate)
+	case traits.OnlyPods:
+		return reason
 	}
-	if node.Detached && o.Method == AutoScaling && len(reasons) == 0 {
-		return "detached from group " + node.Group.Name + " by a roll that did not finish"
-	}
-	return strings.Join(reasons, "; ")
+	return strings.TrimPrefix(reason+"; marked by "+NeedsUpdate, "; ")
 }
 
-// noteStale fills in Node.Stale for one DaemonSet.
-func noteStale(family *daemonset.Family, pods daemonset.Pods, node *Node) {
-	if len(family.Stale(pods, node.Name)) > 0 {
-		node.Stale = append(node.Stale, family.Key().String())
+// reasonWithoutRecord also covers a detached instance whose record was accepted or deleted: nothing else would ever terminate it.
+func (r *Rollout) reasonWithoutRecord(node Node) string {
+	reason := r.reason(node)
+	if reason == "" && node.Machine.Detached && r.Method.Traits().Surges {
+		return "detached from group " + node.Machine.Group + " by a roll that did not finish"
 	}
-}
-
-func findStale(ctx context.Context, client *kube.Client, keys []types.NamespacedName, nodes []Node) error {
-	for _, key := range keys {
-		family, err := daemonset.Load(ctx, client, key)
-		if err != nil {
-			return err
-		}
-		pods, err := family.Pods(ctx)
-		if err != nil {
-			return err
-		}
-		for i := range nodes {
-			noteStale(family, pods, &nodes[i])
-		}
-	}
-	return nil
+	return reason
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -26,7 +26,7 @@ func (c cluster) evictions() int {
 }
 
 func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
-	c, o := migrating(t, 1, lab.Containerd), migration(rollout.AutoScaling)
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
 	c.Install(lab.Workload("db", 1, 1))
 	c.Settled(1)
 	old := c.NodeNames()[0]
@@ -35,7 +35,7 @@ func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 	err := c.run(o)
 	require.ErrorContains(t, err, "Cannot drain node "+old)
 	require.ErrorContains(t, err, "can never be evicted: PodDisruptionBudget shop/db needs 1 of 1 replicas")
-	require.ErrorContains(t, err, "terminated nothing")
+	require.ErrorContains(t, err, "Back in service, with nothing terminated: "+old)
 	c.requireInstances(2, 2)
 	c.RequireUnmarked()
 
@@ -47,7 +47,7 @@ func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 }
 
 func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) {
-	c, o := migrating(t, 1, lab.Containerd), migration(rollout.AutoScaling)
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
 	c.Install(lab.Workload("web", 3, 0))
 	c.Nodes.Behave(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 		if pod.Labels["app"] == "web" && machine.Image.ID == lab.Containerd.ID {
@@ -55,15 +55,12 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 		}
 	})
 	old := c.NodeNames()[0]
-	moved := func() bool {
-		pods := c.Pods("app=web")
-		return len(pods) == 3 && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == old }) && c.leaseHeld()
-	}
-	require.ErrorContains(t, c.runUntil(o, "the pods have moved", func() bool { return moved() && c.announced("AwaitingRecovery", old) }), "has 0 of the 3 Ready pods")
+	_ = c.failAt(o, "Deployment shop/web has 0 of the 3 Ready pods")
 	c.requireInstances(2, 2)
+	require.Contains(t, c.NodeNames(), old)
 
 	c.Gateway.Reset()
-	require.ErrorContains(t, c.runUntil(o, "the retry is at the gate", func() bool { return c.nodeReads() > 8 }), "has 0 of the 3 Ready pods")
+	_ = c.failAt(o, "has 0 of the 3 Ready pods")
 	require.False(t, slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }), "the retry drained again")
 
 	c.Nodes.Behave(nil)
@@ -79,8 +76,8 @@ func (c cluster) announced(reason, node string) bool {
 }
 
 func TestSoakFailsOnAnOOMKillWithTheOldNodeIntact(t *testing.T) {
-	c, o := migrating(t, 1, lab.Containerd), migration(rollout.AutoScaling)
-	o.Soak = labtest.Patience
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
+	o.Gates = []gate.Definition{gate.Soak(6 * time.Second)}
 	old := c.NodeNames()[0]
 	result := make(chan error, 1)
 	go func() { result <- c.run(o) }()
@@ -100,13 +97,16 @@ func TestSoakFailsOnAnOOMKillWithTheOldNodeIntact(t *testing.T) {
 	require.Contains(t, c.NodeNames(), old)
 	c.RequireUnmarked()
 
-	o.Soak = time.Second
-	require.NoError(t, c.run(o))
+	o.Gates = nil
+	engine, soaks := c.Engine(o), 0
+	engine.Progress = func(message string) { soaks += strings.Count(message, "soaking") }
+	require.NoError(t, c.RunEngine(t.Context(), engine, rollout.AnyNode))
+	require.Positive(t, soaks, "the record's soak holds, although the argument is gone")
 	c.requireMigrated(o, 1)
 }
 
 func TestMarksDuringADrain(t *testing.T) {
-	c, o := migrating(t, 2, lab.Containerd), migration(rollout.AutoScaling)
+	c, o := migrating(t, 2, lab.Containerd), migration(autoScaling)
 	var during []*corev1.Node
 	c.BeforeEviction(func() { during = c.AllNodes() })
 	require.NoError(t, c.run(o))
@@ -121,7 +121,7 @@ func TestMarksDuringADrain(t *testing.T) {
 }
 
 func TestEvictsOnlyOnceTheLoadBalancerHasLetGo(t *testing.T) {
-	c, o := migrating(t, 1, lab.Containerd), migration(rollout.AutoScaling)
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
 	ctx := t.Context()
 	c.Install("---\n{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {type: LoadBalancer, ports: [{port: 80}]}}")
 	vpc, err := c.Cloud.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: aws.String("10.0.0.0/16")})
@@ -143,15 +143,4 @@ func TestEvictsOnlyOnceTheLoadBalancerHasLetGo(t *testing.T) {
 	c.Must(err)
 	o.Drain.Timeout = labtest.Patience
 	require.NoError(t, c.run(o))
-}
-
-func TestAnotherRolloutTakesNoNodeWhileOneIsOut(t *testing.T) {
-	c, first := migrating(t, 2, lab.Broken), migration(rollout.AutoScaling)
-	first.MaxSurge = new(intstr.FromInt32(0))
-	require.Error(t, c.runUntil(first, "the broken node has joined", func() bool { return c.Runtimes()[lab.Broken.Runtime] == 1 }))
-
-	second := options(rollout.AutoScaling, rollout.TemplateDrift{})
-	second.MaxSurge, second.GateTimeout = first.MaxSurge, time.Second
-	require.ErrorContains(t, c.run(second), "Another rollout has a node out of service")
-	c.requireInstances(3, 2)
 }

@@ -2,7 +2,9 @@ package rollout_test
 
 import (
 	"context"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,7 +20,18 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m, 2) }
 
-const workers = labtest.Workers
+const (
+	workers = labtest.Workers
+
+	autoScaling = "auto_scaling"
+	karpenter   = "karpenter"
+	external    = "external"
+	restartPods = "restart_pods"
+	annotate    = "annotate"
+
+	// brief is the limit of a wait that is meant to fail.
+	brief = 3 * time.Second
+)
 
 var awsNode = types.NamespacedName{Namespace: "kube-system", Name: "aws-node"}
 
@@ -54,54 +67,64 @@ func (c cluster) split() {
 	c.Must(err)
 }
 
-func options(method rollout.Method, criteria ...rollout.Criterion) rollout.Options {
-	return rollout.Options{Criteria: criteria, Method: method, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience}}
+func options(method string, criteria ...rollout.Criterion) labtest.Roll {
+	return labtest.Roll{Method: method, Options: rollout.Options{
+		Criteria: criteria, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
+	}}
 }
 
-func migration(method rollout.Method) rollout.Options {
+func migration(method string) labtest.Roll {
 	o := options(method, rollout.Runtime{Want: cri.Containerd})
 	o.WaitFor = []types.NamespacedName{awsNode}
 	return o
 }
 
-func (c cluster) rollout(o rollout.Options) *rollout.Rollout {
-	return &rollout.Rollout{Options: o, Kube: c.Client, Cloud: c.Cloud, ClusterUID: "lab", Progress: func(message string) { c.T.Log(message) }}
+func (c cluster) run(o labtest.Roll) error {
+	return c.RunEngine(c.T.Context(), c.Engine(o), rollout.AnyNode)
 }
 
-func everyNode(string) bool { return true }
-
-func (c cluster) run(o rollout.Options) error { return c.rollout(o).Run(c.T.Context(), everyNode) }
-
-// runUntil interrupts the run once the condition has held for several polls.
-func (c cluster) runUntil(o rollout.Options, what string, holds func() bool) error {
+// runUntil interrupts the run once the condition holds, and the run has had time to see what it then sees.
+func (c cluster) runUntil(o labtest.Roll, what string, holds func() bool) error {
 	ctx, interrupt := context.WithCancel(c.T.Context())
 	defer interrupt()
 	result := make(chan error, 1)
-	go func() { result <- c.rollout(o).Run(ctx, everyNode) }()
+	go func() { result <- c.RunEngine(ctx, c.Engine(o), rollout.AnyNode) }()
 	c.Eventually(what, holds)
-	for range 4 {
-		seen := c.nodeReads()
-		c.Eventually("the roll has looked again", func() bool { return c.nodeReads() > seen+1 || len(result) > 0 })
-	}
+	seen := c.nodeReads()
+	c.Eventually("the roll has looked again", func() bool { return c.nodeReads() > seen+8 || len(result) > 0 })
 	interrupt()
 	return <-result
 }
 
 func (c cluster) nodeReads() (count int) {
 	for _, request := range c.Gateway.Requests() {
-		if request.Path == "/api/v1/nodes" {
+		if !request.IsWrite() && strings.HasPrefix(request.Path, "/api/v1/nodes") {
 			count++
 		}
 	}
 	return count
 }
 
-func (c cluster) pending(o rollout.Options) map[string]string {
+// failAt runs until a gate fails for the wanted cause. On a busy machine a brief timeout may pass at an earlier one.
+func (c cluster) failAt(o labtest.Roll, want string) (err error) {
 	c.T.Helper()
-	survey, err := c.rollout(o).Survey(c.T.Context())
-	require.NoError(c.T, err)
-	return survey.Pending()
+	o.GateTimeout = brief
+	c.Eventually("the roll fails with: "+want, func() bool {
+		err = c.run(o)
+		require.Error(c.T, err)
+		return strings.Contains(err.Error(), want)
+	})
+	return err
 }
+
+func (c cluster) preview(o labtest.Roll) *rollout.Preview {
+	c.T.Helper()
+	preview, err := c.Engine(o).Preview(c.T.Context(), rollout.Reading(c.Client))
+	require.NoError(c.T, err)
+	return preview
+}
+
+func (c cluster) pending(o labtest.Roll) map[string]string { return c.preview(o).Pending() }
 
 func (c cluster) requireInstances(launched, running int) {
 	c.T.Helper()
@@ -109,10 +132,11 @@ func (c cluster) requireInstances(launched, running int) {
 	require.Equal(c.T, [2]int{launched, running}, [2]int{gotLaunched, gotRunning}, "instances launched, and running")
 }
 
-func (c cluster) requireMigrated(o rollout.Options, size int) {
+func (c cluster) requireMigrated(o labtest.Roll, size int) {
 	c.T.Helper()
 	require.Equal(c.T, map[string]int{lab.Containerd.Runtime: size}, c.Runtimes())
 	require.Empty(c.T, c.pending(o))
 	require.Len(c.T, c.DaemonSets(), 1)
+	require.Empty(c.T, c.preview(o).Records)
 	c.RequireUnmarked()
 }

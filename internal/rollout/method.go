@@ -2,101 +2,175 @@ package rollout
 
 import (
 	"context"
-	"slices"
+	"encoding/json"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// Method is how a drained node is renewed.
+// Method is one way to renew a node. No call blocks: one that has not finished returns what it waits for, and is made
+// again. Calls for different nodes run side by side. Embed Basic for the parts that a method has no use for.
 type Method interface {
-	// String is stored in records, so it never changes.
-	String() string
-	// pool groups the nodes that are renewed from the same image.
-	pool(node Node) string
-	// refusals finds nodes that the method cannot renew.
-	refusals(ctx context.Context, s *Survey, nodes []Node) (wait.Problems, error)
-	// endsMachines reports whether retire is past undoing.
-	endsMachines() bool
-	retire(ctx context.Context, r *roll, b *batch, members []member) error
-	// arrivals says what stands in for the members so far.
-	arrivals(ctx context.Context, r *roll, b *batch, members []member) (arrivals, error)
+	Traits() Traits
+	// Pool groups the nodes that are renewed from the same image. Each pool has its own canary and window.
+	Pool(node Node) string
+	// Refusals finds the nodes that the method cannot renew. It runs at plan, and before a run's first change.
+	Refusals(ctx context.Context, nodes []Node) (wait.Problems, error)
+	// Admit looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
+	Admit(ctx context.Context, record Record) (wait.Problems, error)
+	// Observe gives one Observation for each of a pool's open records. Nodes holds all of the cluster's.
+	Observe(ctx context.Context, records []Open, nodes []*corev1.Node) ([]Observation, error)
+	// AddCapacity makes a replacement come while the node still serves. It is called until the machine is Detached.
+	AddCapacity(ctx context.Context, record Record) (wait.Problems, error)
+	// Balancers is nil when the method cannot see a node's load balancer targets.
+	Balancers(record Record) evacuate.Balancers
+	// Renew acts on a drained node. It is called until it returns no problem and, by Traits.Ending, the machine is
+	// Terminated or the node is up to date.
+	Renew(ctx context.Context, cluster Locked, record Record, state MachineState) (wait.Problems, error)
 }
 
-// The methods.
-var (
-	AutoScaling Method = autoScaling{}
-	Karpenter   Method = karpenter{}
-	External    Method = external{}
-	RestartPods Method = restartPods{}
-	Annotate    Method = annotate{}
+// Ending is what becomes of a node.
+type Ending int
+
+// The endings.
+const (
+	// Returns means that the node serves again, unless someone else replaces it.
+	Returns Ending = iota
+	// Terminates means that Renew terminates the machine, and cannot be undone.
+	Terminates
+	// StaysCordoned means that the node is left empty for someone else to delete. Renew runs after the last gate.
+	StaysCordoned
+	// IsMarked means that Renew only marks the node for another tool. There is no drain, gate or record.
+	IsMarked
 )
 
-// arrivals is what a gate judges.
-type arrivals struct {
-	// inPlace are members that stay. Each must pass.
-	inPlace []Node
-	// joined are new nodes, of which need must pass. Others may have joined for other reasons.
-	joined []Node
-	need   int
-	// missing says what is awaited, should fewer than need pass.
-	missing wait.Problems
-	// final means that no more nodes are coming.
-	final bool
-	// unregistered are new instances that have no node yet.
-	unregistered []string
+// Traits are the facts about a method that decide a roll's course.
+type Traits struct {
+	// Name is stored in records, so it never changes.
+	Name   string
+	Ending Ending
+	// Surges means that it can AddCapacity.
+	Surges bool
+	// OnlyPods means that it changes nothing but DaemonSet pods.
+	OnlyPods bool
+	// NoReplacement means that the pods move to nodes that were there before, so that their recovery is the canary's test.
+	NoReplacement bool
+	// Renewing says what a drained node is waiting for, and Remedy what to do about a bad replacement.
+	Renewing, Remedy string
+	// Limit names the argument that bounds the gates.
+	Limit string
+	// Marker lists the run's marks, and Next are those for the nodes that it has yet to take.
+	Marker drain.Marker
+	Next   []drain.Mark
 }
 
-// joinedSince returns the nodes that are newer than the batch.
-func (r *roll) joinedSince(ctx context.Context, b *batch) ([]Node, error) {
-	listed, err := r.Kube.NodeMetadata(ctx, labels.Everything())
-	if err != nil {
-		return nil, err
+// Open is a record, with its node as it is now. Node is nil once that is gone.
+type Open struct {
+	Record
+	Live *corev1.Node
+}
+
+// MachineState is how far a record's old machine has come.
+type MachineState int
+
+// The states, in order.
+const (
+	Serving MachineState = iota
+	// Detached means that the machine still runs, and its pool has been asked for another.
+	Detached
+	Terminating
+	// Terminated means that its Node is gone too.
+	Terminated
+)
+
+// Observation is what a method sees of one record.
+type Observation struct {
+	State MachineState
+	// Candidates are the record's claimed replacement, while that lasts, and any that it may claim. Two records may
+	// be offered the same. One that has not joined the cluster has only a Machine.
+	Candidates []Node
+	// Awaited says which further replacement is expected. It is empty when none is coming.
+	Awaited wait.Problems
+	// Data is what the method would store with a record that began now.
+	Data json.RawMessage
+}
+
+// Basic is a method for which a node is all there is: no machine, no pool, no surge and no replacement.
+type Basic struct{}
+
+// BasicTraits returns the traits that rollouts and migrations share.
+func BasicTraits(name string, ending Ending) Traits {
+	return Traits{
+		Name: name, Ending: ending, Renewing: "renewing", Limit: "gate_timeout", Marker: Marker, Next: []drain.Mark{drain.Avoid},
+		Remedy: "Fix the node's image and replace that node, then apply again to continue.",
 	}
-	var joined []member
-	for _, item := range listed {
-		if b.Since.precedes(item) && !kube.IsServerless(item) && !slices.ContainsFunc(b.Members, func(m member) bool { return m.UID == item.UID }) {
-			joined = append(joined, member{NodeRef: kube.RefTo(item)})
+}
+
+// Pool implements Method.
+func (Basic) Pool(Node) string { return "" }
+
+// Refusals implements Method.
+func (Basic) Refusals(context.Context, []Node) (wait.Problems, error) { return nil, nil }
+
+// Admit implements Method.
+func (Basic) Admit(context.Context, Record) (wait.Problems, error) { return nil, nil }
+
+// Observe implements Method.
+func (Basic) Observe(_ context.Context, records []Open, _ []*corev1.Node) ([]Observation, error) {
+	observations := make([]Observation, len(records))
+	for i, record := range records {
+		if record.Live == nil {
+			observations[i].State = Terminated
 		}
 	}
-	nodes, err := r.living(ctx, joined)
-	return slices.DeleteFunc(nodes, func(node Node) bool { return node.DeletionTimestamp != nil }), err
+	return observations, nil
 }
 
-// living returns the members whose node still exists.
-func (r *roll) living(ctx context.Context, members []member) ([]Node, error) {
-	return wait.Collect(ctx, members, func(ctx context.Context, m member) ([]Node, error) {
-		node, err := r.Kube.Node(ctx, m.NodeRef)
-		if node == nil {
-			return nil, err
+// AddCapacity implements Method.
+func (Basic) AddCapacity(context.Context, Record) (wait.Problems, error) { return nil, nil }
+
+// Balancers implements Method.
+func (Basic) Balancers(Record) evacuate.Balancers { return nil }
+
+const methodUnreachable wait.Code = "method_unreachable"
+
+// unreachable stands in for the method of another run's record when this run cannot use it, for want of AWS settings
+// say. It goes by the nodes alone, which is enough once a replacement has joined.
+type unreachable struct {
+	Basic
+	name  string
+	cause error
+}
+
+func (u unreachable) Traits() Traits { return BasicTraits(u.name, Terminates) }
+
+func (u unreachable) Observe(_ context.Context, records []Open, nodes []*corev1.Node) ([]Observation, error) {
+	observations := make([]Observation, len(records))
+	for i, record := range records {
+		seen := &observations[i]
+		switch {
+		case record.Live == nil:
+			seen.State = Terminated
+		case record.Surge:
+			seen.State = Detached
 		}
-		return []Node{{Node: node}}, nil
-	})
-}
-
-func (r *roll) deleteNode(ctx context.Context, node kube.NodeRef) error {
-	err := r.Kube.CoreV1().Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
-	if apierrors.IsConflict(err) { // its name has a successor
-		return nil
+		for _, node := range nodes {
+			if node.UID == record.Replacement.UID {
+				seen.Candidates = []Node{{Node: node, Machine: Machine{ID: record.Replacement.Machine}}}
+			}
+		}
+		seen.Awaited = wait.Problems{{
+			Code: methodUnreachable, Object: "The replacement of " + record.name(),
+			Cause:  "cannot be found without the method " + u.name + ": " + wait.Explain(u.cause)[0].Cause,
+			Remedy: "Apply the rollout that began with that node.",
+		}}
 	}
-	return kube.IgnoreNotFound("delete node "+node.Name, err)
+	return observations, nil
 }
 
-// keepsMachines is the common part of the methods that end no machine themselves.
-type keepsMachines struct{}
-
-func (keepsMachines) pool(Node) string   { return "" }
-func (keepsMachines) endsMachines() bool { return false }
-
-func (keepsMachines) refusals(context.Context, *Survey, []Node) (wait.Problems, error) {
-	return nil, nil
-}
-
-func (keepsMachines) arrivals(ctx context.Context, r *roll, _ *batch, members []member) (arrivals, error) {
-	nodes, err := r.living(ctx, members)
-	return arrivals{inPlace: nodes}, err
+func (u unreachable) Renew(context.Context, Locked, Record, MachineState) (wait.Problems, error) {
+	return nil, u.cause
 }

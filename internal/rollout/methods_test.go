@@ -31,7 +31,7 @@ func (c cluster) replaceWith(image lab.Image) func(context.Context, string) erro
 }
 
 func TestExternalWithNodesReplacedAndUpgradedInPlace(t *testing.T) {
-	c, o := onMetal(t, "a", "b", "c"), migration(rollout.External)
+	c, o := onMetal(t, "a", "b", "c"), migration(external)
 	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector, Budgets: map[string]int{"web": 2}, MinInService: 2})
 	c.WhenDrained(func(ctx context.Context, node string) error {
 		if node == "b" {
@@ -46,18 +46,16 @@ func TestExternalWithNodesReplacedAndUpgradedInPlace(t *testing.T) {
 }
 
 func TestExternalStopsAtAReplacementOnDocker(t *testing.T) {
-	c, o := onMetal(t, "a", "b"), migration(rollout.External)
+	c, o := onMetal(t, "a", "b"), migration(external)
 	c.WhenDrained(c.replaceWith(lab.Docker))
 	for range 2 {
-		err := c.runUntil(o, "the replacement has joined", func() bool { return slices.Contains(c.NodeNames(), "a-new") && c.leaseHeld() && c.nodeReads() > 8 })
-		require.ErrorContains(t, err, "The replacement a-new is out of date too")
+		_ = c.failAt(o, "The replacement a-new is out of date too")
 		require.Equal(t, []string{"a-new", "b"}, c.NodeNames())
-		c.Gateway.Reset()
 	}
 }
 
 func TestExternalWithCapacityAddedBeforehand(t *testing.T) {
-	c, o := onMetal(t, "a", "b"), migration(rollout.External)
+	c, o := onMetal(t, "a", "b"), migration(external)
 	c.AddNodes(lab.Containerd, "green")
 	c.WhenDrained(c.Nodes.Remove)
 	o.NoReplacement = true
@@ -66,7 +64,7 @@ func TestExternalWithCapacityAddedBeforehand(t *testing.T) {
 }
 
 func TestAnInterruptUndoesOnlyItsOwnCordon(t *testing.T) {
-	c, o := onMetal(t, "a", "b", "c"), migration(rollout.External)
+	c, o := onMetal(t, "a", "b", "c"), migration(external)
 	c.EditNode("c", func(node *corev1.Node) { node.Spec.Unschedulable = true })
 	o.Selector = labels.Set{corev1.LabelHostname: "a"}
 	require.ErrorContains(t, c.runUntil(o, "a is drained", func() bool { return c.announced("Drained", "a") }), "was interrupted")
@@ -84,8 +82,10 @@ func TestTwoRunsAtOnceTakeOneNodeAtATime(t *testing.T) {
 	c.WhenDrained(c.replaceWith(lab.Containerd))
 	results := make(chan error)
 	for _, node := range []string{"a", "b"} {
-		o := migration(rollout.External)
-		go func() { results <- c.rollout(o).Run(t.Context(), func(name string) bool { return name == node }) }()
+		o := migration(external)
+		go func() {
+			results <- c.RunEngine(t.Context(), c.Engine(o), func(name string) bool { return name == node })
+		}()
 	}
 	require.NoError(t, errors.Join(<-results, <-results))
 	require.Equal(t, []string{"a-new", "b-new", "c"}, c.NodeNames())
@@ -93,7 +93,7 @@ func TestTwoRunsAtOnceTakeOneNodeAtATime(t *testing.T) {
 }
 
 func TestKarpenter(t *testing.T) {
-	c, o := onMetal(t, "a", "b"), migration(rollout.Karpenter)
+	c, o := onMetal(t, "a", "b"), migration(karpenter)
 	pool := map[string]string{"karpenter.sh/nodepool": "default"}
 	for _, name := range c.NodeNames() {
 		c.EditNode(name, func(node *corev1.Node) {
@@ -150,7 +150,7 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 				Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{ds.Spec.Template.Spec.Containers[0].Name: "example.com/cni:next"},
 			})
 			require.NoError(t, err)
-			o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
+			o := options(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
 			require.Equal(t, map[string]string{"a": "stale pod of " + key.String(), "b": "stale pod of " + key.String()}, c.pending(o))
 			watcher.Kept()
 
@@ -175,16 +175,13 @@ func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
 		_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{"aws-node": image}})
 		require.NoError(t, err)
 	}
-	o := options(rollout.RestartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
+	o := options(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
 	setImage("example.com/cni" + lab.BrokenTag)
-	brief := o
-	brief.GateTimeout = 15 * time.Second
-	err := c.run(brief)
-	require.ErrorContains(t, err, "DaemonSet kube-system/aws-node is not Ready on node a")
+	_ = c.failAt(o, "DaemonSet kube-system/aws-node is not Ready on node a")
 	require.True(t, c.Node("a").Spec.Unschedulable)
 	require.True(t, kube.PodReady(c.PodOn("b", labtest.CNISelector)))
 
-	setImage("example.com/cni:mended")
+	setImage("example.com/cni:fixed")
 	require.NoError(t, c.run(o))
 	c.RequireUnmarked()
 }
@@ -202,12 +199,12 @@ func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	criteria := []rollout.Criterion{rollout.OSImage{Want: regexp.MustCompile("^Amazon Linux 2023")}, rollout.KubeletVersion{Want: constraint}}
 	const reason = "OS image Amazon Linux 2, want ^Amazon Linux 2023; kubelet v1.32.9-eks-113cf36, want >= 1.33"
 
-	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(options(rollout.External, criteria...)))
-	require.Len(t, c.pending(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
-	require.Len(t, c.pending(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
-	require.ErrorContains(t, c.run(options(rollout.External, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
+	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(options(external, criteria...)))
+	require.Len(t, c.pending(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
+	require.Len(t, c.pending(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
+	require.ErrorContains(t, c.run(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
 
-	o := options(rollout.Annotate, criteria...)
+	o := options(annotate, criteria...)
 	require.Equal(t, map[string]string{"al2": reason}, c.pending(o))
 	require.NoError(t, c.run(o))
 	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, slices.Compact(c.Changes())) // a conflict repeats the patch

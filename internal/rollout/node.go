@@ -1,72 +1,107 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Node is a node, with what else the criteria and methods need to know of it.
 type Node struct {
 	*corev1.Node
-	// Group is nil unless the node is, or was until a surge, in an Auto Scaling group.
-	Group    *cloud.Group
-	Instance cloud.Instance
-	Detached bool
-	// Ending means that its instance is on its way out already.
-	Ending bool
+	Machine Machine
 	// Stale names the DaemonSets of the StalePods criterion whose pod here is stale.
 	Stale []string
+	// Reason is why it is out of date. Only a Preview's nodes have one.
+	Reason string
 }
 
-// locate finds the group and instance of each node, and returns the region's groups.
-func (r *Rollout) locate(ctx context.Context, nodes []Node) ([]cloud.Group, error) {
-	groups, err := r.Cloud.Groups(ctx)
-	if err != nil {
-		return nil, err
+// Machine is what an Inventory or a Method knows of what runs a node.
+type Machine struct {
+	ID, Zone string
+	// Group is the group that it is in, or was in until a surge.
+	Group                 string
+	Detached, Terminating bool
+	// Drift says how its group would now launch it differently.
+	Drift string
+	// Excluded means that the roll is limited to other groups.
+	Excluded bool
+}
+
+// Inventory knows the machines behind the nodes.
+type Inventory interface {
+	// Locate fills in each node's Machine. A node whose Machine names a group already is looked for there.
+	Locate(ctx context.Context, nodes []Node, records []Record) error
+	// Refusals finds what is wrong with the roll's own groups.
+	Refusals(ctx context.Context) (wait.Problems, error)
+}
+
+func (n Node) zone() string {
+	if n.Node == nil {
+		return n.Machine.Zone
 	}
-	byInstance := map[string]*Node{}
-	for i := range nodes {
-		if id := cloud.InstanceID(nodes[i].Spec.ProviderID); id != "" {
-			nodes[i].Instance.ID, byInstance[id] = id, &nodes[i]
+	return cmp.Or(n.Machine.Zone, n.Labels[corev1.LabelTopologyZone])
+}
+
+func (n Node) ref() Ref {
+	if n.Node == nil {
+		return Ref{Machine: n.Machine.ID}
+	}
+	return Ref{NodeRef: kube.RefTo(n), Machine: n.Machine.ID}
+}
+
+// Names returns the nodes' names.
+func Names(nodes []Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// terminating reports a node that someone has begun to remove, and that no criterion can judge any more.
+func (n Node) terminating() bool { return n.Machine.Terminating || n.DeletionTimestamp != nil }
+
+// inScope leaves the control plane to the caller.
+func (o Options) inScope(node Node) bool {
+	return labels.ValidatedSetSelector(o.Selector).Matches(labels.Set(node.Labels)) && !kube.IsServerless(node) &&
+		!node.Machine.Excluded && !node.terminating()
+}
+
+func (o Options) selects(node Node) bool {
+	return node.Node != nil && o.inScope(node) && (o.IncludeControlPlane || !kube.IsControlPlane(node))
+}
+
+// describe reads live what the criteria need to know of one node. Located means that its Machine is fresh already.
+func (r *Rollout) describe(ctx context.Context, cluster Cluster, node Node, located bool, records []Record) (Node, error) {
+	nodes := []Node{{Node: node.Node, Machine: node.Machine}}
+	if r.Inventory != nil && !located {
+		if err := r.Inventory.Locate(ctx, nodes, records); err != nil {
+			return node, err
 		}
 	}
-	used := map[*cloud.Group]bool{}
-	for i := range groups {
-		for _, instance := range groups[i].Instances {
-			if node := byInstance[instance.ID]; node != nil && !instance.Detaching() {
-				node.Group, node.Instance, node.Ending, used[&groups[i]] = &groups[i], instance, instance.Terminating(), true
-				delete(byInstance, instance.ID)
+	err := r.findStale(ctx, cluster, nodes, node.Name)
+	return nodes[0], err
+}
+
+// findStale reads the pods of one node, or of all when only is empty.
+func (r *Rollout) findStale(ctx context.Context, cluster Cluster, nodes []Node, only string) error {
+	for _, key := range r.StaleDaemonSets() {
+		stale, err := cluster.NodesWithStalePod(ctx, key, only)
+		if err != nil {
+			return err
+		}
+		for i, node := range nodes {
+			if stale.Has(node.Name) {
+				nodes[i].Stale = append(slices.Clip(node.Stale), key.String())
 			}
 		}
 	}
-
-	var loose []string
-	for id := range byInstance {
-		loose = append(loose, id)
-	}
-	machines, err := r.Cloud.Machines(ctx, loose)
-	if err != nil {
-		return nil, err
-	}
-	for id, machine := range machines {
-		node, name := byInstance[id], machine.Tags[cloud.DetachedFromTag]
-		node.Ending = machine.Terminated
-		if name == "" {
-			continue
-		}
-		node.Detached, node.Group = true, &cloud.Group{Name: name} // the group may be gone
-		if i := slices.IndexFunc(groups, func(group cloud.Group) bool { return group.Name == name }); i >= 0 {
-			node.Group, used[&groups[i]] = &groups[i], true
-		}
-	}
-	for group := range used {
-		if err := r.Cloud.ResolveVersions(ctx, group); err != nil {
-			return nil, err
-		}
-	}
-	return groups, nil
+	return nil
 }

@@ -1,187 +1,221 @@
 package rollout
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"sync"
+	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// roll is one run of a rollout.
-type roll struct {
-	*Survey
-	// planned holds the nodes that this run may still take up. It never grows, so the run ends.
-	planned     sets.Set[types.UID]
-	done, total int
-	poolSizes   map[string]int
-	// proven holds the pools whose canary has passed.
-	proven map[string]bool
-	// current is the batch under way.
-	current *batch
-	lease   *kube.Lease
+// run carries out a state's decisions.
+type run struct {
+	*state
+	cluster Locked
+	preview *Preview
+	// stored is what the cluster's ConfigMap holds.
+	stored map[string]json.RawMessage
+	// marked means that the nodes in the queue have their marks.
+	marked, mayYield bool
+	loopBegan        time.Duration
+	// The decisions' clock stands still while the API server is away, so that no outage fails a gate.
+	began     time.Time
+	elapsed   func() time.Duration
+	reporting sync.Mutex
 }
 
-// Run renews the nodes that are out of date now and that allowed accepts by name.
-// It takes the Lease, unless there is nothing to do.
-func (r *Rollout) Run(ctx context.Context, allowed func(node string) bool) error {
-	first, err := r.survey(ctx)
+// AnyNode is for a run whose plan named no nodes.
+func AnyNode(string) bool { return true }
+
+// HasWork tells, without the Lease, whether Run has anything to do. If not, it still returns what would block a run.
+func (r *Rollout) HasWork(ctx context.Context, cluster Cluster) (*Preview, bool, error) {
+	p, err := r.Preview(ctx, cluster)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case r.Paused:
+		return p, len(p.Cordoned) > 0, nil
+	case len(p.Pending()) > 0 || len(p.stored) > 0 && len(p.Records) == 0:
+		return p, true, nil
+	}
+	if err := r.Inspect(ctx, cluster, p, nil); err != nil {
+		return nil, false, err
+	}
+	return p, false, p.Blockers.Err()
+}
+
+// Run repairs and waits for every open record, and then renews the nodes that are out of date now and that allowed
+// accepts by name. A paused run only puts back in service what a killed one left cordoned.
+func (r *Rollout) Run(ctx context.Context, cluster Locked, allowed func(node string) bool) error {
+	return r.run(ctx, cluster, &turns{allowed: allowed, never: true})
+}
+
+func (r *Rollout) run(ctx context.Context, cluster Locked, t *turns) error {
+	p, err := r.Preview(ctx, cluster)
 	if err != nil {
 		return err
 	}
-	ro := &roll{Survey: first, planned: sets.New[types.UID](), poolSizes: map[string]int{}, proven: map[string]bool{}}
-	for _, node := range first.Outdated {
-		if allowed(node.Name) {
-			ro.planned.Insert(node.UID)
+	if err := p.unreadable.Err(); err != nil { // its cordons may matter
+		return err
+	}
+	t.keepTo(p)
+	ru := &run{
+		state: newState(r, p, *t), mayYield: !t.never, cluster: cluster, preview: p,
+		stored: p.stored, began: time.Now(), elapsed: wait.Stopwatch(ctx),
+	}
+	if r.Paused {
+		return ru.unmark(ctx, p.nodes, nil)
+	}
+	if err = ru.proceed(ctx); errors.Is(err, errYield) {
+		t.waited, t.awaited = t.waited+ru.elapsed()-ru.loopBegan, ru.stillAwaited()
+		return cmp.Or(ru.restore(ctx, false), err)
+	}
+	return ru.conclude(ctx, err)
+}
+
+func (r *run) proceed(ctx context.Context) error {
+	r.plan(r.preview.Outdated)
+	if err := r.Inspect(ctx, r.cluster, r.preview, r.queue); err != nil {
+		return err
+	}
+	if err := r.preview.Blockers.Err(); err != nil {
+		return err
+	}
+	// Inspect has changed the order, but the nodes must stay those that it checked.
+	inspected := Names(r.queue)
+	slices.Sort(inspected)
+	r.queue = slices.DeleteFunc(slices.Clone(r.preview.Outdated), func(node Node) bool {
+		_, found := slices.BinarySearch(inspected, node.Name)
+		return !found
+	})
+	var toMark []Node
+	if r.Method.Traits().Ending == IsMarked {
+		toMark, r.queue = r.queue, nil
+	} else if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
+		return err
+	}
+	r.resume()
+	r.settle = len(r.renewals) > 0
+	if err := wait.Retry(ctx, r.save); err != nil { // an accepted record goes before its cordon does
+		return err
+	}
+	if err := r.unmark(ctx, r.preview.nodes, r.resumed); err != nil {
+		return err
+	}
+	if err := r.loop(ctx); err != nil {
+		return err
+	}
+	return r.mark(ctx, toMark)
+}
+
+func (r *run) loop(ctx context.Context) error {
+	for r.loopBegan = r.elapsed(); ; {
+		var roundErr error
+		var failing func() time.Duration
+		err := wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
+			switch roundErr = r.round(ctx); {
+			case roundErr == nil && (r.changed || r.finished()):
+				return nil, nil
+			case roundErr == nil && r.mayYield && r.shouldYield(r.elapsed()-r.loopBegan):
+				return nil, errYield
+			case roundErr == nil:
+				failing = nil
+				return r.stillAwaited(), nil
+			case failing == nil:
+				failing = wait.Stopwatch(ctx)
+			case failing() > max(r.GateTimeout, time.Minute):
+				return nil, wait.Explain(roundErr) // no longer worth another try
+			}
+			return nil, roundErr
+		})
+		if err == nil && !r.finished() {
+			err = ctx.Err()
+		}
+		if err != nil || r.finished() {
+			return r.verdict(err)
 		}
 	}
-	if len(first.Pending()) == 0 {
-		_, err := ro.admit(ctx)
+}
+
+// round is one look, one decision, one write of the records, and then the actions that they describe.
+func (r *run) round(ctx context.Context) (err error) {
+	if r.settle {
+		if err := r.settleDaemonSets(ctx); err != nil {
+			return err
+		}
+	}
+	if r.nodes, err = r.cluster.Poll(ctx); err != nil {
 		return err
 	}
-	return r.Kube.WithLease(ctx, "rollout "+r.owner(), nil, func(ctx context.Context, lease *kube.Lease) error {
-		ro.lease = lease
-		return ro.conclude(ctx, ro.proceed(ctx))
-	})
-}
-
-func (r *Rollout) survey(ctx context.Context) (survey *Survey, err error) {
-	err = wait.Retry(ctx, func(ctx context.Context) error {
-		survey, err = r.Survey(ctx)
+	if err := r.observe(ctx, r.cluster, r.renewals, r.nodes); err != nil {
 		return err
-	})
-	return survey, err
+	}
+	if err := r.judge(ctx, r.cluster, r.renewals, true); err != nil {
+		return err
+	}
+	_, r.stopRequested = r.cluster.StopRequested()
+	r.decide(r.began.Add(r.elapsed()))
+	if err := r.tidy(ctx); err != nil {
+		return err
+	}
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	return r.act(ctx)
 }
 
-func (r *roll) resurvey(ctx context.Context) error {
-	survey, err := r.survey(ctx)
+// stillAwaited is never empty, so that the wait goes on.
+func (r *run) stillAwaited() wait.Problems {
+	var problems wait.Problems
+	for _, n := range where(r.renewals, (*renewal).watched) {
+		problems = append(problems, n.waiting...)
+	}
+	if len(problems) == 0 {
+		return wait.Problems{{Code: "roll_under_way", Object: "The roll", Cause: "was still under way"}}
+	}
+	return problems
+}
+
+// save writes every record that has changed, and removes those that are closed, accepted or upgraded.
+func (r *run) save(ctx context.Context) error {
+	wanted := map[string]json.RawMessage{}
+	for _, n := range where(r.renewals, func(n *renewal) bool { return n.stored && (n.phase != closed || !n.tidied) }) {
+		text, err := json.Marshal(n.Record)
+		if err != nil {
+			return fmt.Errorf("encode record %s: %w", n.ID, err)
+		}
+		wanted[n.key()] = text
+	}
+	set := maps.Clone(wanted)
+	maps.DeleteFunc(set, func(key string, text json.RawMessage) bool { return bytes.Equal(text, r.stored[key]) })
+	remove := slices.DeleteFunc(slices.Sorted(maps.Keys(r.stored)), func(key string) bool { return wanted[key] != nil })
+	if len(set)+len(remove) == 0 {
+		return nil
+	}
+	err := r.cluster.WriteRecords(ctx, set, remove)
 	if err == nil {
-		r.Survey = survey
+		r.stored = wanted
+		return nil
+	}
+	for key := range set { // the write may have landed
+		r.stored[key] = json.RawMessage{}
 	}
 	return err
 }
 
-// remaining returns the planned nodes that still exist and are still out of date.
-func (r *roll) remaining() []Node {
-	return slices.DeleteFunc(slices.Clone(r.Outdated), func(node Node) bool { return !r.planned.Has(node.UID) })
-}
-
-// admit fixes the nodes of this run, after those of unfinished batches, and checks them all before the first is touched.
-func (r *roll) admit(ctx context.Context) ([]Node, error) {
-	r.total = 0
-	for _, b := range r.unfinished {
-		r.total += len(b.originals())
-		for _, m := range slices.Concat(b.Members, b.Suspects) {
-			r.planned.Delete(m.UID)
-		}
-	}
-	nodes := r.remaining()
-	if r.MaxNodes > 0 {
-		nodes = nodes[:min(len(nodes), max(0, r.MaxNodes-r.total))]
-	}
-	r.total += len(nodes)
-	r.planned.Clear()
-	for _, node := range nodes {
-		r.planned.Insert(node.UID)
-	}
-	for _, node := range r.Selected {
-		r.poolSizes[r.Method.pool(node)]++
-	}
-	return nodes, r.check(ctx, nodes)
-}
-
-func (r *roll) check(ctx context.Context, nodes []Node) error {
-	return wait.Retry(ctx, func(ctx context.Context) error {
-		forecast, err := r.Preflight(ctx, nodes)
-		if err != nil {
-			return err
-		}
-		return forecast.Refusals.Err()
-	})
-}
-
-func (r *roll) proceed(ctx context.Context) error {
-	// Another run may have held the Lease until now.
-	if err := r.resurvey(ctx); err != nil {
-		return err
-	}
-	nodes, err := r.admit(ctx)
-	if err != nil {
-		return err
-	}
-	if r.Method == Annotate {
-		return r.annotate(ctx, nodes)
-	}
-	if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
-		return err
-	}
-	if err := r.awaitForeign(ctx); err != nil {
-		return err
-	}
-	err = wait.Each(ctx, nodes, func(ctx context.Context, node Node) error {
-		return marker.Set(ctx, r.Kube, kube.RefTo(node), drain.Avoid)
-	})
-	if err != nil {
-		return err
-	}
-	for _, b := range r.unfinished {
-		if err := r.renew(ctx, b); err != nil {
-			return err
-		}
-	}
-	for {
-		if err := r.resurvey(ctx); err != nil {
-			return err
-		}
-		nodes, surge := r.nextBatch()
-		if len(nodes) == 0 {
-			return nil
-		}
-		if err := r.check(ctx, nodes); err != nil {
-			return err
-		}
-		if r.Method == AutoScaling {
-			if err := r.unprotected(ctx, nodes); err != nil {
-				return err
-			}
-		}
-		if err := r.renew(ctx, r.newBatch(nodes, surge)); err != nil {
-			return err
-		}
-		r.proven[r.Method.pool(nodes[0])] = !kube.IsControlPlane(nodes[0])
-	}
-}
-
-// nextBatch takes nodes of one pool. Each pool has its own image, so each gets a canary.
-func (r *roll) nextBatch() (nodes []Node, surge int) {
-	nodes = r.remaining()
-	r.total = r.done + len(nodes) // nodes that vanished no longer count
-	if len(nodes) == 0 {
-		return nil, 0
-	}
-	pool := r.Method.pool(nodes[0])
-	surge, unavailable := r.pace(r.poolSizes[pool])
-	switch {
-	case kube.IsControlPlane(nodes[0]):
-		return nodes[:1], 0
-	case !r.proven[pool]:
-		return nodes[:1], surge
-	}
-	nodes = slices.DeleteFunc(nodes, func(node Node) bool { return r.Method.pool(node) != pool })
-	return nodes[:min(len(nodes), surge+unavailable, largestBatch)], surge
-}
-
-// settle keeps the listed DaemonSets' variants in step with the nodes.
-func (r *roll) settle(ctx context.Context) error {
+func (r *run) settleDaemonSets(ctx context.Context) error {
 	for _, key := range r.DaemonSets() {
-		if err := daemonset.Settle(ctx, r.lease, key); err != nil {
+		if err := r.cluster.SettleDaemonSet(ctx, key); err != nil {
 			return wait.Fail("Cannot update the placement of DaemonSet "+key.String(), err)
 		}
 	}
+	r.settle = false
 	return nil
 }

@@ -50,9 +50,9 @@ func (r room) fits(pod *corev1.Pod, requests corev1.ResourceList) bool {
 	})
 }
 
-// homeless places the leaving pods by selector, taints and requests, largest first. The
+// unschedulable places the leaving pods by selector, taints and requests, largest first. The
 // scheduler knows more, such as volume zones; the wait for recovery covers those.
-func (g *Group) homeless(ctx context.Context, leaving []*corev1.Node) (wait.Problems, error) {
+func (g *Group) unschedulable(ctx context.Context, leaving []*corev1.Node) (wait.Problems, error) {
 	if !g.RequireCapacity || g.WholeCluster || len(leaving) == 0 {
 		return nil, nil
 	}
@@ -84,7 +84,7 @@ func (g *Group) homeless(ctx context.Context, leaving []*corev1.Node) (wait.Prob
 			continue
 		}
 		problems = append(problems, wait.Problem{
-			Object: "Pod " + kube.Key(pod), Cause: "has nowhere to go: no Ready node outside the group matches it and has room",
+			Code: "pod_unschedulable", Object: "Pod " + kube.Key(pod), Cause: "has nowhere to go: no Ready node outside the group matches it and has room",
 			Remedy: "Add capacity first, or set require_capacity = false if an autoscaler adds it on demand.",
 		})
 	}

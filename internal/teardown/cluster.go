@@ -40,21 +40,21 @@ func (s Step) stateKey() string  { return "progress." + string(s) }
 type stage struct {
 	parts sweep.Part
 	// inside is what the step does in Kubernetes.
-	inside string
-	needs  []permission
-	survey func(*Cluster, context.Context, *Survey) error
-	run    func(*Cluster, context.Context) error
+	inside  string
+	needs   []permission
+	preview func(*Cluster, context.Context, *Preview) error
+	run     func(*Cluster, context.Context, *kube.Lease) error
 }
 
 var stages = map[Step]stage{
 	LoadBalancers: {
-		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...), (*Cluster).surveyBalancers, (*Cluster).removeBalancers,
+		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...), (*Cluster).previewBalancers, (*Cluster).removeBalancers,
 	},
 	Karpenter: {
-		sweep.KarpenterInstances, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying), (*Cluster).surveyKarpenter, (*Cluster).removeKarpenter,
+		sweep.KarpenterInstances, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying), (*Cluster).previewKarpenter, (*Cluster).removeKarpenter,
 	},
 	Nodes: {
-		nodeParts, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}), (*Cluster).surveyNodes, (*Cluster).emptyNodes,
+		nodeParts, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}), (*Cluster).previewNodes, (*Cluster).emptyNodes,
 	},
 }
 
@@ -90,14 +90,14 @@ func (g *Cluster) parts() sweep.Part {
 	return parts
 }
 
-// Survey only reads.
-func (g *Cluster) Survey(ctx context.Context) (Survey, error) {
-	whole, _, err := g.survey(ctx)
+// Preview only reads.
+func (g *Cluster) Preview(ctx context.Context) (Preview, error) {
+	whole, _, err := g.preview(ctx)
 	return whole, err
 }
 
-// survey also returns the steps that have something to do.
-func (g *Cluster) survey(ctx context.Context) (whole Survey, busy []Step, err error) {
+// preview also returns the steps that have something to do.
+func (g *Cluster) preview(ctx context.Context) (whole Preview, busy []Step, err error) {
 	scope, err := g.scope(ctx, g.parts())
 	if err == nil {
 		whole.findings, err = sweep.Find(ctx, g.Cloud, scope)
@@ -111,7 +111,7 @@ func (g *Cluster) survey(ctx context.Context) (whole Survey, busy []Step, err er
 		before := len(whole.Work)
 		if g.Kube == nil {
 			skipped = append(skipped, stages[step].inside)
-		} else if err := stages[step].survey(g, ctx, &whole); err != nil {
+		} else if err := stages[step].preview(g, ctx, &whole); err != nil {
 			return whole, nil, err
 		}
 		whole.Work = append(whole.Work, whole.findings.Of(stages[step].parts).Lines()...)
@@ -128,48 +128,50 @@ func (g *Cluster) survey(ctx context.Context) (whole Survey, busy []Step, err er
 // Run tears down. Its notes say what it skipped or left, also when it fails.
 func (g *Cluster) Run(ctx context.Context) (notes wait.Problems, err error) {
 	err = g.withFallback(ctx, func(ctx context.Context) error {
-		return g.Kube.WithLease(ctx, "teardown of "+g.Name, nil, func(ctx context.Context, _ *kube.Lease) error { return g.runSteps(ctx) })
-	}, g.runAWSHalf)
+		return g.WithLease(ctx, "teardown of "+g.Name, g.runSteps)
+	}, g.cleanUpAWSOnly)
 	return g.notes, err
 }
 
-func (g *Cluster) runAWSHalf(ctx context.Context) error {
-	survey, err := g.Survey(ctx)
+func (g *Cluster) cleanUpAWSOnly(ctx context.Context) error {
+	preview, err := g.Preview(ctx)
 	if err == nil {
-		g.notes = append(g.notes, survey.Cautions...)
-		err = g.check(ctx, survey, nil)
+		g.notes = append(g.notes, preview.Cautions...)
+		err = g.check(ctx, preview, nil)
 	}
 	if err != nil {
 		return err
 	}
 	scope, _ := g.scope(ctx, g.parts()) // with no API server it makes no call
-	left, err := g.sweepBlind(ctx, scope)
+	left, err := g.sweepWithoutCluster(ctx, scope)
 	g.notes = append(g.notes, left...)
 	return err
 }
 
-func (g *Cluster) runSteps(ctx context.Context) error {
-	standing, err := g.Standing(ctx)
+func (g *Cluster) runSteps(ctx context.Context, lease *kube.Lease) error {
+	status, err := g.Status(ctx)
 	if err != nil {
 		return err
 	}
-	survey, busy, err := g.survey(ctx)
-	if err != nil {
+	// A later guard may have taken steps over while this one waited for the Lease.
+	g.Steps = status.Held
+	preview, busy, err := g.preview(ctx)
+	if err != nil || len(g.Steps) == 0 {
 		return err
 	}
 	// A finished step runs again only for what has come back since.
 	steps := slices.DeleteFunc(g.ordered(), func(step Step) bool {
-		return standing.Progress[string(step)] == finished && !slices.Contains(busy, step)
+		return status.Progress[string(step)] == finished && !slices.Contains(busy, step)
 	})
 	var needs []permission
 	for _, step := range busy {
 		needs = append(needs, stages[step].needs...)
 	}
-	if err := g.check(ctx, survey, needs); err != nil {
+	if err := g.check(ctx, preview, needs); err != nil {
 		return err
 	}
 	for _, step := range steps {
-		if err := g.runStep(ctx, step, standing.Progress[string(step)]); err != nil {
+		if err := g.runStep(ctx, lease, step, status.Progress[string(step)]); err != nil {
 			return &wait.Failure{
 				Summary: fmt.Sprintf("Cannot finish step %s of the teardown of %s", step, g.Name), Err: err,
 				Outcome: "Destroy again to continue from this step, or apply to uncordon the nodes and start the DaemonSets again.",
@@ -179,14 +181,14 @@ func (g *Cluster) runSteps(ctx context.Context) error {
 	return nil
 }
 
-func (g *Cluster) runStep(ctx context.Context, step Step, state string) error {
+func (g *Cluster) runStep(ctx context.Context, lease *kube.Lease, step Step, state string) error {
 	g.report(ctx, "Starting step "+string(step))
 	if state != started {
 		if err := g.records().Save(ctx, step.stateKey(), record{State: started}); err != nil {
 			return err
 		}
 	}
-	if err := stages[step].run(g, ctx); err != nil {
+	if err := stages[step].run(g, ctx, lease); err != nil {
 		return err
 	}
 	return g.records().Save(ctx, step.stateKey(), record{State: finished})

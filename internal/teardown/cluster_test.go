@@ -56,13 +56,13 @@ func TestTheGuardAloneLetsTheDestroyFinish(t *testing.T) {
 	planner.Kube, err = kube.NewClient(p.REST(p.Gateway.URL, lab.Planner))
 	p.Must(err)
 	check := p.unchanged()
-	survey, err := planner.Survey(t.Context())
+	preview, err := planner.Preview(t.Context())
 	require.NoError(t, err)
 	check()
-	require.Empty(t, survey.Blockers)
+	require.Empty(t, preview.Blockers)
 	require.Regexp(t, `(?s)delete Gateway shop/edge.*delete Ingress shop/web.*delete Service shop/db.*delete TargetGroupBinding shop/web.*delete load balancer k8s-`+
 		`.*delete NodePool spot.*terminate instance i-.*drain 3 nodes.*stop DaemonSet shop/agent.*add-on vpc-cni.*stop DaemonSet kube-system/aws-node.*delete network interface`,
-		strings.Join(survey.Work, "\n"))
+		strings.Join(preview.Work, "\n"))
 
 	var agentsAtStop atomic.Int64
 	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -118,9 +118,9 @@ func TestAnAbandonedTeardownIsUndone(t *testing.T) {
 
 	_, err = p.run(p.guard(teardown.Nodes))
 	require.NoError(t, err)
-	standing, err := p.guard().Standing(t.Context())
+	status, err := p.guard().Status(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, map[string]string{"nodes": "finished"}, standing.Progress)
+	require.Equal(t, map[string]string{"nodes": "finished"}, status.Progress)
 
 	require.NoError(t, p.guard().Recover(t.Context()))
 	p.Settled(2)
@@ -133,9 +133,9 @@ func TestAnAbandonedTeardownIsUndone(t *testing.T) {
 	restored, err := addon.Settings(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, settings, restored)
-	standing, err = p.guard().Standing(t.Context())
+	status, err = p.guard().Status(t.Context())
 	require.NoError(t, err)
-	require.Empty(t, standing.Progress)
+	require.Empty(t, status.Progress)
 }
 
 func TestStopsOnlyTheListedDaemonSetsAndTheirVariants(t *testing.T) {
@@ -255,7 +255,7 @@ func TestALaterGuardTakesOverOnlyItsOwnSteps(t *testing.T) {
 	second.Guard = "later"
 	p.Must(first.Claim(t.Context()))
 	p.Must(second.Claim(t.Context()))
-	standing, err := first.Standing(t.Context())
+	status, err := first.Status(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, []teardown.Step{teardown.LoadBalancers, teardown.Karpenter}, standing.Held)
+	require.Equal(t, []teardown.Step{teardown.LoadBalancers, teardown.Karpenter}, status.Held)
 }

@@ -44,11 +44,11 @@ func isKarpenters(node *corev1.Node) bool {
 	return node.Labels[kube.NodePoolLabel] != "" && !kube.IsServerless(node)
 }
 
-func (g *Cluster) surveyBalancers(ctx context.Context, survey *Survey) error {
-	return g.surveyDeletions(ctx, survey, balancerKinds...)
+func (g *Cluster) previewBalancers(ctx context.Context, preview *Preview) error {
+	return g.previewDeletions(ctx, preview, balancerKinds...)
 }
 
-func (g *Cluster) removeBalancers(ctx context.Context) error {
+func (g *Cluster) removeBalancers(ctx context.Context, _ *kube.Lease) error {
 	if err := g.deleter(balancerKinds...).await(ctx); err != nil {
 		return err
 	}
@@ -67,27 +67,29 @@ func (g *Cluster) finishInAWS(ctx context.Context, parts sweep.Part) error {
 	done, err := sweep.Run(ctx, g.Cloud, scope)
 	for _, finding := range done {
 		if finding.Kind != sweep.Rule {
-			g.notes = append(g.notes, wait.Problem{Object: "No controller removed " + finding.String() + ",", Cause: "so the guard did"})
+			g.notes = append(g.notes, wait.Problem{
+				Code: "removed_by_guard", Object: "No controller removed " + finding.String() + ",", Cause: "so the guard did",
+			})
 		}
 	}
 	return err
 }
 
-func (g *Cluster) surveyKarpenter(ctx context.Context, survey *Survey) error {
-	if err := g.surveyDeletions(ctx, survey, nodePools, nodeClaims, nodeClasses); err != nil || slices.Contains(g.Steps, Nodes) {
+func (g *Cluster) previewKarpenter(ctx context.Context, preview *Preview) error {
+	if err := g.previewDeletions(ctx, preview, nodePools, nodeClaims, nodeClasses); err != nil || slices.Contains(g.Steps, Nodes) {
 		return err
 	}
-	return g.surveyDrain(ctx, survey, isKarpenters)
+	return g.previewDrain(ctx, preview, isKarpenters)
 }
 
 // removeKarpenter drains Karpenter's nodes itself: Karpenter would wait for budgets that,
 // with its pools gone, may never be met.
-func (g *Cluster) removeKarpenter(ctx context.Context) error {
+func (g *Cluster) removeKarpenter(ctx context.Context, lease *kube.Lease) error {
 	pools := g.deleter(nodePools)
 	if err := wait.Retry(ctx, func(ctx context.Context) error { _, err := pools.ask(ctx); return err }); err != nil {
 		return err
 	}
-	if err := g.drainAll(ctx, isKarpenters); err != nil {
+	if err := g.drainAll(ctx, lease, isKarpenters); err != nil {
 		return err
 	}
 	if err := g.deleter(nodePools, nodeClaims).await(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -40,6 +40,8 @@ type Group struct {
 	Target
 	Drain          drain.Options
 	MaxUnavailable int
+	// LoadBalancerDelay is as in a rollout.
+	LoadBalancerDelay time.Duration
 	// RequireCapacity refuses when the other nodes cannot take the pods.
 	RequireCapacity bool
 	// WholeCluster means that every group is going: budgets and capacity do not count.
@@ -53,7 +55,7 @@ type Group struct {
 // members is a group as it is now.
 type members struct {
 	exists bool
-	// instances include those that a rollout detached from the group and never ended.
+	// instances include those that a rollout detached from the group and never terminated.
 	instances []string
 	nodes     []*corev1.Node
 }
@@ -71,7 +73,10 @@ func (g *Group) members(ctx context.Context, names ...GroupName) (members, error
 	}
 	for _, group := range groups {
 		if group.Cluster != "" && group.Cluster != g.Name {
-			return found, wait.Problem{Object: "Auto Scaling group " + group.Name, Cause: "belongs to cluster " + group.Cluster + ", not " + g.Name, Remedy: "Correct cluster_name or the group."}
+			return found, wait.Problem{
+				Code: "group_of_another_cluster", Object: "Auto Scaling group " + group.Name,
+				Cause: "belongs to cluster " + group.Cluster + ", not " + g.Name, Remedy: "Correct cluster_name or the group.",
+			}
 		}
 		found.exists = true
 		for _, instance := range group.Instances {
@@ -142,31 +147,34 @@ func (g *Group) Claim(ctx context.Context, name GroupName) error {
 		return err
 	}
 	if !found.exists {
-		return wait.Problem{Object: "The " + name.String(), Cause: "does not exist in cluster " + g.Name, Remedy: "Take the name from the group's own resource, so that it is created first."}
+		return wait.Problem{
+			Code: "group_not_found", Object: "The " + name.String(), Cause: "does not exist in cluster " + g.Name,
+			Remedy: "Take the name from the group's own resource, so that it is created first.",
+		}
 	}
-	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name}); err != nil || !slices.ContainsFunc(found.nodes, isMarked) {
+	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name}); err != nil {
 		return err
 	}
-	return g.Kube.WithLease(ctx, "recovery of "+name.String(), nil, func(ctx context.Context, _ *kube.Lease) error { return g.unmark(ctx, found.nodes) })
+	return g.restore(ctx, name.String(), found.nodes)
 }
 
-// LetGo puts the guard's groups back in service, and gives them up.
-func (g *Group) LetGo(ctx context.Context, current GroupName) error {
+// Release puts the guard's groups back in service, and gives them up.
+func (g *Group) Release(ctx context.Context, current GroupName) error {
 	held, err := g.Held(ctx, current)
 	if err != nil {
 		return err
 	}
 	found, err := g.members(ctx, held...)
 	if err == nil {
-		err = g.unmark(ctx, found.nodes)
+		err = g.restore(ctx, Describe(held), found.nodes)
 	}
 	if err != nil {
 		return err
 	}
-	return g.release(ctx, held)
+	return g.forget(ctx, held)
 }
 
-func (g *Group) release(ctx context.Context, names []GroupName) error {
+func (g *Group) forget(ctx context.Context, names []GroupName) error {
 	for _, name := range names {
 		if err := g.records().Delete(ctx, name.key()); err != nil {
 			return err

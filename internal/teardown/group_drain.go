@@ -6,12 +6,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -20,7 +23,7 @@ const joinTime = 5 * time.Minute
 
 func (g *Group) drainOptions() drain.Options {
 	if g.WholeCluster {
-		return drain.Options{Timeout: g.Drain.Timeout, IgnoreBudgets: true, DeleteEmptyDirData: true, EvictUnmanagedPods: true}
+		return evacuate.ForTeardown(g.Drain.Timeout)
 	}
 	return g.Drain
 }
@@ -28,34 +31,55 @@ func (g *Group) drainOptions() drain.Options {
 // Empty drains groups, does their ENI work and lets go of them. When it fails, their nodes are back in service.
 func (g *Group) Empty(ctx context.Context, names ...GroupName) (notes wait.Problems, err error) {
 	what := Describe(names)
-	err = g.withFallback(ctx, func(ctx context.Context) error {
-		return g.Kube.WithLease(ctx, "drain of "+what, nil, func(ctx context.Context, _ *kube.Lease) error {
-			g.report(ctx, "Emptying "+what)
-			if err := g.empty(ctx, names); err != nil {
+	inside := func(ctx context.Context) error {
+		return g.WithLease(ctx, "drain of "+what, func(ctx context.Context, lease *kube.Lease) error {
+			held, err := g.stillHeld(ctx, names)
+			if err != nil || len(held) == 0 {
 				return err
 			}
-			return g.release(ctx, names)
+			g.report(ctx, "Emptying "+Describe(held))
+			if err := g.empty(ctx, lease, held); err != nil {
+				return err
+			}
+			return g.forget(ctx, held)
 		})
-	}, func(ctx context.Context) error {
-		if !g.WholeCluster { // the rest of the cluster still serves
-			return g.Unreachable
-		}
-		found, err := g.members(ctx, names...)
-		if err == nil {
-			g.notes, err = g.sweepBlind(ctx, g.scopeOf(found))
-			g.notes = append(wait.Problems{g.skipping("the drain")}, g.notes...)
-		}
-		return err
-	})
+	}
+	switch {
+	case g.WholeCluster:
+		err = g.withFallback(ctx, inside, func(ctx context.Context) error {
+			found, err := g.members(ctx, names...)
+			if err == nil {
+				g.notes, err = g.sweepWithoutCluster(ctx, g.scopeOf(found))
+				g.notes = append(wait.Problems{g.skipping("the drain")}, g.notes...)
+			}
+			return err
+		})
+	case g.Kube == nil: // the rest of the cluster still serves
+		err = g.Unreachable
+	default:
+		err = inside(ctx)
+	}
 	return g.notes, wait.Fail("Cannot empty "+what, err)
 }
 
-func (g *Group) empty(ctx context.Context, names []GroupName) error {
+// stillHeld leaves out the groups that a later guard took over while this one waited for the Lease.
+func (g *Group) stillHeld(ctx context.Context, names []GroupName) ([]GroupName, error) {
+	records, err := g.records().Load(ctx)
+	return slices.DeleteFunc(slices.Clone(names), func(name GroupName) bool {
+		if g.holds(records[name.key()]) {
+			return false
+		}
+		g.notes = append(g.notes, wait.Problem{Code: "guard_superseded", Object: "The " + name.String(), Cause: "was not emptied: a later guard holds it"})
+		return true
+	}), err
+}
+
+func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName) error {
 	found, err := g.members(ctx, names...)
 	if err != nil {
 		return err
 	}
-	survey, err := g.survey(ctx, found)
+	preview, err := g.preview(ctx, found)
 	if err != nil {
 		return err
 	}
@@ -63,15 +87,17 @@ func (g *Group) empty(ctx context.Context, names []GroupName) error {
 	if g.WholeCluster {
 		needs = emptying
 	}
-	if err := g.check(ctx, survey, needs); err != nil {
+	if err := g.check(ctx, preview, needs); err != nil {
 		return err
 	}
-	err = wait.Until(ctx, min(g.Drain.Timeout, joinTime), func(ctx context.Context) (wait.Problems, error) { return g.homeless(ctx, found.nodes) })
+	err = wait.Until(ctx, min(g.Drain.Timeout, joinTime), func(ctx context.Context) (wait.Problems, error) {
+		return g.unschedulable(ctx, found.nodes)
+	})
 	if err != nil {
 		return &wait.Failure{Summary: "The pods have nowhere to go", Err: err, Outcome: "This run changed nothing."}
 	}
-	if found, err = g.drainMembers(ctx, names, found); err == nil {
-		err = g.stopDaemonPods(ctx, found.nodes)
+	if err = g.drainMembers(ctx, lease, names, &found); err == nil {
+		err = g.awaitDaemonPods(ctx, found.nodes)
 	}
 	if err == nil {
 		err = g.sweepInterfaces(ctx, g.scopeOf(found))
@@ -82,78 +108,46 @@ func (g *Group) empty(ctx context.Context, names []GroupName) error {
 	return nil
 }
 
-// drainMembers cordons the whole group first, so that no pod moves twice, and looks again for nodes that joined meanwhile.
-func (g *Group) drainMembers(ctx context.Context, names []GroupName, found members) (members, error) {
-	drained := sets.New[types.UID]()
-	for {
-		nodes := slices.DeleteFunc(slices.Clone(found.nodes), func(node *corev1.Node) bool { return drained.Has(node.UID) })
-		if len(nodes) == 0 {
-			return found, nil
-		}
-		if err := g.mark(ctx, nodes, drain.Cordon); err != nil {
-			return found, err
-		}
-		size := g.MaxUnavailable
-		if g.WholeCluster {
-			size = len(nodes)
-		}
-		for batch := range slices.Chunk(nodes, size) {
-			if err := g.drainBatch(ctx, batch); err != nil {
-				return found, err
-			}
-		}
-		for _, node := range nodes {
-			drained.Insert(node.UID)
-		}
+// drainMembers leaves every node of the groups empty and tainted, also one that joins meanwhile. It keeps found up to date.
+func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []GroupName, found *members) error {
+	list := func(ctx context.Context) ([]*corev1.Node, error) {
 		now, err := g.members(ctx, names...)
-		if err != nil {
-			return found, err
+		if err == nil {
+			*found = now
 		}
-		found = now
+		return found.nodes, err
 	}
-}
-
-func (g *Group) drainBatch(ctx context.Context, nodes []*corev1.Node) error {
-	run := func() error {
-		return wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
-			return drain.Run(ctx, g.Kube, kube.RefTo(node), g.drainOptions())
+	if g.WholeCluster { // only this skips the open records, since no workload is going to recover
+		if err := evacuate.All(ctx, lease, nodegroup.Marker, g.Drain.Timeout, list); err != nil {
+			return err
+		}
+		return wait.Each(ctx, found.nodes, func(ctx context.Context, node *corev1.Node) error {
+			return lease.EditNode(ctx, kube.RefTo(node), nodegroup.AddTaint)
 		})
 	}
-	if g.WholeCluster {
-		return run()
+	cluster := rollout.Holding(ctx, lease)
+	for {
+		if err := g.roll(*found).Run(ctx, cluster, rollout.AnyNode); err != nil {
+			return err
+		}
+		nodes, err := list(ctx)
+		if err != nil || !slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+			return !nodegroup.Tainted(node) && node.DeletionTimestamp == nil && !kube.IsServerless(node)
+		}) {
+			return err
+		}
 	}
-	g.Progress("Draining " + wait.Names(namesOf(nodes)))
-	workloads, err := drain.Workloads{}.With(ctx, g.Kube, namesOf(nodes))
-	if err == nil {
-		err = g.mark(ctx, nodes, drain.LeaveLoadBalancers)
-	}
-	if err == nil {
-		err = g.awaitDeregistration(ctx, nodes)
-	}
-	if err == nil {
-		err = run()
-	}
-	if err != nil {
-		return err
-	}
-	return wait.Fail("The evicted workloads did not recover", wait.Until(ctx, g.Drain.Timeout, func(ctx context.Context) (wait.Problems, error) {
-		return workloads.Shortfall(ctx, g.Kube, "drain.timeout")
-	}))
 }
 
-// awaitDeregistration keeps a node's pods until no controller's load balancer sends it requests.
-func (g *Group) awaitDeregistration(ctx context.Context, nodes []*corev1.Node) error {
-	sets, err := g.Cloud.ControllerTargetSets(ctx)
-	if err != nil {
-		return err
-	}
-	byInstance, leaving := map[string]string{}, drain.Targets{}
-	for _, node := range nodes {
-		byInstance[cloud.InstanceID(node.Spec.ProviderID)] = node.Name
-	}
-	for _, set := range sets {
-		leaving[set] = byInstance
-	}
-	_, err = drain.AwaitDeregistration(ctx, g.Cloud, g.Drain.Timeout, leaving)
-	return err
+// roll is the engine of rollouts, set to empty these nodes.
+func (g *Group) roll(found members) *rollout.Rollout {
+	settings := method.Settings{AWS: func(context.Context) (autoscaling.Account, error) {
+		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
+	}}
+	r := settings.Around(nodegroup.Method{Registrations: g.Cloud.Registrations}, rollout.Options{
+		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
+		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay,
+	})
+	r.Progress = g.Progress
+	return nodegroup.Rollout(r, found.instances)
 }

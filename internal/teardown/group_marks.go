@@ -2,7 +2,6 @@ package teardown
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -12,32 +11,26 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-const groupMarks = drain.Marker("kubecycle.io/node-group-marks")
-
-// leavingTaint stops the DaemonSet pods of one node without an edit to their template.
-var leavingTaint = corev1.Taint{Key: "kubecycle.io/leaving", Effect: corev1.TaintEffectNoExecute}
-
-func isLeaving(taint corev1.Taint) bool { return taint.MatchTaint(&leavingTaint) }
-
 func isMarked(node *corev1.Node) bool {
-	return len(groupMarks.On(node)) > 0 || slices.ContainsFunc(node.Spec.Taints, isLeaving)
-}
-
-func (g *Group) mark(ctx context.Context, nodes []*corev1.Node, mark drain.Mark) error {
-	return wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
-		return groupMarks.Set(ctx, g.Kube, kube.RefTo(node), mark)
-	})
+	return len(nodegroup.Marker.On(node)) > 0 || nodegroup.Tainted(node)
 }
 
 func (g *Group) unmark(ctx context.Context, nodes []*corev1.Node) error {
 	return wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
-		return errors.Join(
-			g.Kube.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) { node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isLeaving) }),
-			groupMarks.Clear(ctx, g.Kube, kube.RefTo(node)))
+		return g.Kube.EditNode(ctx, kube.RefTo(node), nodegroup.Restore)
 	})
+}
+
+// restore puts back in service what an earlier run left cordoned, but never what a running one has.
+func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) error {
+	if !slices.ContainsFunc(nodes, isMarked) {
+		return nil
+	}
+	return g.WithLease(ctx, "recovery of "+what, func(ctx context.Context, _ *kube.Lease) error { return g.unmark(ctx, nodes) })
 }
 
 func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) error {
@@ -51,29 +44,23 @@ func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) err
 	return failure
 }
 
-// stopDaemonPods names the pods that tolerate the taint, which run until their instance ends.
-func (g *Group) stopDaemonPods(ctx context.Context, nodes []*corev1.Node) error {
-	err := wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
-		return g.Kube.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) {
-			node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, isLeaving), leavingTaint)
-		})
-	})
-	if err != nil {
-		return err
-	}
+// awaitDaemonPods names the pods that tolerate the taint, which run until their instance is terminated.
+func (g *Group) awaitDaemonPods(ctx context.Context, nodes []*corev1.Node) error {
 	var staying sets.Set[string]
-	err = wait.Until(ctx, g.Drain.Timeout, func(ctx context.Context) (wait.Problems, error) {
-		pods, err := g.Kube.PodsOn(ctx, namesOf(slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !kube.NodeReady(node) }))...)
+	ready := namesOf(slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !kube.NodeReady(node) }))
+	err := wait.Until(ctx, g.Drain.Timeout, func(ctx context.Context) (wait.Problems, error) {
+		pods, err := g.Kube.PodsOn(ctx, ready...)
 		staying = sets.New[string]()
 		var problems wait.Problems
 		for _, pod := range pods {
 			switch owner := metav1.GetControllerOf(pod); {
 			case owner == nil || owner.Kind != "DaemonSet":
-			case tolerates(pod, leavingTaint):
+			case tolerates(pod, nodegroup.Taint()):
 				staying.Insert(pod.Namespace + "/" + owner.Name)
 			default:
 				problems = append(problems, wait.Problem{
-					Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet", Remedy: "Raise drain.timeout above its grace period, then run again.",
+					Code: "pod_terminating", Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
+					Remedy: "Raise drain.timeout above its grace period, then run again.",
 				})
 			}
 		}
@@ -81,7 +68,8 @@ func (g *Group) stopDaemonPods(ctx context.Context, nodes []*corev1.Node) error 
 	})
 	if err == nil && staying.Len() > 0 {
 		g.notes = append(g.notes, wait.Problem{
-			Object: "These DaemonSets tolerate the taint " + leavingTaint.Key + ",", Cause: "so their pods run until the instances end: " + strings.Join(sets.List(staying), ", "),
+			Code: "daemonsets_keep_running", Object: "These DaemonSets tolerate the taint " + drain.LeavingTaint + ",",
+			Cause: "so their pods run until the instances are terminated: " + strings.Join(sets.List(staying), ", "),
 		})
 	}
 	return err

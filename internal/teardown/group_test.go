@@ -1,9 +1,13 @@
 package teardown_test
 
 import (
+	"context"
 	"errors"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -11,9 +15,11 @@ import (
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -58,7 +64,7 @@ func TestEmptiesAManagedGroupWithinBudgetsAndTouchesNoOther(t *testing.T) {
 	notes, err := p.groupGuard(labtest.Patience).Empty(t.Context(), blue)
 	require.NoError(t, err)
 	watcher.Kept()
-	require.ErrorContains(t, notes, "run until the instances end: kube-system/aws-node.")
+	require.ErrorContains(t, notes, "run until the instances are terminated: kube-system/aws-node.")
 	require.Equal(t, []string{"green"}, p.groupsRunning("app=web"))
 	require.Equal(t, []string{"green"}, p.groupsRunning("daemon=agent"))
 	for name, set := range p.DaemonSets() {
@@ -70,7 +76,7 @@ func TestEmptiesAManagedGroupWithinBudgetsAndTouchesNoOther(t *testing.T) {
 
 func TestABlockedDrainPutsTheGroupBackInService(t *testing.T) {
 	p := newProd(t, 2)
-	p.Install(lab.Workload("db", 1, 1))
+	p.Install(lab.Workload("db", 1, 1), lab.LoadBalancerService("db"))
 	p.Settled(2)
 	p.Must(p.CreateGroup(t.Context(), p.network.Group("green", 1)))
 	p.Settled(3)
@@ -135,9 +141,97 @@ func TestStopsWhenTheEvictedWorkloadDoesNotRecover(t *testing.T) {
 			lab.SetReady(status, corev1.ConditionFalse)
 		}
 	})
-	_, err := p.groupGuard(4*time.Second).Empty(t.Context(), plain)
-	require.ErrorContains(t, err, "The evicted workloads did not recover")
-	require.Equal(t, []string{"green", "nodes"}, p.groupsRunning("app=web"))
+	for range 3 {
+		_, err := p.groupGuard(4*time.Second).Empty(t.Context(), plain)
+		require.ErrorContains(t, err, "Deployment shop/web has 1 of the 2 Ready pods")
+		require.Equal(t, []string{"green", "nodes"}, p.groupsRunning("app=web"))
+	}
+
+	guard := p.groupGuard(labtest.Patience)
+	preview, err := guard.Preview(t.Context(), plain)
+	require.NoError(t, err)
+	id := regexp.MustCompile(`KUBECYCLE_ACCEPT_FAILURE=([\w-]+)`).FindStringSubmatch(preview.Cautions.Error())
+	require.NotNil(t, id, preview.Cautions.Error())
+	guard.AcceptFailures, guard.Drain.Timeout = id[1:], 4*time.Second
+	_, err = guard.Empty(t.Context(), plain)
+	require.ErrorContains(t, err, "Deployment shop/web has 0 of the 1 Ready pods", "accepting one failure accepts no other")
+}
+
+func TestPodsThatTolerateTheCordonKeepTheirBudget(t *testing.T) {
+	p := newProd(t, 3)
+	p.Settled(3)
+	// Without a stronger taint they would all go back to the nodes that were drained first.
+	p.Install(strings.Replace(lab.Workload("web", 3, 2), "      containers:", `      tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]
+      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [{key: lab/group, operator: In, values: [nodes]}]}}]}}
+      containers:`, 1))
+	p.Settled(3)
+	p.Must(p.CreateGroup(t.Context(), p.network.Group("green", 1)))
+	p.Settled(4)
+	watcher := p.Watch(labtest.Promises{Budgets: map[string]int{"web": 2}})
+
+	_, err := p.groupGuard(30*time.Second).Empty(t.Context(), plain)
+	require.NoError(t, err)
+	p.Settled(4)
+	require.Equal(t, []string{"green"}, p.groupsRunning("app=web"))
+	watcher.Kept()
+}
+
+func TestEitherGuardRefusesANodeWithDoNotDisrupt(t *testing.T) {
+	p := newProd(t, 1)
+	p.Settled(1)
+	node := p.NodeNames()[0]
+	p.EditNode(node, func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, "karpenter.sh/do-not-disrupt", "True")
+	})
+	check, want := p.unchanged(), "Node "+node+" has the annotation karpenter.sh/do-not-disrupt"
+
+	for _, wholeCluster := range []bool{false, true} {
+		guard := p.groupGuard(labtest.Patience)
+		guard.WholeCluster = wholeCluster
+		_, err := guard.Empty(t.Context(), plain)
+		require.ErrorContains(t, err, want)
+	}
+	_, err := p.run(p.guard())
+	require.ErrorContains(t, err, want)
+	check()
+}
+
+func TestAGuardThatIsSupersededWhileItWaitsForTheLeaseDoesNothing(t *testing.T) {
+	p := newProd(t, 1)
+	p.Settled(1)
+	group, cluster := p.groupGuard(labtest.Patience), p.guard()
+	laterGroup, laterCluster := p.groupGuard(labtest.Patience), p.guard()
+	laterGroup.Guard, laterCluster.Guard = "later", "later"
+	group.WithLease = func(ctx context.Context, purpose string, work func(context.Context, *kube.Lease) error) error {
+		p.Must(errors.Join(laterGroup.Claim(ctx, plain), laterCluster.Claim(ctx)))
+		return p.target().WithLease(ctx, purpose, work)
+	}
+	cluster.WithLease = group.WithLease
+
+	notes, err := group.Empty(t.Context(), plain)
+	require.NoError(t, err)
+	require.True(t, notes.Has("guard_superseded"))
+	_, err = p.run(cluster)
+	require.NoError(t, err)
+	require.Zero(t, p.cordoned())
+}
+
+func TestATeardownWhoseAPIServerGoesAwayFallsBackOnAWS(t *testing.T) {
+	p := newProd(t, 1)
+	p.Settled(1)
+	var away atomic.Bool
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if away.CompareAndSwap(false, r.Method == http.MethodPatch); away.Load() {
+			lab.Refuse(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	guard := p.guard(teardown.Nodes)
+	guard.ControllerTimeout = time.Second
+	notes, err := p.run(guard)
+	require.NoError(t, err)
+	require.Contains(t, notes, "Only AWS is cleaned up")
 }
 
 func TestAKilledGroupDrainIsUndoneOrFinished(t *testing.T) {
@@ -159,7 +253,7 @@ func TestAKilledGroupDrainIsUndoneOrFinished(t *testing.T) {
 
 	for runs := 0; err != nil || runs == 0; runs++ {
 		require.Less(t, runs, 40)
-		p.StopAfter(2)
+		p.StopAfter(runs)
 		_, err = p.groupGuard(labtest.Patience).Empty(t.Context(), plain)
 	}
 	require.Equal(t, []string{"eks-blue"}, p.groupsRunning("app=web"))

@@ -65,6 +65,7 @@ func (p prod) awaitFindings(parts sweep.Part, count int) {
 func (p prod) target() teardown.Target {
 	return teardown.Target{
 		Name: "prod", VPC: p.network.VPC, Cloud: p.Cloud, Kube: p.Client, Guard: "guard", ControllerTimeout: labtest.Patience, Progress: func(string) {},
+		WithLease: p.Client.Locker(func(string) {}),
 	}
 }
 

@@ -61,11 +61,11 @@ func (t Target) list(ctx context.Context, kinds ...kind) ([]object, error) {
 	return objects, nil
 }
 
-func (t Target) surveyDeletions(ctx context.Context, survey *Survey, kinds ...kind) error {
+func (t Target) previewDeletions(ctx context.Context, preview *Preview, kinds ...kind) error {
 	objects, err := t.list(ctx, kinds...)
 	for _, o := range objects {
 		if !o.terminating() {
-			survey.Work = append(survey.Work, "delete "+o.String())
+			preview.Work = append(preview.Work, "delete "+o.String())
 		}
 	}
 	return err
@@ -84,8 +84,9 @@ func isCleanup(finalizer string) bool {
 
 func (o object) held() wait.Problem {
 	return wait.Problem{
-		Object: o.String(), Cause: "is still held by finalizer " + strings.Join(o.GetFinalizers(), ", "),
-		Remedy: "Nothing in AWS depends on it any more. If it holds up a namespace, start its controller, or set remove_finalizers for those of AWS's controllers and Karpenter.",
+		Code: "held_by_finalizer", Object: o.String(), Cause: "is still held by finalizer " + strings.Join(o.GetFinalizers(), ", "),
+		Remedy: "Nothing in AWS depends on it any more. If it holds up a namespace, start its controller, " +
+			"or set remove_finalizers for those of AWS's controllers and Karpenter.",
 	}
 }
 
@@ -112,7 +113,10 @@ func (d *deleter) ask(ctx context.Context) ([]object, error) {
 		objects = slices.DeleteFunc(objects, object.terminating)
 		for _, o := range objects {
 			if d.deleted[o.String()] = sets.New(o.GetUID()).Union(d.deleted[o.String()]); d.deleted[o.String()].Len() > maxReturns {
-				return nil, wait.Problem{Object: o.String(), Cause: "keeps being recreated by " + creator(o), Remedy: "Suspend or delete what recreates it, then destroy again."}
+				return nil, wait.Problem{
+					Code: "recreated", Object: o.String(), Cause: "keeps being recreated by " + creator(o),
+					Remedy: "Suspend or delete what recreates it, then destroy again.",
+				}
 			}
 		}
 		err = wait.Each(ctx, objects, func(ctx context.Context, o object) error {
@@ -146,7 +150,10 @@ func (d *deleter) await(ctx context.Context) error {
 		var problems wait.Problems
 		for _, o := range objects {
 			if !o.terminating() || slices.ContainsFunc(o.GetFinalizers(), isCleanup) {
-				problems = append(problems, wait.Problem{Object: o.String(), Cause: "is not gone yet", Remedy: "Check its controller, or raise timeouts.delete, then destroy again."})
+				problems = append(problems, wait.Problem{
+					Code: "not_gone_yet", Object: o.String(), Cause: "is not gone yet",
+					Remedy: "Check its controller, or raise timeouts.delete, then destroy again.",
+				})
 			}
 		}
 		return problems, failure
@@ -165,7 +172,10 @@ func (g *Cluster) leftovers(ctx context.Context, kinds ...kind) error {
 	}
 	for _, o := range objects {
 		if !o.terminating() {
-			return wait.Problem{Object: o.String(), Cause: "was recreated by " + creator(o), Remedy: "Suspend or delete what recreates it, then destroy again."}
+			return wait.Problem{
+				Code: "recreated", Object: o.String(), Cause: "was recreated by " + creator(o),
+				Remedy: "Suspend or delete what recreates it, then destroy again.",
+			}
 		}
 		if g.RemoveFinalizers {
 			if err := o.release(ctx); err != nil {

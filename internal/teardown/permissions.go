@@ -29,7 +29,7 @@ func deleting(kinds ...kind) []permission {
 }
 
 // check refuses, before the first change, a teardown that could only get half-way.
-func (t Target) check(ctx context.Context, survey Survey, needs []permission) error {
+func (t Target) check(ctx context.Context, preview Preview, needs []permission) error {
 	var distinct []permission
 	for _, need := range needs {
 		if !slices.Contains(distinct, need) {
@@ -42,10 +42,10 @@ func (t Target) check(ctx context.Context, survey Survey, needs []permission) er
 		return err
 	})
 	if err == nil {
-		err = slices.Concat(survey.Blockers, denied).Err()
+		err = slices.Concat(preview.Blockers, denied).Err()
 	}
 	if err == nil {
-		err = sweep.Rehearse(ctx, t.Cloud, survey.findings)
+		err = sweep.Rehearse(ctx, t.Cloud, preview.findings)
 	}
 	if err != nil {
 		return &wait.Failure{Summary: "Cannot start the teardown in " + t.Name, Err: err, Outcome: "This run changed nothing."}
@@ -67,7 +67,7 @@ func (t Target) review(ctx context.Context, need permission) (wait.Problems, err
 		return nil, nil
 	}
 	return wait.Problems{{
-		Object: "The provider's Kubernetes user", Cause: "may not " + need.verb + " " + need.resource + " throughout the cluster",
+		Code: wait.Denied, Object: "The provider's Kubernetes user", Cause: "may not " + need.verb + " " + need.resource + " throughout the cluster",
 		Remedy: "Grant the roles in examples/permissions, then run again.",
 	}}, nil
 }

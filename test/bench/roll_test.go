@@ -96,7 +96,7 @@ func BenchmarkRollOfInstantNodes(b *testing.B) {
 	}
 }
 
-// After the canary, 20 nodes make whole batches at each surge.
+// After the canary, 20 nodes fill a whole number of windows at each surge.
 func BenchmarkRollOfBootingNodes(b *testing.B) {
 	const size = 21
 	cluster := newCluster(b).Cluster
@@ -104,9 +104,9 @@ func BenchmarkRollOfBootingNodes(b *testing.B) {
 	for _, surge := range []int{1, 5, 10} {
 		setup := rollSetup{size: size, surge: surge, qps: kube.DefaultQPS, boot: 10 * time.Second}
 		seconds, at := roll(b, cluster, setup).total.Seconds(), fmt.Sprint("@surge", surge)
-		perBatch := seconds / float64(1+(size-1)/surge)
-		serial = cmp.Or(serial, perBatch)
+		perWindow := seconds / float64(1+(size-1)/surge)
+		serial = cmp.Or(serial, perWindow)
 		b.ReportMetric(seconds, "s"+at)
-		b.ReportMetric(perBatch/serial, "x-time/batch"+at)
+		b.ReportMetric(perWindow/serial, "x-time/window"+at)
 	}
 }

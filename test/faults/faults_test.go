@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
@@ -87,7 +88,7 @@ func TestTheWatcherCatchesAMissingSafeguard(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	require.NoError(t, roll.Run(t.Context(), func(string) bool { return true }))
+	require.NoError(t, c.RunEngine(t.Context(), roll, rollout.AnyNode))
 	require.Contains(t, watcher.Broken(), "web fell to 1 Ready pods, below its budget of 2")
 
 	watcher = c.WatchFleet(1)

@@ -24,13 +24,10 @@ func prepareMigration(c *labtest.Cluster, size int) *rollout.Rollout {
 	_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
 	c.Must(err)
 	c.Must(c.SetImage(c.T.Context(), lab.Workers, lab.Containerd))
-	return &rollout.Rollout{
-		Kube: c.Client, Cloud: c.Cloud, Progress: func(string) {},
-		Options: rollout.Options{
-			Criteria: []rollout.Criterion{rollout.Runtime{Want: cri.Containerd}}, Method: rollout.AutoScaling,
-			WaitFor: []types.NamespacedName{awsNode}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-		},
-	}
+	return c.Engine(labtest.Roll{Method: "auto_scaling", Options: rollout.Options{
+		Criteria: []rollout.Criterion{rollout.Runtime{Want: cri.Containerd}},
+		WaitFor:  []types.NamespacedName{awsNode}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
+	}})
 }
 
 func migration(c *labtest.Cluster, variation uint64) scenario {
@@ -39,7 +36,7 @@ func migration(c *labtest.Cluster, variation uint64) scenario {
 	roll.MaxSurge = new(intstr.FromInt32(surge))
 	sizes, watcher := c.GroupSizes(lab.Workers), c.WatchFleet(size-1+int(surge))
 	return scenario{
-		run: func(ctx context.Context) error { return roll.Run(ctx, func(string) bool { return true }) },
+		run: func(ctx context.Context) error { return c.RunEngine(ctx, roll, rollout.AnyNode) },
 		verify: func() {
 			launched, running := c.Instances()
 			require.Equal(c.T, [2]int{2 * size, size}, [2]int{launched, running}, "instances launched, and running")

@@ -77,6 +77,7 @@ func guardedTeardown(c *labtest.Cluster, _ uint64) scenario {
 		run: func(ctx context.Context) error {
 			guard := teardown.Cluster{Steps: teardown.Steps, DrainTimeout: labtest.Patience, Target: teardown.Target{
 				Name: "prod", VPC: network.VPC, Cloud: c.Cloud, Kube: c.Client, Guard: "guard", ControllerTimeout: labtest.Patience, Progress: func(string) {},
+				WithLease: c.Client.Locker(func(string) {}),
 			}}
 			notes, err := guard.Run(ctx)
 			return cmp.Or(err, notes.Err()) // a note says that something was skipped

@@ -69,12 +69,6 @@ func (p *Process) Kill() {
 // Interrupt is one Ctrl-C.
 func (p *Process) Interrupt() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGINT) }
 
-// Freeze stops the process and its children, as a suspended virtual machine is stopped.
-func (p *Process) Freeze() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGSTOP) }
-
-// Thaw lets them go on.
-func (p *Process) Thaw() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGCONT) }
-
 // Wait returns the exit code and all output.
 func (p *Process) Wait() (int, string) {
 	<-p.exited

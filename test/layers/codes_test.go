@@ -7,18 +7,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 )
 
-// uncoded lists the folders in internal/ whose Problems have no codes yet.
-var uncoded = []string{"rollout", "drain", "teardown", "resources"}
-
 func TestEveryProblemHasACode(t *testing.T) {
 	for _, file := range sources(t) {
-		if folder, _, _ := strings.Cut(file.pkg, "/"); slices.Contains(uncoded, folder) {
-			continue
-		}
 		for _, position := range problemsWithoutCode(t, filepath.Join(internalPath, "..", file.name), nil) {
 			t.Errorf("%s:%d: this Problem needs a Code in short_snake_case", file.name, position.Line)
 		}

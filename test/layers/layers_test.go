@@ -23,8 +23,9 @@ var rows = [][]string{
 	{"provider"},
 	{"resources/cni", "resources/hooks", "resources/nodes", "resources/teardowns"},
 	{"resources/tf"},
-	{"clients", "method"},
-	{"method/*", "teardown"},
+	{"clients", "teardown"},
+	{"method"},
+	{"method/*"},
 	{"rollout"},
 	{"evacuate"},
 	{"gate"},
@@ -37,7 +38,7 @@ var rows = [][]string{
 
 // These packages import nothing that starts with one of these paths, although the rows would allow it.
 var bans = []struct{ packages, imports []string }{
-	// {[]string{"rollout", "evacuate", "gate", "drain"}, []string{internal + "cloud", "github.com/aws/"}},
+	{[]string{"rollout", "evacuate", "gate", "drain"}, []string{internal + "cloud", "github.com/aws/"}},
 }
 
 func TestPackagesImportOnlyFromRowsBelow(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -34,10 +33,4 @@ func readOnly(c *labtest.Cluster, tf *labtest.Terraform, run func(...string) str
 	c.RequireAllowed(c.AWS.Calls()[earlier:], "iam-plan.json")
 	require.NotContains(c.T, output, "forbidden")
 	return output
-}
-
-// expireLease spares the test the wait for a killed run's Lease to run out.
-func expireLease(c *labtest.Cluster) {
-	_, err := c.Kube.CoordinationV1().Leases("kube-system").Patch(c.T.Context(), "kubecycle", "application/merge-patch+json", []byte(`{"spec":{"leaseDurationSeconds":1}}`), metav1.PatchOptions{})
-	c.Must(err)
 }

@@ -134,7 +134,7 @@ func TestMigrationSurvivesCtrlCAndKill(t *testing.T) {
 
 	stopInADrain((*lab.Process).Kill)
 	require.True(t, c.AllNodes()[0].Spec.Unschedulable)
-	expireLease(c)
+	c.ExpireLease()
 	require.Contains(t, tf.Apply("-lock=false"), "Apply complete")
 
 	launched, running := c.Instances()

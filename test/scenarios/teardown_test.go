@@ -197,7 +197,7 @@ func TestAKilledTeardownShowsAsDriftAndAnApplyUndoesIt(t *testing.T) {
 		}
 	})
 	destroy.Kill()
-	expireLease(c)
+	c.ExpireLease()
 
 	plan := tf.Plan()
 	require.Contains(t, plan, `- "nodes" = "started" -> null`)
@@ -209,7 +209,7 @@ func TestAKilledTeardownShowsAsDriftAndAnApplyUndoesIt(t *testing.T) {
 	tf.EmptyPlan()
 }
 
-func TestWithoutTheAPIServerTheAWSHalfFinishes(t *testing.T) {
+func TestWithoutTheAPIServerTheAWSOnlyCleanupFinishes(t *testing.T) {
 	for name, test := range map[string]struct{ variable, cause string }{
 		"gone":         {"KUBE_HOST=https://127.0.0.1:1", "connection refused"},
 		"unauthorized": {"KUBE_TOKEN=revoked", "Unauthorized"},
@@ -228,7 +228,7 @@ func TestWithoutTheAPIServerTheAWSHalfFinishes(t *testing.T) {
 
 			tf.Env = append(tf.Env, test.variable)
 			_, applied, _ := strings.Cut(tf.Run("destroy", "-auto-approve", allowProd), "Destroying...")
-			require.Contains(t, applied, "Only the AWS half runs, which skips deleting Gateways")
+			require.Contains(t, applied, "Only AWS is cleaned up, which skips deleting Gateways")
 			require.Contains(t, applied, test.cause)
 			c.Must(network.DeleteGroup(t.Context(), "nodes"))
 			c.Must(network.DeleteCluster(t.Context()))

@@ -133,7 +133,7 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 	if pending, err := plan.Pending(); err != nil || len(pending) == 0 {
 		return plan, err
 	}
-	err = cluster.WithLease(ctx, "DaemonSet "+m.Key().String(), nil, func(ctx context.Context, lease *kube.Lease) error {
+	err = cluster.Locker(tf.LogProgress(ctx))(ctx, "DaemonSet "+m.Key().String(), func(ctx context.Context, lease *kube.Lease) error {
 		plan, err = daemonset.Apply(ctx, lease, m.Key(), m.spec())
 		return err
 	})

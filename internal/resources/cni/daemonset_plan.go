@@ -14,6 +14,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -33,7 +34,7 @@ func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	adopted := !req.State.Raw.IsNull() && plan.ObjectIdentity == state.ObjectIdentity
 	if adopted && req.Plan.Raw.Equal(req.State.Raw) && len(state.PendingChanges.Elements()) == 0 {
-		r.ForPlan(ctx, state.Cluster, resp)
+		warnOfUnhealthyNodes(ctx, r.ForPlan(ctx, state.Cluster, resp), plan, &resp.Diagnostics)
 		return
 	}
 
@@ -48,6 +49,7 @@ func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
 	if cluster := r.ForPlan(ctx, state.Cluster, resp); cluster != nil && tf.Known(ctx, plan.Name, plan.Namespace) {
 		previewDaemonSet(ctx, cluster, plan, state, &resp.Diagnostics)
+		warnOfUnhealthyNodes(ctx, cluster, plan, &resp.Diagnostics)
 	}
 }
 
@@ -102,4 +104,15 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 		diags.AddWarning(title+" will change", wait.Lines(lines))
 	}
 	tf.Warned(diags, "Check "+title+" before applying", plan.Notes().Err())
+}
+
+// warnOfUnhealthyNodes matters after a revert that also pauses or removes the rollout: a revert restarts no pod.
+func warnOfUnhealthyNodes(ctx context.Context, cluster *clients.Cluster, m cniModel, diags *diag.Diagnostics) {
+	if cluster == nil {
+		return
+	}
+	unhealthy, err := rollout.LeftUnhealthy(ctx, rollout.Reading(cluster.Client), m.Key())
+	if !tf.Warned(diags, "Cannot read the records of rolls", err) {
+		tf.Warned(diags, "A roll left DaemonSet "+m.Key().String()+" not Ready on a node", unhealthy.Err())
+	}
 }

@@ -131,7 +131,7 @@ func (r *vpcCNIRemoval) apply(ctx context.Context, plan *vpcCNIRemovalModel, rec
 		return false
 	}
 	var removedAt string
-	err = cluster.WithLease(ctx, "VPC CNI "+string(plan.mode()), nil, func(ctx context.Context, lease *kube.Lease) error {
+	err = cluster.Locker(tf.LogProgress(ctx))(ctx, "VPC CNI "+string(plan.mode()), func(ctx context.Context, lease *kube.Lease) error {
 		removedAt, err = removal.Run(ctx, lease)
 		return err
 	})

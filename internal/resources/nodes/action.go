@@ -87,6 +87,10 @@ func forAction(attributes map[string]schema.Attribute) map[string]actionschema.A
 			converted[name] = actionschema.ListAttribute{
 				MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators,
 			}
+		case schema.SetAttribute:
+			converted[name] = actionschema.SetAttribute{
+				MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators,
+			}
 		case schema.MapAttribute:
 			converted[name] = actionschema.MapAttribute{
 				MarkdownDescription: text, Optional: true, ElementType: a.ElementType, Validators: a.Validators,
@@ -129,10 +133,10 @@ func (a *rollNodes) Invoke(ctx context.Context, req action.InvokeRequest, resp *
 	if cluster == nil {
 		return
 	}
-	engine, err := newEngine(ctx, a.conn.Clients, cluster, m.options(m))
+	engine, err := newEngine(ctx, a.conn.Clients, cluster, m.rollArguments, m)
 	if err == nil {
 		engine.Progress = func(message string) { resp.SendProgress(action.InvokeProgressEvent{Message: message}) }
-		err = engine.Run(ctx, anyNode)
+		_, err = engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), rollout.AnyNode, false)
 	}
 	tf.Failed(&resp.Diagnostics, cannotRenew, err)
 }

@@ -28,15 +28,16 @@ const (
 	cannotRenew = "Cannot renew the nodes"
 )
 
-var pendingNodesPath = path.Root("pending_nodes")
+var pendingNodesPath, cordonedNodesPath = path.Root("pending_nodes"), path.Root("cordoned_nodes")
 
 // rollState is everything of a roll resource but its criteria.
 type rollState struct {
 	rollArguments
-	Paused       types.Bool     `tfsdk:"paused"`
-	Timeouts     timeouts.Value `tfsdk:"timeouts"`
-	PendingNodes types.Map      `tfsdk:"pending_nodes"`
-	Cluster      types.Object   `tfsdk:"cluster"`
+	Paused        types.Bool     `tfsdk:"paused"`
+	Timeouts      timeouts.Value `tfsdk:"timeouts"`
+	PendingNodes  types.Map      `tfsdk:"pending_nodes"`
+	CordonedNodes types.List     `tfsdk:"cordoned_nodes"`
+	Cluster       types.Object   `tfsdk:"cluster"`
 }
 
 func (s rollState) state() rollState { return s }
@@ -62,20 +63,25 @@ func (r *roll[M]) Metadata(_ context.Context, req resource.MetadataRequest, resp
 func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	attributes := rollAttributes()
 	maps.Copy(attributes, r.criteria)
-	attributes["paused"] = tf.OptionalFlag("Only reports `pending_nodes`: plans nothing and touches nothing. Defaults to `false`.")
+	attributes["paused"] = tf.OptionalFlag("Only reports `pending_nodes`, and renews no node. It still uncordons `cordoned_nodes`. " +
+		"Defaults to `false`.")
 	attributes["timeouts"] = tf.ApplyTimeouts(ctx, rollTimeout)
 	attributes["cluster"] = tf.ClusterAttribute()
 	attributes["pending_nodes"] = schema.MapAttribute{
-		MarkdownDescription: "The nodes that are out of date, with the reason for each. " +
+		MarkdownDescription: "The nodes that are out of date, and those that an earlier roll did not finish, with the reason for each. " +
 			"While the criteria and the selection are unchanged, " +
 			"the plan empties it and apply acts on these nodes only. Otherwise a warning gives the nodes and an upper bound.",
 		ElementType: types.StringType, Computed: true,
+	}
+	attributes["cordoned_nodes"] = schema.ListAttribute{
+		MarkdownDescription: "The nodes that a killed roll left cordoned or tainted. Any apply puts them back in service, also a paused one.",
+		ElementType:         types.StringType, Computed: true,
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: r.description + " The first node of each group is a canary. " +
 			"The next starts only when the replacement is Ready and up to date, " +
 			"the listed DaemonSets are Ready on it, and the evicted workloads have recovered. The first failed gate stops everything, " +
-			"and the next apply checks it again first. Destroying the resource touches no node.",
+			"and no roll or guard in the cluster takes another node until it passes. Destroying the resource touches no node.",
 		Attributes: attributes,
 	}
 }
@@ -97,15 +103,22 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		return
 	}
 	const summary = "Cannot tell which nodes are out of date"
-	preview, err := previewNodes(ctx, r.Clients, cluster, m.state().options(m))
+	var preview *rollout.Preview
+	engine, err := newEngine(ctx, r.Clients, cluster, m.state().rollArguments, m)
+	if err == nil {
+		preview, err = engine.Preview(ctx, rollout.Reading(cluster.Client))
+	}
 	switch {
 	case errors.Is(err, clients.ErrUnknown):
 	case errors.Is(err, daemonset.ErrNotFound): // an error would block the very plan that drops it from the list
 		tf.Warned(&resp.Diagnostics, summary, err)
 	case !tf.Failed(&resp.Diagnostics, summary, err):
 		r.Clients.Refreshed.Store(r.refreshKey(m), preview)
-		now := rollState{PendingNodes: tf.StringMap(preview.Pending()), Cluster: tf.IdentityValue(cluster.Identity)}
-		if !now.PendingNodes.Equal(m.state().PendingNodes) || !now.Cluster.Equal(m.state().Cluster) {
+		was := m.state()
+		now := rollState{
+			PendingNodes: tf.StringMap(preview.Pending()), CordonedNodes: tf.StringList(preview.Cordoned), Cluster: tf.IdentityValue(cluster.Identity),
+		}
+		if !now.PendingNodes.Equal(was.PendingNodes) || !now.CordonedNodes.Equal(was.CordonedNodes) || !now.Cluster.Equal(was.Cluster) {
 			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
 		}
 	}
@@ -117,7 +130,7 @@ func (r *roll[M]) Create(ctx context.Context, req resource.CreateRequest, resp *
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Create, rollTimeout, &resp.Diagnostics)
 	defer cancel()
-	if result, ok := r.apply(ctx, m, m.state().Cluster, anyNode, &resp.Diagnostics); ok {
+	if result, ok := r.apply(ctx, m, m.state().Cluster, rollout.AnyNode, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
 	}
@@ -129,10 +142,10 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 	resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
 	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Update, rollTimeout, &resp.Diagnostics)
 	defer cancel()
-	allowed := anyNode
+	allowed := rollout.AnyNode
 	if sameSelection(m, before) {
 		named := tf.StringsOf(before.state().PendingNodes)
-		allowed = func(node string) bool { return named[node] != "" && named[node] != rollout.OnlyMarks }
+		allowed = func(node string) bool { return rollout.MayRenew(named[node]) }
 	}
 	if result, ok := r.apply(ctx, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
@@ -143,14 +156,14 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 // Delete touches no node.
 func (*roll[M]) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
-func anyNode(string) bool { return true }
-
 func sameSelection(a, b rollModel) bool {
 	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal)
 }
 
 func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
-	return append(state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, path.Root("cluster"), s.Cluster)...)
+	return slices.Concat(
+		state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, cordonedNodesPath, s.CordonedNodes),
+		state.SetAttribute(ctx, path.Root("cluster"), s.Cluster))
 }
 
 func (r *roll[M]) apply(
@@ -164,15 +177,14 @@ func (r *roll[M]) apply(
 	if cluster == nil {
 		return state, false
 	}
-	engine, err := newEngine(ctx, r.Clients, cluster, state.options(m))
-	if err == nil && !state.Paused.ValueBool() {
-		err = engine.Run(ctx, allowed)
+	var left *rollout.Preview
+	engine, err := newEngine(ctx, r.Clients, cluster, state.rollArguments, m)
+	if err == nil {
+		engine.Paused = state.Paused.ValueBool()
+		left, err = engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), allowed, state.PendingNodes.IsUnknown())
 	}
 	if err == nil && state.PendingNodes.IsUnknown() {
-		var preview *rollout.Survey
-		if preview, err = engine.Survey(ctx); err == nil {
-			state.PendingNodes = tf.StringMap(preview.Pending())
-		}
+		state.PendingNodes = tf.StringMap(left.Pending())
 	}
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))
 	return state, !tf.Failed(diags, cannotRenew, err)

@@ -3,7 +3,6 @@ package nodes
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
@@ -14,7 +13,12 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/external"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
@@ -39,25 +43,23 @@ type rollArguments struct {
 	Soak                types.String `tfsdk:"soak"`
 	GateTimeout         types.String `tfsdk:"gate_timeout"`
 	ExpectReplacement   types.Bool   `tfsdk:"expect_replacement"`
+	AcceptFailure       types.Set    `tfsdk:"accept_failure"`
 	Drain               types.Object `tfsdk:"drain"`
 }
 
-func parseMethod(text string) (rollout.Method, error) {
-	methods := []rollout.Method{rollout.AutoScaling, rollout.Karpenter, rollout.External, rollout.RestartPods, rollout.Annotate}
+func parseMethod(text string) (method.Kind, error) {
 	var names []string
-	for _, method := range methods {
-		names = append(names, method.String())
+	for _, kind := range method.All() {
+		names = append(names, kind.Name)
 	}
 	name, err := tf.OneOf(names...)(text)
-	if err != nil {
-		return nil, err
-	}
-	return methods[slices.Index(names, name)], nil
+	kind, _ := method.Named(name)
+	return kind, err
 }
 
 // selection holds the arguments that, with the criteria, decide which nodes are pending.
 func (a rollArguments) selection(c criteria) []attr.Value {
-	return append(c.values(), a.Method, a.NodeSelector, a.AutoScalingGroups, a.IncludeControlPlane)
+	return append(c.values(), a.Method, a.NodeSelector, a.AutoScalingGroups, a.IncludeControlPlane, a.AcceptFailure)
 }
 
 // options leaves out whatever is unknown.
@@ -72,31 +74,36 @@ func (a rollArguments) options(c criteria) rollout.Options {
 	}
 	options := rollout.Options{
 		Criteria:            c.list(),
-		Method:              tf.Parsed(parseMethod, a.Method.ValueString()),
 		Selector:            tf.StringsOf(a.NodeSelector),
 		IncludeControlPlane: a.IncludeControlPlane.ValueBool(),
 		WaitFor:             daemonSetKeys(a.WaitForDaemonSets),
 		MaxSurge:            tf.Parsed(tf.ParseAmount, a.MaxSurge.ValueString()),
 		MaxUnavailable:      tf.Parsed(tf.ParseAmount, a.MaxUnavailable.ValueString()),
 		MaxNodes:            int(a.MaxNodesPerApply.ValueInt32()),
-		Soak:                tf.Parsed(tf.ParseDuration, a.Soak.ValueString()),
 		GateTimeout:         cmp.Or(tf.Parsed(tf.ParseTimeout, a.GateTimeout.ValueString()), rollout.DefaultGateTimeout),
-		NoReplacement:       a.ExpectReplacement.Equal(types.BoolValue(false)),
-		LoadBalancerDelay:   tf.Parsed(tf.ParseDuration, cmp.Or(text("load_balancer_delay"), rollout.DefaultLoadBalancerDelay.String())),
+		LoadBalancerDelay:   tf.Parsed(tf.ParseDuration, cmp.Or(text("load_balancer_delay"), evacuate.DefaultLoadBalancerDelay.String())),
 		Drain: drain.Options{
 			Timeout:            cmp.Or(tf.Parsed(tf.ParseTimeout, text("timeout")), drain.DefaultTimeout),
 			DeleteEmptyDirData: flag("delete_emptydir_data"),
 			EvictUnmanagedPods: flag("evict_unmanaged_pods"),
 		},
 	}
-	if !a.AutoScalingGroups.IsNull() && !a.AutoScalingGroups.IsUnknown() {
-		options.Groups = map[string]string{}
-		for name, version := range a.AutoScalingGroups.Elements() {
-			text, _ := version.(types.String)
-			options.Groups[strings.TrimSpace(name)] = text.ValueString()
-		}
+	if soak := tf.Parsed(tf.ParseDuration, a.Soak.ValueString()); soak > 0 {
+		options.Gates = append(options.Gates, gate.Soak(soak))
 	}
 	return options
+}
+
+func (a rollArguments) settings() method.Settings {
+	settings := method.Settings{NoReplacement: a.ExpectReplacement.Equal(types.BoolValue(false))}
+	if !a.AutoScalingGroups.IsNull() && !a.AutoScalingGroups.IsUnknown() {
+		settings.Groups = map[string]string{}
+		for name, version := range a.AutoScalingGroups.Elements() {
+			text, _ := version.(types.String)
+			settings.Groups[strings.TrimSpace(name)] = text.ValueString()
+		}
+	}
+	return settings
 }
 
 func daemonSetKeys(refs types.List) []k8stypes.NamespacedName {
@@ -108,50 +115,51 @@ func daemonSetKeys(refs types.List) []k8stypes.NamespacedName {
 }
 
 func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Diagnostics) {
-	options := a.options(c)
+	options, settings := a.options(c), a.settings()
 	invalid := func(name, detail string) { diags.AddAttributeError(path.Root(name), "Invalid "+name, detail) }
-	if options.Method == nil {
+	kind, err := parseMethod(a.Method.ValueString())
+	if err != nil {
 		return
 	}
-	if options.Method != rollout.AutoScaling && !kube.IsZero(options.MaxSurge) {
+	if !kind.Surges && !kube.IsZero(options.MaxSurge) {
 		invalid("max_surge", "Only the method auto_scaling can launch a node ahead of a drain. Use max_unavailable.")
 	}
-	if cannotSurge := options.Method != rollout.AutoScaling || (options.MaxSurge != nil && kube.IsZero(options.MaxSurge)); cannotSurge &&
+	if cannotSurge := !kind.Surges || (options.MaxSurge != nil && kube.IsZero(options.MaxSurge)); cannotSurge &&
 		options.MaxUnavailable != nil && kube.IsZero(options.MaxUnavailable) {
 		invalid("max_unavailable", "With no surge and no node unavailable, no node could be renewed. Raise max_unavailable.")
 	}
-	if options.NoReplacement && options.Method != rollout.External {
+	if settings.NoReplacement && !kind.OptionalReplacement {
 		invalid("expect_replacement", "Only the method external can do without a replacement. Remove the argument.")
 	}
 	onlyPods := len(options.Criteria) == 1 && options.Criteria[0].Name() == (rollout.StalePods{}).Name()
-	if options.Method == rollout.RestartPods && tf.Known(ctx, c.values()...) && !onlyPods {
-		invalid("method", "restart_pods changes nothing but DaemonSet pods, "+
+	if kind.OnlyPods && tf.Known(ctx, c.values()...) && !onlyPods {
+		invalid("method", kind.Name+" changes nothing but DaemonSet pods, "+
 			"so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.")
 	}
-	if options.Method == rollout.Karpenter && options.NeedsAWS() {
+	if kind.NeverInGroups && settings.UseGroups(options) {
 		invalid("method", "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups and launch_template_drift.")
 	}
 }
 
-// newEngine touches AWS only when the options need it.
-func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options) (*rollout.Rollout, error) {
-	r := &rollout.Rollout{
-		Options: options, Kube: cluster.Client, ClusterUID: cluster.Identity.UID, ClusterName: shared.EKSCluster,
-		Progress: tf.LogProgress(ctx),
+// newEngine touches AWS only when the arguments, or another run's record, need it.
+func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, a rollArguments, c criteria) (*rollout.Rollout, error) {
+	kind, err := parseMethod(a.Method.ValueString())
+	if err != nil { // it is not known yet, and any method selects the same nodes
+		kind, _ = method.Named(external.Method{}.Traits().Name)
 	}
-	var err error
-	if options.NeedsAWS() {
-		r.Cloud, err = shared.Cloud(ctx)
+	options, settings := a.options(c), a.settings()
+	options.AcceptFailures = tf.AcceptedFailures(a.AcceptFailure, shared.AcceptFailures)
+	options.IncludeControlPlane = options.IncludeControlPlane || a.IncludeControlPlane.IsUnknown()
+	settings.AWS = func(ctx context.Context) (autoscaling.Account, error) {
+		client, err := shared.Cloud(ctx)
+		if err != nil {
+			return autoscaling.Account{}, err
+		}
+		return autoscaling.Account{API: client, Region: client.Region, ClusterUID: cluster.Identity.UID, ClusterName: shared.EKSCluster}, nil
 	}
-	return r, err
-}
-
-func previewNodes(
-	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options,
-) (*rollout.Survey, error) {
-	r, err := newEngine(ctx, shared, cluster, options)
-	if err != nil {
-		return nil, err
+	engine, err := kind.Rollout(ctx, settings, options)
+	if err == nil {
+		engine.Progress = tf.LogProgress(ctx)
 	}
-	return r.Survey(ctx)
+	return engine, err
 }

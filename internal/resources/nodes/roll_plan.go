@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -14,43 +15,60 @@ import (
 // ModifyPlan derives pending_nodes from state and configuration alone, since it runs again
 // at apply and must then agree. What it reads from the cluster goes into warnings.
 func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if req.Plan.Raw.IsNull() {
-		return
-	}
 	var m, before M
-	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	if !req.State.Raw.IsNull() {
 		resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
 	}
-	if resp.Diagnostics.HasError() {
+	stored, _ := r.Clients.Refreshed.LoadAndDelete(r.refreshKey(before))
+	refreshed, _ := stored.(*rollout.Preview)
+	if req.Plan.Raw.IsNull() {
+		r.warnOfWhatStays(ctx, before, &resp.Diagnostics)
+		return
+	}
+	if resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
 	plan, pending := m.state(), before.state().PendingNodes
 	named := !req.State.Raw.IsNull() && sameSelection(m, before)
-	refreshed, _ := r.Clients.Refreshed.LoadAndDelete(r.refreshKey(before))
+	cordoned := before.state().CordonedNodes
 	limit := int(plan.MaxNodesPerApply.ValueInt32())
 
 	planned := types.MapUnknown(types.StringType)
 	switch {
-	case !named:
+	case !named, len(cordoned.Elements()) > 0 && !plan.Paused.Equal(types.BoolValue(false)) && !plan.Paused.IsNull():
 	case len(pending.Elements()) == 0, plan.Paused.ValueBool():
 		planned = pending
 	case tf.Known(ctx, plan.Paused, plan.MaxNodesPerApply) && (limit == 0 || limit >= len(pending.Elements())):
 		planned = tf.StringMap(nil)
 	}
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, pendingNodesPath, planned)...)
+	if req.State.Raw.IsNull() || len(cordoned.Elements()) > 0 { // otherwise it stays as it is, which is null in older state
+		cordoned = tf.StringList(nil)
+	}
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, cordonedNodesPath, cordoned)...)
 
 	cluster := r.ForPlan(ctx, before.state().Cluster, resp)
-	if cluster == nil || (named && len(pending.Elements()) == 0) {
+	if cluster == nil || named && len(pending.Elements()) == 0 && (refreshed == nil || len(refreshed.Records)+len(refreshed.Blockers) == 0) {
 		return
 	}
 	warnings := rollWarnings{
 		arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown(),
 	}
 	if named {
-		warnings.preview, _ = refreshed.(*rollout.Survey)
+		warnings.preview = refreshed
 	}
 	warnings.warn(ctx, r.Clients, cluster, &resp.Diagnostics)
+}
+
+// warnOfWhatStays is for the last plan that can speak of a roll's open records. It must never hold up a destroy.
+func (r *roll[M]) warnOfWhatStays(ctx context.Context, state M, diags *diag.Diagnostics) {
+	cluster, err := r.Clients.Reconnect(ctx, tf.IdentityOf(state.state().Cluster))
+	if err != nil {
+		return
+	}
+	if open, err := rollout.OpenRecords(ctx, rollout.Reading(cluster.Client)); err == nil {
+		tf.Warned(diags, "Removing the resource leaves a roll unfinished", open.Err())
+	}
 }
 
 // refreshKey is the key in Clients.Refreshed.

@@ -27,82 +27,86 @@ type rollWarnings struct {
 	// named means that apply keeps to the nodes in state, and shown that the plan's diff lists them.
 	named, shown bool
 	// preview is nil unless a refresh has just made one of the same selection.
-	preview *rollout.Survey
+	preview *rollout.Preview
 }
 
 // warn puts the roll's scope into each summary, since Terraform shows only the first of several warnings with the same one.
 func (w rollWarnings) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
-	options := w.arguments.options(w.criteria)
-	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(options.Groups))) + " " + options.Selector.String())
+	groups := slices.Sorted(maps.Keys(w.arguments.settings().Groups))
+	scope := strings.TrimSpace(wait.Names(groups) + " " + w.arguments.options(w.criteria).Selector.String())
 	if scope != "" {
 		scope = " (" + scope + ")"
 	}
 	var findings diag.Diagnostics
-	w.find(ctx, shared, cluster, options, &findings)
+	w.find(ctx, shared, cluster, &findings)
 	for _, finding := range findings {
 		diags.AddWarning(finding.Summary()+scope, finding.Detail())
 	}
 }
 
-func (w rollWarnings) find(
-	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options, diags *diag.Diagnostics,
-) {
-	if options.Method == nil {
-		options.Method = rollout.External // any method selects the same nodes
+func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
+	preview, reading := w.preview, rollout.Reading(cluster.Client)
+	engine, err := newEngine(ctx, shared, cluster, w.arguments, w.criteria)
+	if err == nil && preview == nil {
+		engine.Paused = w.paused
+		preview, err = engine.Preview(ctx, reading)
 	}
-	options.IncludeControlPlane = options.IncludeControlPlane || w.arguments.IncludeControlPlane.IsUnknown()
-	preview, err := w.previewWith(ctx, shared, cluster, options)
 	if errors.Is(err, clients.ErrUnknown) || tf.Warned(diags, "Cannot tell which nodes are out of date", err) {
 		return
 	}
 	nodes := preview.Outdated
-	if !w.named && w.mayGrow(ctx, options) {
+	if !w.named && w.mayGrow(ctx, engine.Options) {
 		nodes = preview.Selected
 	}
 	if len(preview.Spared) > 0 {
 		diags.AddWarning("Control plane nodes stay out of date",
 			wait.Names(preview.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
 	}
-	tf.Warned(diags, "An earlier roll stopped at a gate", preview.Stopped().Err())
+	w.warnOfRecords(preview.Records, diags)
 	if w.paused {
 		w.warnOfTwoVersions(len(nodes), "is paused", diags)
 		return
 	}
-
-	count := len(nodes)
-	if options.MaxNodes > 0 && options.MaxNodes < count {
-		w.warnOfTwoVersions(count-options.MaxNodes, "stops at max_nodes_per_apply", diags)
-		count = options.MaxNodes
+	most := preview.AtMost(nodes, engine.MaxNodes)
+	w.warnOfTwoVersions(preview.AtMost(nodes, 0)-most, "stops at max_nodes_per_apply", diags)
+	if !w.shown && most > 0 {
+		w.warnOfNodes(preview, most, len(nodes) > len(preview.Outdated), diags)
 	}
-	if pending := preview.Pending(); !w.shown && count+len(pending) > 0 {
-		detail := "No node is out of date yet."
-		if len(pending) > 0 {
-			detail = "Out of date now:\n" + wait.Lines(tf.Describe(pending))
-		}
-		if len(nodes) > len(preview.Outdated) {
-			detail += "\nThis apply may mark the other selected nodes out of date too. It renews none that joins after it begins."
-		}
-		most := wait.Count(max(count, min(len(pending), 1)), "node")
-		method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")
-		diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", most, method), detail)
-	}
-	forecast, err := preview.Preflight(ctx, nodes)
-	if tf.Warned(diags, "Cannot tell what would block the roll", err) {
+	if tf.Warned(diags, "Cannot tell what would block the roll", engine.Inspect(ctx, reading, preview, nodes)) {
 		return
 	}
-	tf.Warned(diags, "Apply will refuse to start the roll, unless this changes first", forecast.Refusals.Err())
-	tf.Warned(diags, "Drains may be held up", forecast.Delays.Err())
-	warnOfSocketUsers(ctx, preview, w.arguments.WaitForDaemonSets, diags)
+	tf.Warned(diags, "Apply will refuse to start the roll, unless this changes first", preview.Blockers.Err())
+	tf.Warned(diags, "Drains may be held up", preview.Delays.Err())
+	if len(preview.Outdated) > 0 {
+		warnOfSocketUsers(ctx, engine.Options, cluster, w.arguments.WaitForDaemonSets, diags)
+	}
 }
 
-func (w rollWarnings) previewWith(
-	ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, options rollout.Options,
-) (*rollout.Survey, error) {
-	if w.preview == nil {
-		return previewNodes(ctx, shared, cluster, options)
+func (w rollWarnings) warnOfRecords(records []rollout.OpenRecord, diags *diag.Diagnostics) {
+	var open wait.Problems
+	for _, record := range records {
+		open = append(open, record.Problem())
 	}
-	w.preview.Options = options // the pace and the drain settings may be new
-	return w.preview, nil
+	summary := "An earlier roll did not finish"
+	if slices.ContainsFunc(records, func(record rollout.OpenRecord) bool { return record.Failure.Gate != "" }) {
+		summary = "An earlier roll stopped at a gate"
+	}
+	if w.paused {
+		summary += ", and this one is paused"
+	}
+	tf.Warned(diags, summary, open.Err())
+}
+
+func (w rollWarnings) warnOfNodes(preview *rollout.Preview, most int, mayGrow bool, diags *diag.Diagnostics) {
+	detail := "No node is out of date yet."
+	if pending := preview.Pending(); len(pending) > 0 {
+		detail = "Out of date now:\n" + wait.Lines(tf.Describe(pending))
+	}
+	if mayGrow {
+		detail += "\nThis apply may mark the other selected nodes out of date too. It renews none that joins after it begins."
+	}
+	method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")
+	diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", wait.Count(most, "node"), method), detail)
 }
 
 // mayGrow reports whether this same apply may mark more nodes out of date.
@@ -130,11 +134,8 @@ func (w rollWarnings) warnOfTwoVersions(left int, why string, diags *diag.Diagno
 }
 
 // warnOfSocketUsers names the DaemonSets that a migration would break and that it does not wait for.
-func warnOfSocketUsers(ctx context.Context, preview *rollout.Survey, listed types.List, diags *diag.Diagnostics) {
-	if len(preview.Outdated) == 0 {
-		return
-	}
-	users, err := preview.SocketUsers(ctx)
+func warnOfSocketUsers(ctx context.Context, options rollout.Options, cluster *clients.Cluster, listed types.List, diags *diag.Diagnostics) {
+	users, err := options.SocketUsers(ctx, cluster.Client)
 	// An unknown ref cannot be matched to its DaemonSet, but stands for one that is being changed.
 	unknown := len(listed.Elements()) - len(tf.ElementsOf(listed))
 	if !tf.Warned(diags, "Cannot tell which DaemonSets mount a socket", err) && len(users) > unknown {

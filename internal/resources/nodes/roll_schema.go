@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
@@ -64,6 +65,7 @@ func rollAttributes() map[string]schema.Attribute {
 			"Defaults to `"+tf.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
 		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
 			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
+		"accept_failure": tf.AcceptFailureAttribute(),
 		"drain": schema.SingleNestedAttribute{
 			MarkdownDescription: "How a node is emptied. Budgets and `karpenter.sh/do-not-disrupt` are always honoured.",
 			Optional:            true,
@@ -75,7 +77,7 @@ func rollAttributes() map[string]schema.Attribute {
 				"load_balancer_delay": tf.OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
 					"in a cluster with a LoadBalancer Service. "+
 					"Where `auto_scaling` finds the node's targets in AWS, it waits for those to go instead. "+
-					"Defaults to `"+tf.Brief(rollout.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
+					"Defaults to `"+tf.Brief(evacuate.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
 			},
 		},
 	}

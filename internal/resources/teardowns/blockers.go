@@ -109,10 +109,10 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 		return err
 	}
 
-	var preview teardown.Survey
+	var preview teardown.Preview
 	if target.Kube != nil {
 		guard := teardown.Cluster{Target: target, Steps: teardown.Steps, SecurityGroups: scope.SecurityGroups}
-		if preview, err = guard.Survey(ctx); err != nil {
+		if preview, err = guard.Preview(ctx); err != nil {
 			return err
 		}
 		model.GuardChanges, scope.Nodes = tf.StringList(preview.Work), preview.Nodes

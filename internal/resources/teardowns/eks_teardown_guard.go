@@ -46,7 +46,7 @@ func (m eksTeardownGuardModel) explain(ctx context.Context, target teardown.Targ
 		return
 	}
 	engine := m.engine(target)
-	status, err := engine.Standing(ctx)
+	status, err := engine.Status(ctx)
 	if tf.Warned(diags, cannotReadRecord, err) {
 		return
 	}
@@ -72,11 +72,11 @@ func (m eksTeardownGuardModel) claim(ctx context.Context, target teardown.Target
 }
 
 func (m eksTeardownGuardModel) release(ctx context.Context, target teardown.Target) error {
-	return m.engine(target).LetGo(ctx)
+	return m.engine(target).Release(ctx)
 }
 
 func (m *eksTeardownGuardModel) refresh(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) {
-	status, err := m.engine(target).Standing(ctx)
+	status, err := m.engine(target).Status(ctx)
 	if !tf.Failed(diags, cannotReadRecord, err) {
 		m.AbandonedSteps = tf.StringMap(status.Progress)
 	}
@@ -85,7 +85,7 @@ func (m *eksTeardownGuardModel) refresh(ctx context.Context, target teardown.Tar
 func (m eksTeardownGuardModel) destruction(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) *destruction {
 	engine := m.engine(target)
 	if target.Kube != nil {
-		status, err := engine.Standing(ctx)
+		status, err := engine.Status(ctx)
 		if tf.Failed(diags, cannotReadRecord, err) {
 			return nil
 		}
@@ -96,7 +96,7 @@ func (m eksTeardownGuardModel) destruction(ctx context.Context, target teardown.
 	}
 	d := &destruction{
 		subject: m.subject(),
-		preview: func(ctx context.Context, _ string) (teardown.Survey, error) { return engine.Survey(ctx) },
+		preview: func(ctx context.Context, _ string) (teardown.Preview, error) { return engine.Preview(ctx) },
 		run:     func(ctx context.Context, _ string) (wait.Problems, error) { return engine.Run(ctx) },
 	}
 	if len(engine.Steps) < len(teardown.Steps) {

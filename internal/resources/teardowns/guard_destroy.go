@@ -21,7 +21,7 @@ type destruction struct {
 	// part tells one cluster's guards apart.
 	part string
 	// preview is nil while the provider block is unknown.
-	preview func(ctx context.Context, allowedAs string) (teardown.Survey, error)
+	preview func(ctx context.Context, allowedAs string) (teardown.Preview, error)
 	run     func(ctx context.Context, allowedAs string) (wait.Problems, error)
 }
 

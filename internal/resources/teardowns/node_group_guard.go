@@ -64,7 +64,7 @@ func (m nodeGroupGuardModel) explain(ctx context.Context, target teardown.Target
 	if tf.Warned(diags, cannotReadGroups, err) || len(groups) == 0 {
 		return
 	}
-	preview, err := engine.Survey(ctx, groups...)
+	preview, err := engine.Preview(ctx, groups...)
 	if tf.Warned(diags, cannotReadGroups, err) {
 		return
 	}
@@ -91,7 +91,7 @@ func (m nodeGroupGuardModel) claim(ctx context.Context, target teardown.Target, 
 }
 
 func (m nodeGroupGuardModel) release(ctx context.Context, target teardown.Target) error {
-	return m.engine(target).LetGo(ctx, m.group())
+	return m.engine(target).Release(ctx, m.group())
 }
 
 func (m *nodeGroupGuardModel) refresh(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) {
@@ -122,13 +122,13 @@ func (m nodeGroupGuardModel) destruction(ctx context.Context, target teardown.Ta
 	}
 	return &destruction{
 		subject: teardown.Describe(groups),
-		preview: func(ctx context.Context, allowedAs string) (teardown.Survey, error) {
+		preview: func(ctx context.Context, allowedAs string) (teardown.Preview, error) {
 			engine.WholeCluster = allowedAs == m.name()
-			preview, err := engine.Survey(ctx, groups...)
+			preview, err := engine.Preview(ctx, groups...)
 			if err != nil || target.Kube == nil {
 				return preview, err
 			}
-			unschedulable, err := engine.Homeless(ctx, groups...)
+			unschedulable, err := engine.Unschedulable(ctx, groups...)
 			preview.Blockers = append(preview.Blockers, unschedulable...)
 			return preview, err
 		},

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 )
@@ -29,6 +30,7 @@ type nodeGroupGuardModel struct {
 	MaxUnavailable   types.Int32  `tfsdk:"max_unavailable"`
 	RequireCapacity  types.Bool   `tfsdk:"require_capacity"`
 	Drain            types.Object `tfsdk:"drain"`
+	AcceptFailure    types.Set    `tfsdk:"accept_failure"`
 	PendingGroups    types.List   `tfsdk:"pending_groups"`
 	CordonedNodes    types.List   `tfsdk:"cordoned_nodes"`
 }
@@ -74,11 +76,13 @@ func (m nodeGroupGuardModel) group() teardown.GroupName {
 }
 
 func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
-	target.Guard = m.ID.ValueString()
+	target.Guard, target.AcceptFailures = m.ID.ValueString(), tf.AcceptedFailures(m.AcceptFailure, target.AcceptFailures)
 	flag := func(name string) bool { return types.BoolValue(true).Equal(m.Drain.Attributes()[name]) }
+	delay, _ := m.Drain.Attributes()["load_balancer_delay"].(types.String)
 	return &teardown.Group{
 		Target: target, MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)),
-		RequireCapacity: !m.RequireCapacity.Equal(types.BoolValue(false)),
+		RequireCapacity:   !m.RequireCapacity.Equal(types.BoolValue(false)),
+		LoadBalancerDelay: tf.Parsed(tf.ParseDuration, cmp.Or(delay.ValueString(), evacuate.DefaultLoadBalancerDelay.String())),
 		Drain: drain.Options{
 			Timeout: drainTimeoutIn(m.Drain), DeleteEmptyDirData: flag("delete_emptydir_data"),
 			EvictUnmanagedPods: flag("evict_unmanaged_pods"),
@@ -101,7 +105,8 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"when the guard's group changes, and when the guard is destroyed. " +
 			"With `create_before_destroy` on both, the drain runs after the new group exists and before the old one is deleted, " +
 			"and a drain that is blocked keeps both. " +
-			"It honours PodDisruptionBudgets, stops the DaemonSet pods that a `NoExecute` taint can, " +
+			"It waits for the open records of any roll, honours PodDisruptionBudgets and `karpenter.sh/do-not-disrupt`, " +
+			"stops the DaemonSet pods that a `NoExecute` taint can, " +
 			"and sees to it that no network interface outlives its instance. " +
 			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. " +
 			"When it names the whole cluster, budgets and capacity are ignored, " +
@@ -116,8 +121,8 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			},
 			"auto_scaling_group": tf.OptionalText("A self-managed Auto Scaling group: its name or ARN.", parseScalingGroup),
 			"max_unavailable": schema.Int32Attribute{
-				MarkdownDescription: "How many nodes are drained at a time. The next start once the evicted workloads have recovered. " +
-					"Defaults to 1.",
+				MarkdownDescription: "How many nodes are drained at a time, once a first one has passed alone. " +
+					"The next starts when a node's evicted workloads have recovered. Defaults to 1.",
 				Optional: true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 			},
 			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. " +
@@ -126,11 +131,15 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"drain": schema.SingleNestedAttribute{
 				MarkdownDescription: "How each node is drained.", Optional: true,
 				Attributes: map[string]schema.Attribute{
-					"timeout":              tf.OptionalText("For one node. Defaults to `15m`.", tf.ParseTimeout),
+					"timeout":              tf.OptionalText("For one node's drain, and again for its workloads to recover. Defaults to `15m`.", tf.ParseTimeout),
 					"delete_emptydir_data": tf.OptionalFlag("Evict pods with `emptyDir` volumes, whose data is lost."),
 					"evict_unmanaged_pods": tf.OptionalFlag("Evict pods that no controller would recreate."),
+					"load_balancer_delay": tf.OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
+						"in a cluster with a LoadBalancer Service whose targets AWS does not show. "+
+						"Defaults to `"+tf.Brief(evacuate.DefaultLoadBalancerDelay)+"`.", tf.ParseDuration),
 				},
 			},
+			"accept_failure": tf.AcceptFailureAttribute(),
 			"pending_groups": schema.ListAttribute{
 				MarkdownDescription: "Groups that the guard moved to in an apply that then failed. " +
 					"The next apply empties those that the guard no longer names.",

@@ -11,7 +11,7 @@ import (
 
 // showPreview spells out every change, however many: a wrong delete must be there to be seen.
 // Each summary is the resource's own, since Terraform shows only the first of several that are alike.
-func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Survey) {
+func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Preview) {
 	diags.AddWarning(summary, changeList("As things are now, it will:", preview.Work, "As things are now, there is nothing to do.")+
 		"\n\nIt looks again when it runs, and treats what has appeared by then in the same way.")
 	tf.Warned(diags, summary+", but these will stop it", preview.Blockers.Err())

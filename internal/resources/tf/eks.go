@@ -18,7 +18,9 @@ import (
 func ReachEKS(
 	ctx context.Context, provider *clients.Clients, name string, recorded clients.Identity, patience time.Duration,
 ) (teardown.Target, clients.Identity, error) {
-	target := teardown.Target{Name: name, ControllerTimeout: teardown.DefaultControllerTimeout, Progress: LogProgress(ctx)}
+	target := teardown.Target{
+		Name: name, ControllerTimeout: teardown.DefaultControllerTimeout, AcceptFailures: provider.AcceptFailures, Progress: LogProgress(ctx),
+	}
 	var err error
 	if target.Cloud, err = provider.Cloud(ctx); err != nil {
 		return target, recorded, err
@@ -68,6 +70,7 @@ func ReachEKS(
 		err = leadsElsewhere(identity.ARN, "the provider's Kubernetes connection, to "+cluster.Host()+", leads to another cluster")
 	}
 	identity.UID, target.Kube = cluster.Identity.UID, cluster.Client
+	target.WithLease = cluster.Locker(target.Progress)
 	return target, identity, err
 }
 

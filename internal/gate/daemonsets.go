@@ -1,0 +1,45 @@
+package gate
+
+import (
+	"context"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// DaemonSetReady asks for a Ready pod of the DaemonSet, or of one of its variants, on the replacement.
+func DaemonSetReady(key types.NamespacedName) Definition {
+	return Definition{Name: "daemonset_ready", Argument: key.String()}
+}
+
+func daemonSetReady() Gate {
+	return Gate{Name: DaemonSetReady(types.NamespacedName{}).Name, Stage: OnReplacement, New: func(argument string) Check {
+		namespace, name, _ := strings.Cut(argument, "/")
+		return func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
+			return cluster.DaemonSetProblems(ctx, types.NamespacedName{Namespace: namespace, Name: name}, subject.Node)
+		}
+	}}
+}
+
+// DaemonPodsReady asks that every DaemonSet pod on the replacement is Ready, for a failure whose DaemonSets were not recorded.
+func DaemonPodsReady() Definition { return Definition{Name: "daemon_pods_ready"} }
+
+func daemonPodsReady() Gate {
+	check := func(ctx context.Context, cluster Cluster, subject Subject) (problems wait.Problems, err error) {
+		pods, err := cluster.PodsOn(ctx, subject.Node.Name)
+		for _, pod := range pods {
+			if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" && !kube.PodReady(pod) {
+				problems = append(problems, wait.Problem{
+					Code: "daemon_pod_not_ready", Object: "Pod " + kube.Key(pod), Cause: "is not Ready on node " + subject.Node.Name + ": " + kube.WhyNotReady(pod),
+					Remedy: "Fix that pod, or the node's image, then apply again to continue.",
+				})
+			}
+		}
+		return problems, err
+	}
+	return Gate{Name: DaemonPodsReady().Name, Stage: OnReplacement, New: func(string) Check { return check }}
+}

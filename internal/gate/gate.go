@@ -1,0 +1,156 @@
+// Package gate holds the checks that a roll must pass: before a node, on its replacement, and after its pods have moved.
+package gate
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// All returns every gate, in the order in which a stage checks them.
+func All() []Gate {
+	return []Gate{canDrain(), nodeReady(), daemonSetReady(), daemonPodsReady(), workloadsRecovered(), soak()}
+}
+
+// Stage is when a gate is checked.
+type Stage int
+
+// The stages.
+const (
+	// BeforeNode is before a node is begun, and again before each step that cannot be undone.
+	BeforeNode Stage = iota
+	// OnReplacement is for the node that serves in the end: a new one, or the same one renewed in place.
+	OnReplacement
+	// AfterMove is once the pods have been evicted.
+	AfterMove
+)
+
+// Gate is one kind of check.
+type Gate struct {
+	// Name is stored in records, so it never changes.
+	Name  string
+	Stage Stage
+	// Always means that it holds for every node, with no Definition.
+	Always bool
+	// New returns the check for one node. The check may remember what it saw.
+	New func(argument string) Check
+}
+
+// Check returns the problems to wait for, or Fails. Any other error means that it could not tell.
+type Check func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error)
+
+// Fails is a Check's error for problems that no wait would fix.
+func Fails(problems wait.Problems) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return failure{problems}
+}
+
+type failure struct{ wait.Problems }
+
+// Definition asks for a gate. It is stored in records, so that any run can check it again, and never holds a credential.
+type Definition struct {
+	Name     string `json:"name"`
+	Argument string `json:"argument,omitempty"`
+}
+
+// Subject is what a gate judges.
+type Subject struct {
+	// Node is the old node before it is begun, and later the one that serves in the end. After the move there may be none.
+	Node *corev1.Node
+	// InPlace means that Node is the old node, renewed.
+	InPlace   bool
+	Workloads []drain.Workload
+	Drain     drain.Options
+	// Remedy says what to do about a bad replacement, and Limit names the argument that bounds the wait.
+	Remedy, Limit string
+}
+
+// Cluster is what gates read.
+type Cluster interface {
+	Forecast(ctx context.Context, nodes []*corev1.Node, options drain.Options) (drain.Forecast, error)
+	// DaemonSetProblems says why the node lacks a Ready pod of the DaemonSet. One that is deleted has no problem.
+	DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error)
+	WorkloadStatus(ctx context.Context, workload drain.Workload) (drain.WorkloadStatus, error)
+	PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error)
+}
+
+// Checks is the gates of one node.
+type Checks []namedCheck
+
+type namedCheck struct {
+	name  string
+	stage Stage
+	check Check
+}
+
+// Start makes the checks that hold always, and those that the definitions ask for. One that no gate answers to never passes.
+func Start(gates []Gate, definitions []Definition) Checks {
+	var checks Checks
+	for _, gate := range gates {
+		if gate.Always {
+			checks = append(checks, namedCheck{gate.Name, gate.Stage, gate.New("")})
+		}
+		for _, definition := range definitions {
+			if definition.Name == gate.Name {
+				checks = append(checks, namedCheck{gate.Name, gate.Stage, gate.New(definition.Argument)})
+			}
+		}
+	}
+	for _, definition := range definitions {
+		if !slices.ContainsFunc(gates, func(gate Gate) bool { return gate.Name == definition.Name }) {
+			checks = append(checks, namedCheck{definition.Name, AfterMove, unusable(definition)})
+		}
+	}
+	return checks
+}
+
+func unusable(definition Definition) Check {
+	return func(context.Context, Cluster, Subject) (wait.Problems, error) {
+		return nil, Fails(wait.Problems{{
+			Code: "gate_unknown", Object: "The gate " + definition.Name + "(" + definition.Argument + ")", Cause: "is not known to this release",
+			Remedy: "Apply with the release that began the roll, or a later one.",
+		}})
+	}
+}
+
+// Verdict is empty when every gate of a stage passes.
+type Verdict struct {
+	// Gate names the first that does not.
+	Gate     string
+	Problems wait.Problems
+	// Final means that waiting will not help.
+	Final bool
+}
+
+// Passed reports whether nothing is in the way.
+func (v Verdict) Passed() bool { return len(v.Problems) == 0 }
+
+// Run checks one stage. An error means that it could not tell. A later gate of AfterMove waits for the earlier ones;
+// the other stages report all that is wrong at once.
+func (checks Checks) Run(ctx context.Context, stage Stage, cluster Cluster, subject Subject) (Verdict, error) {
+	var verdict Verdict
+	for _, c := range checks {
+		if c.stage != stage || stage == AfterMove && !verdict.Passed() {
+			continue
+		}
+		problems, err := c.check(ctx, cluster, subject)
+		if failed, final := errors.AsType[failure](err); final {
+			problems, verdict.Final = failed.Problems, true
+		} else if err != nil {
+			return verdict, err
+		}
+		if verdict.Passed() && len(problems) > 0 {
+			verdict.Gate = c.name
+		}
+		verdict.Problems = append(verdict.Problems, problems...)
+	}
+	return verdict, nil
+}

@@ -1,0 +1,143 @@
+package autoscaling
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// data is what the method stores in a record.
+type data struct {
+	Region  string `json:"region,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	// Template is what the instance was launched from, which its group no longer says once it is detached.
+	Template cloud.Template `json:"template,omitzero"`
+	// Nodeless holds the group's instances that had no node when the record began, and so are no replacements.
+	Nodeless []string `json:"nodeless,omitempty"`
+}
+
+func dataOf(record rollout.Record) (stored data) {
+	_ = json.Unmarshal(record.Data, &stored) // a record that is just being opened has none
+	return stored
+}
+
+func instanceIn(group *cloud.Group, id string) (cloud.Instance, bool) {
+	if i := slices.IndexFunc(group.Instances, func(instance cloud.Instance) bool { return instance.ID == id }); i >= 0 {
+		return group.Instances[i], true
+	}
+	return cloud.Instance{}, false
+}
+
+// pool is one look at a group.
+type pool struct {
+	Inventory
+	group    *cloud.Group
+	records  []rollout.Open
+	machines map[string]cloud.Machine
+	nodes    map[string]*corev1.Node // by instance
+}
+
+// Observe implements rollout.Method.
+func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+	group, err := m.group(ctx, records[0].Pool)
+	if err != nil {
+		return nil, err
+	}
+	p := pool{Inventory: m.Inventory, group: group, records: records, nodes: make(map[string]*corev1.Node, len(nodes))}
+	for _, node := range nodes {
+		p.nodes[cloud.InstanceID(node.Spec.ProviderID)] = node
+	}
+	var leaving []string
+	for _, record := range records {
+		if instance, _ := instanceIn(group, record.Machine); !instance.Serves() || record.Leaving() {
+			leaving = append(leaving, record.Machine)
+		}
+	}
+	if p.machines, err = p.API.Machines(ctx, leaving); err == nil && len(leaving) > 0 {
+		err = p.API.ResolveVersions(ctx, group)
+	}
+	observations := make([]rollout.Observation, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		observations[i], err = p.observe(records[i])
+	}
+	return observations, err
+}
+
+func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error) {
+	stored := dataOf(record.Record)
+	instance, inGroup := instanceIn(p.group, record.Machine)
+	machine, listed := p.machines[record.Machine]
+	switch gone := machine.Terminated || !listed && !inGroup; {
+	// In another region or account every instance would look terminated.
+	case stored.Region != "" && stored.Region != p.Region, !listed && !inGroup && record.Live != nil && kube.NodeReady(record.Live):
+		return seen, wait.Problem{
+			Code: "instance_elsewhere", Object: "Instance " + record.Machine + " of record " + record.ID, Cause: "is not in " + p.Region + " of this account",
+			Remedy: "Point the provider's aws settings at the region and account of the cluster's nodes.",
+		}
+	case gone && record.Live == nil:
+		seen.State = rollout.Terminated
+	case gone, instance.Terminating():
+		seen.State = rollout.Terminating
+	case !inGroup, instance.Detaching():
+		seen.State = rollout.Detached
+	}
+	if seen.State == rollout.Serving {
+		seen.Data, err = json.Marshal(data{Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Nodeless: p.nodeless()})
+		return seen, err
+	}
+	seen.Candidates, seen.Awaited = p.candidates(record, stored), p.awaited()
+	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless()})
+	return seen, err
+}
+
+// serving leaves out the instances that are on their way out, which a stale answer may still show in service.
+func (p pool) serving() []cloud.Instance {
+	return slices.DeleteFunc(slices.Clone(p.group.Instances), func(instance cloud.Instance) bool {
+		return !instance.Serves() || slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Machine == instance.ID && r.Leaving() })
+	})
+}
+
+func (p pool) nodeless() (ids []string) {
+	for _, instance := range p.group.Instances {
+		claimed := slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Replacement.Machine == instance.ID })
+		if p.nodes[instance.ID] == nil && instance.Serves() && !claimed {
+			ids = append(ids, instance.ID)
+		}
+	}
+	return ids
+}
+
+// candidates keeps a record to the instance that it has claimed, so that a failed one cannot be passed over.
+func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node) {
+	for _, instance := range p.serving() {
+		node := p.nodes[instance.ID]
+		candidate := rollout.Node{Node: node, Machine: p.machineOf(p.group, instance)}
+		if instance.ID == record.Replacement.Machine {
+			return []rollout.Node{candidate}
+		}
+		if instance.ID != record.Machine && !slices.Contains(stored.Nodeless, instance.ID) && (node == nil || record.MayClaim(node)) {
+			found = append(found, candidate)
+		}
+	}
+	return found
+}
+
+// awaited is empty for a group that was scaled in meanwhile, which launches fewer than were taken from it.
+func (p pool) awaited() wait.Problems {
+	if serving := len(p.serving()); serving < p.group.Desired {
+		return wait.Problems{{
+			Code: "group_below_desired", Object: "Auto Scaling group " + p.group.Name,
+			Cause:  fmt.Sprintf("has launched %d of %d instances", serving, p.group.Desired),
+			Remedy: "Check the group's scaling activities, then apply again to continue.",
+		}}
+	}
+	return nil
+}

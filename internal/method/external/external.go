@@ -1,0 +1,68 @@
+// Package external leaves it to someone else to delete a drained node or bring it up to date.
+package external
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Method implements rollout.Method.
+type Method struct {
+	rollout.Basic
+	// Selector is what a replacement must match.
+	Selector labels.Set
+	// NoReplacement lets a deleted node count as done.
+	NoReplacement bool
+}
+
+// data lets any run tell the record's replacement.
+type data struct {
+	Selector      labels.Set `json:"selector,omitempty"`
+	NoReplacement bool       `json:"noReplacement,omitempty"`
+}
+
+// Traits implements rollout.Method.
+func (m Method) Traits() rollout.Traits {
+	traits := rollout.BasicTraits("external", rollout.Returns)
+	traits.NoReplacement, traits.Renewing = m.NoReplacement, "waiting to be replaced or upgraded"
+	return traits
+}
+
+// Observe offers the nodes that have joined, under the record's selector or under this run's.
+func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+	observations, _ := m.Basic.Observe(ctx, records, nodes) // it has no error
+	now, err := json.Marshal(data{Selector: m.Selector, NoReplacement: m.NoReplacement})
+	for i, record := range records {
+		var stored data
+		_ = json.Unmarshal(record.Data, &stored) // another method's data asks for nothing
+		seen, expected := &observations[i], !m.NoReplacement && !stored.NoReplacement
+		seen.Data = now
+		for _, node := range nodes {
+			matches := func(selector labels.Set) bool {
+				return labels.ValidatedSetSelector(selector).Matches(labels.Set(node.Labels))
+			}
+			wanted := expected && (matches(stored.Selector) || len(m.Selector) > 0 && matches(m.Selector))
+			if record.MayClaim(node) && (wanted || node.UID == record.Replacement.UID) {
+				seen.Candidates = append(seen.Candidates, rollout.Node{Node: node})
+			}
+		}
+		if expected {
+			seen.Awaited = wait.Problems{{
+				Code: "replacement_missing", Object: "No node", Cause: "has joined in place of " + record.Name,
+				Remedy: "Add a node that matches node_selector, or set expect_replacement = false, then apply again to continue.",
+			}}
+		}
+	}
+	return observations, err
+}
+
+// Renew has nothing to do. The Event with the reason Drained tells whoever renews the node.
+func (Method) Renew(context.Context, rollout.Locked, rollout.Record, rollout.MachineState) (wait.Problems, error) {
+	return nil, nil
+}

@@ -1,0 +1,63 @@
+package rollout
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// claim gives each record at most one new machine, and no machine to two records, so that one healthy replacement
+// cannot release several drains. The same zone goes first.
+func (r *Rollout) claim(renewals []*renewal) {
+	claiming := where(renewals, func(n *renewal) bool { return n.watched() && n.Repairs == "" })
+	for _, n := range claiming {
+		n.seen.replacement = nil
+		i := slices.IndexFunc(n.seen.Candidates, func(candidate Node) bool { return candidate.ref().Is(n.Replacement) })
+		switch {
+		case i >= 0:
+			n.take(n.seen.Candidates[i])
+		case n.Replacement != Ref{} && n.reachable():
+			// What was demanded of the lost one may be what a revert has just given up.
+			if n.Replacement, n.Demands, n.checks = (Ref{}), nil, nil; n.covered {
+				n.Demands = r.demands()
+			}
+		}
+	}
+	for _, sameZone := range []bool{true, false} {
+		for _, n := range claiming {
+			for _, candidate := range n.seen.Candidates {
+				if n.Replacement == (Ref{}) && (!sameZone || candidate.zone() == n.Zone) && !isClaimed(renewals, candidate) {
+					n.take(candidate)
+				}
+			}
+		}
+	}
+}
+
+func (n *renewal) reachable() bool { return !n.seen.Awaited.Has(methodUnreachable) }
+
+func (n *renewal) take(candidate Node) {
+	if !n.Replacement.Is(candidate.ref()) {
+		n.checks = nil
+	}
+	n.Replacement, n.seen.replacement = candidate.ref(), &candidate
+}
+
+func isClaimed(renewals []*renewal, candidate Node) bool {
+	ref := candidate.ref()
+	return slices.ContainsFunc(renewals, func(n *renewal) bool { return n.Replacement.Is(ref) })
+}
+
+// release keeps a closed record's replacement from being claimed again. Every other record of the pool has claimed
+// what it could in the same look, so its watermark can move up to that look.
+func release(done *renewal, renewals []*renewal, nodes []*corev1.Node) {
+	if done.Replacement == (Ref{}) {
+		return
+	}
+	now := watermarkOf(nodes)
+	for _, n := range renewals {
+		if n != done && n.Pool == done.Pool {
+			n.Since = now
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+)
+
+// Cluster is all that a roll reads of Kubernetes.
+type Cluster interface {
+	gate.Cluster
+	Nodes(ctx context.Context) ([]*corev1.Node, error)
+	// Node is nil when that incarnation is gone.
+	Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error)
+	// NodesWithStalePod looks at one node, or at all when only is empty. A DaemonSet that does not exist is an error.
+	NodesWithStalePod(ctx context.Context, key types.NamespacedName, only string) (sets.Set[string], error)
+	// DaemonSetExists returns an error that says why not.
+	DaemonSetExists(ctx context.Context, key types.NamespacedName) error
+	Records(ctx context.Context) (map[string]json.RawMessage, error)
+}
+
+// Locked is a cluster whose Lease this run holds, and all that a roll writes to it.
+type Locked interface {
+	Cluster
+	// Poll begins one look at the cluster. Its nodes may lag, so they only serve to find those that have joined.
+	Poll(ctx context.Context) ([]*corev1.Node, error)
+	// StopRequested reports the stop annotation on the Lease.
+	StopRequested() (note string, requested bool)
+
+	WriteRecords(ctx context.Context, set map[string]json.RawMessage, remove []string) error
+	EditNode(ctx context.Context, ref kube.NodeRef, change func(*corev1.Node)) error
+	DeleteNode(ctx context.Context, ref kube.NodeRef) error
+	Evacuate(node kube.NodeRef, options evacuate.Options) evacuate.Evacuation
+	DeleteStalePods(ctx context.Context, key types.NamespacedName, node string) error
+	// SettleDaemonSet keeps a split DaemonSet's variants in step with the nodes.
+	SettleDaemonSet(ctx context.Context, key types.NamespacedName) error
+	Event(ctx context.Context, about corev1.ObjectReference, kind, reason, message string)
+}

@@ -1,0 +1,284 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// mostWorkloads is how many the open records may hold between them, within the 1 MiB of a ConfigMap.
+const mostWorkloads = 5000
+
+// decide moves every record on by what was last seen and done, and sets the action that is next.
+func (s *state) decide(now time.Time) {
+	s.changed = false
+	for _, n := range where(s.renewals, (*renewal).watched) {
+		phase, step := n.phase, n.Step
+		n.next = nothing
+		if better := n.seen.better; better != nil && !isClaimed(s.renewals, *better) {
+			n.take(*better)
+			s.changed = true
+			continue
+		}
+		switch {
+		case n.last.err != nil:
+			failure := wait.AsFailure(n.summary(), n.last.err)
+			s.fail(n, failure.Summary, "", wait.Explain(failure.Err))
+		case n.phase == checking:
+			s.check(n, now)
+		case n.phase == admitting:
+			s.start(n, now)
+		case n.phase == working:
+			s.work(n, now)
+		}
+		n.last, s.changed = outcome{}, s.changed || n.phase != phase || n.Step != step
+	}
+	if s.failure != nil {
+		s.halt()
+	}
+	s.fillWindow(now)
+}
+
+func (n *renewal) summary() string {
+	switch {
+	case n.phase == admitting:
+		return "Cannot renew node " + n.name()
+	case n.phase == working && n.Step == stepDrain:
+		return "Cannot drain node " + n.name()
+	case n.phase == working && n.Step == stepSurge && n.seen.State == Serving:
+		return "Cannot launch a replacement for " + n.name()
+	case n.seen.State == Terminating, n.phase == working && (n.Step == stepRenew || n.Step == stepTerminate):
+		return "Cannot finish with node " + n.name()
+	case n.traits.Ending == StaysCordoned:
+		return "The workloads evicted from " + n.name() + " did not pass their checks"
+	}
+	return "The renewal of " + n.name() + " did not pass its checks"
+}
+
+// stillDue is false for a node that has gone, or has been brought up to date, since the run began.
+func (r *Rollout) stillDue(n *renewal) bool {
+	old := n.seen.old
+	switch {
+	case n.left():
+		return false
+	case n.Repairs != "", n.stored && n.seen.State == Detached:
+		return true
+	}
+	return old != nil && r.selects(*old) && r.reasonWithoutRecord(*old) != ""
+}
+
+// start writes a node's record, once the node is admitted.
+func (s *state) start(n *renewal, now time.Time) {
+	switch {
+	case !s.stillDue(n) && n.stored:
+		n.phase, n.wanted = checking, false
+		return
+	case !s.stillDue(n):
+		if n.phase = closed; n.own {
+			s.total--
+		}
+		return
+	case !n.seen.before.Passed():
+		n.seen.before.Gate = "" // nothing has been done to the node, so there is nothing to check again
+		s.await(n, now, s.GateTimeout, n.summary(), n.seen.before)
+		return
+	}
+	if n.seen.State == Serving && n.Replacement == (Ref{}) || !n.stored {
+		n.Since, n.Data, n.Replacement = watermarkOf(s.nodes), n.seen.Data, Ref{}
+	}
+	n.Surge = n.traits.Surges && n.Repairs == "" && (n.surges || n.seen.State == Detached)
+	n.InPlace, n.phase, n.stored, s.settle = n.InPlace || n.traits.Ending == Returns, working, true, true
+	if s.worked = true; n.own && n.number == 0 {
+		s.started++
+		n.number = s.started
+	}
+	n.tell("Renewing", "renewing by "+n.Method)
+	if n.Surge {
+		n.enter(stepSurge)
+		n.tell("AwaitingReplacement", "waiting for its replacement")
+	} else {
+		s.startDrain(n)
+	}
+	n.admitted = true
+	if n.seen.State == Serving { // a replacement that is there already has yet to be judged
+		s.work(n, now)
+	}
+}
+
+func (s *state) startDrain(n *renewal) {
+	n.enter(stepDrain)
+	n.evacuation, n.next = nil, prepare
+	n.tell("Draining", "draining")
+}
+
+func (s *state) work(n *renewal, now time.Time) {
+	switch n.Step {
+	case stepSurge:
+		s.surge(n, now)
+	case stepDrain:
+		s.drain(n, now)
+	case stepVerify:
+		s.verify(n, now)
+	default:
+		s.renew(n, now)
+	}
+}
+
+func (s *state) surge(n *renewal, now time.Time) {
+	switch {
+	case n.seen.State == Serving:
+		n.next, n.launched = addCapacity, true
+		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "has not left its group yet")})
+	case n.seen.serving.Passed():
+		s.startDrain(n)
+	default:
+		s.await(n, now, s.GateTimeout, n.summary(), n.seen.serving)
+	}
+}
+
+// orWaiting gives what the last action waits for, or else that its effect has yet to show.
+func orWaiting(n *renewal, cause string) wait.Problems {
+	if len(n.last.problems) > 0 {
+		return n.last.problems
+	}
+	return wait.Problems{{Code: "machine_pending", Object: "The machine of " + n.name(), Cause: cause, Remedy: "Apply again to continue."}}
+}
+
+func (s *state) drain(n *renewal, now time.Time) {
+	switch {
+	case n.seen.old == nil, n.last.finished(evict):
+		s.drained(n)
+	case n.last.finished(prepare) && s.hasRoomFor(n, n.last.workloads):
+		s.noteWorkloads(n, n.last.workloads)
+		n.prepared, n.since, n.next, s.changed = true, now, evict, true
+	default:
+		if n.next = prepare; n.prepared {
+			n.next = evict
+		}
+		if n.heldBack = n.last.finished(prepare); n.heldBack {
+			n.since = now
+		}
+		s.await(n, now, s.Drain.Timeout, n.summary(), gate.Verdict{Problems: n.last.problems})
+	}
+}
+
+func (s *state) hasRoomFor(n *renewal, workloads []drain.Workload) bool {
+	held := 0
+	for _, other := range where(s.renewals, func(other *renewal) bool { return other != n && other.phase == working }) {
+		held += len(other.Workloads)
+	}
+	return held == 0 || held+len(workloads) <= mostWorkloads
+}
+
+// noteWorkloads asks of each the most that any open record has seen it have. A count taken while another node's pods
+// are on their way would otherwise let the workload shrink from node to node.
+func (s *state) noteWorkloads(n *renewal, workloads []drain.Workload) {
+	for _, w := range workloads {
+		for _, other := range s.renewals {
+			if i := slices.IndexFunc(other.Workloads, w.Is); i >= 0 {
+				w.Ready = max(w.Ready, other.Workloads[i].Ready)
+			}
+		}
+		n.Workloads = append(slices.DeleteFunc(slices.Clone(n.Workloads), w.Is), w)
+	}
+}
+
+func (s *state) drained(n *renewal) {
+	if n.Surge || n.traits.Ending == StaysCordoned {
+		s.startVerify(n)
+		return
+	}
+	if n.Replacement == (Ref{}) { // whatever joined during the drain came for another reason
+		n.Since, n.Data = watermarkOf(s.nodes), n.seen.Data
+	}
+	n.enter(stepRenew)
+	n.next, n.launched = renew, n.launched || !n.left()
+	n.tell("Drained", "drained, and "+n.traits.Renewing)
+}
+
+func (s *state) startVerify(n *renewal) {
+	n.enter(stepVerify)
+	n.tell("AwaitingRecovery", "waiting for its replacement and its workloads")
+}
+
+// renew covers both the step before the gates and, for a surged or guarded node, the one after them.
+func (s *state) renew(n *renewal, now time.Time) {
+	problems := orWaiting(n, "is still running")
+	done := n.seen.State == Terminated
+	switch {
+	case done, !n.last.finished(renew) && n.traits.Ending != Terminates:
+	case n.traits.Ending == StaysCordoned:
+		done = true
+	case n.traits.Ending == Returns && n.seen.old.terminating():
+		problems = n.seen.serving.Problems
+	case n.traits.Ending == Returns:
+		reason := s.reason(*n.seen.old)
+		done, problems = reason == "", wait.Problems{{
+			Code: "node_still_out_of_date", Object: "Node " + n.Name, Cause: "is still out of date: " + reason,
+			Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout.",
+		}}
+		n.Renewed, s.settle = n.Renewed || done, s.settle || done // its runtime may have changed under its pods
+	}
+	switch {
+	case !done:
+		n.next = renew
+		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: problems})
+	case n.Step == stepTerminate:
+		s.close(n)
+	default:
+		s.startVerify(n)
+	}
+}
+
+func (s *state) verify(n *renewal, now time.Time) {
+	switch {
+	case !s.passes(n, now):
+	case n.Surge || n.traits.Ending == StaysCordoned:
+		n.enter(stepTerminate)
+		n.next = renew
+	default:
+		s.close(n)
+	}
+}
+
+// passes waits for the node that serves in the end, and then, with a timeout of their own, for the workloads.
+func (s *state) passes(n *renewal, now time.Time) bool {
+	verdict := n.seen.serving
+	if verdict.Passed() {
+		if verdict = n.seen.after; !n.recovering {
+			n.recovering, n.since = true, now
+		}
+	} else if n.soaking && n.servingNode() != nil {
+		verdict.Final = true
+	}
+	if verdict.Problems.Has(gate.Soaking) && !n.soaking {
+		n.soaking = true
+		n.tell("Soaking", "soaking")
+	}
+	if !verdict.Passed() {
+		s.await(n, now, s.GateTimeout, n.summary(), verdict)
+	}
+	return verdict.Passed()
+}
+
+// close ends a record. It proves its pool only if a node really passed that this run brought about.
+func (s *state) close(n *renewal) {
+	n.phase = closed
+	tested := n.launched && (n.servingNode() != nil || n.traits.NoReplacement && len(n.Workloads) > 0)
+	if tested && n.own && !n.inherited && !n.controlPlane {
+		s.proven[n.Pool] = true
+	}
+	if n.own {
+		s.done++
+		n.tell("Renewed", "done")
+	}
+	release(n, s.renewals, s.nodes)
+	for _, other := range s.renewals {
+		if other.phase == resting && other.Is(n.Ref) && n.left() { // a surge whose node another method has removed
+			other.phase = checking
+		}
+	}
+}

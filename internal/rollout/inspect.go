@@ -1,0 +1,126 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Inspect finds what would stop or delay the renewal of these nodes, and moves those with a delay to the back.
+// It reads every pod on them, so a refresh leaves it out.
+func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, nodes []Node) error {
+	return wait.Retry(ctx, func(ctx context.Context) (err error) {
+		var forecast drain.Forecast
+		if r.Method.Traits().Ending != IsMarked {
+			plain := make([]*corev1.Node, len(nodes))
+			for i, node := range nodes {
+				plain[i] = node.Node
+			}
+			if forecast, err = cluster.Forecast(ctx, plain, r.Drain); err != nil {
+				return err
+			}
+		}
+		refusals, err := r.refusals(ctx, cluster, nodes)
+		p.Blockers, p.Delays = slices.Concat(p.unreadable, refusals, forecast.Refusals), forecast.Delays
+		r.order(p, forecast.Delayed)
+		return err
+	})
+}
+
+func (r *Rollout) refusals(ctx context.Context, cluster Cluster, nodes []Node) (wait.Problems, error) {
+	refusals, err := r.Method.Refusals(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	if r.Inventory != nil {
+		ofGroups, err := r.Inventory.Refusals(ctx)
+		if refusals = append(ofGroups, refusals...); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range r.WaitFor {
+		if err := cluster.DaemonSetExists(ctx, key); errors.Is(err, daemonset.ErrNotFound) {
+			refusals = append(refusals, wait.Explain(err)...)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if r.untilCutoff() > clockSkew {
+		refusals = append(refusals, wait.Problem{
+			Code: "cutoff_in_future", Object: "created_before", Cause: "is in the future, so every replacement would be out of date too",
+			Remedy: "Give a time that has passed.",
+		})
+	}
+	return refusals, nil
+}
+
+// clockSkew is how far ahead a cutoff taken from another clock may be.
+const clockSkew = time.Minute
+
+func (o Options) untilCutoff() time.Duration {
+	created, _ := CriterionOf[CreatedBefore](o)
+	return max(0, time.Until(created.Cutoff))
+}
+
+// order puts the control plane first, and then a pool that was begun. Within a pool, a node whose drain will be held up
+// goes last, so that it is not the canary. One that was begun, or that serves badly already, goes first.
+func (r *Rollout) order(p *Preview, delayed sets.Set[string]) {
+	begun, begunPools := sets.New[types.UID](), sets.New[string]()
+	for _, n := range where(p.renewals, func(n *renewal) bool { return n.wanted }) {
+		begun.Insert(n.UID)
+		begunPools.Insert(n.Pool)
+	}
+	slices.SortFunc(p.Outdated, func(a, b Node) int {
+		first := func(is func(Node) bool) int {
+			switch {
+			case is(a) == is(b):
+				return 0
+			case is(a):
+				return -1
+			}
+			return 1
+		}
+		return cmp.Or(
+			first(func(n Node) bool { return kube.IsControlPlane(n) }),
+			first(func(n Node) bool { return begunPools.Has(r.Method.Pool(n)) }),
+			cmp.Compare(r.Method.Pool(a), r.Method.Pool(b)),
+			first(func(n Node) bool { return !delayed.Has(n.Name) }),
+			first(func(n Node) bool { return begun.Has(n.UID) || n.Machine.Detached }),
+			first(func(n Node) bool { return !kube.NodeReady(n.Node) || n.Spec.Unschedulable }),
+			cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// SocketUsers finds the DaemonSets that the roll does not wait for, and that mount a socket which the wanted runtime lacks.
+func (o Options) SocketUsers(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	wanted, ok := CriterionOf[Runtime](o)
+	if !ok {
+		return nil, nil
+	}
+	var problems wait.Problems
+	err := kube.Visit(ctx, "DaemonSets", client.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(ds *appsv1.DaemonSet) {
+		breaking := cri.Breaking(cri.Mounts(&ds.Spec.Template.Spec), wanted.Want)
+		if len(breaking) > 0 && !daemonset.IsVariant(ds) && !slices.Contains(o.WaitFor, daemonset.OriginalOf(ds)) {
+			problems = append(problems, wait.Problem{
+				Code: "socket_not_served", Object: "DaemonSet " + kube.Key(ds),
+				Cause:  "mounts " + breaking[0].HostPath + ", which " + string(wanted.Want) + " does not serve",
+				Remedy: "Unless this apply does so already, adopt it with kubecycle_cni_daemonset and list its ref in wait_for_daemonsets.",
+			})
+		}
+	})
+	return problems, err
+}

@@ -1,0 +1,182 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// RecordsName is the ConfigMap in kube-system that holds the open records.
+const RecordsName = "kubecycle-rollout"
+
+// Reading returns a real cluster for one plan. It reads each DaemonSet once.
+func Reading(client *kube.Client) Cluster { return &reader{Client: client} }
+
+type reader struct {
+	*kube.Client
+
+	mu       sync.Mutex
+	families map[types.NamespacedName]*daemonset.Family
+}
+
+func (c *reader) family(ctx context.Context, key types.NamespacedName) (*daemonset.Family, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if family := c.families[key]; family != nil {
+		return family, nil
+	}
+	family, err := daemonset.Load(ctx, c.Client, key)
+	if err != nil {
+		return nil, err
+	}
+	if c.families == nil {
+		c.families = map[types.NamespacedName]*daemonset.Family{}
+	}
+	c.families[key] = family
+	return family, nil
+}
+
+func (c *reader) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+	return c.Client.Nodes(ctx, labels.Everything())
+}
+
+func (c *reader) NodesWithStalePod(ctx context.Context, key types.NamespacedName, only string) (sets.Set[string], error) {
+	family, err := c.family(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	var pods daemonset.Pods
+	if only == "" {
+		pods, err = family.Pods(ctx)
+	} else {
+		pods, err = family.PodsOn(ctx, only)
+	}
+	stale := sets.New[string]()
+	for node := range pods {
+		if len(family.Stale(pods, node)) > 0 {
+			stale.Insert(node)
+		}
+	}
+	return stale, err
+}
+
+func (c *reader) DaemonSetExists(ctx context.Context, key types.NamespacedName) error {
+	_, err := c.family(ctx, key)
+	return err
+}
+
+func (c *reader) DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error) {
+	family, err := c.family(ctx, key)
+	if errors.Is(err, daemonset.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	pods, err := family.PodsOn(ctx, node.Name)
+	return family.NotReadyOn(pods, node), err
+}
+
+func (c *reader) Forecast(ctx context.Context, nodes []*corev1.Node, options drain.Options) (drain.Forecast, error) {
+	return drain.Inspect(ctx, c.Client, nodes, options)
+}
+
+func (c *reader) WorkloadStatus(ctx context.Context, workload drain.Workload) (drain.WorkloadStatus, error) {
+	return workload.Status(ctx, c.Client)
+}
+
+func (c *reader) records() kube.Records[json.RawMessage] {
+	return kube.Records[json.RawMessage]{Client: c.Client, Name: RecordsName}
+}
+
+func (c *reader) Records(ctx context.Context) (map[string]json.RawMessage, error) {
+	return c.records().Load(ctx)
+}
+
+// Holding returns a real cluster for one run. It watches the nodes until ctx ends.
+func Holding(ctx context.Context, lease *kube.Lease) Locked {
+	return &holder{reader: reader{Client: lease.Client}, lease: lease, watch: lease.WatchNodes(ctx)}
+}
+
+type holder struct {
+	reader
+	lease *kube.Lease
+	watch *kube.NodeWatch
+}
+
+func (c *holder) Poll(ctx context.Context) ([]*corev1.Node, error) {
+	c.mu.Lock()
+	clear(c.families)
+	c.mu.Unlock()
+	return c.watch.Nodes(ctx)
+}
+
+func (c *holder) StopRequested() (string, bool) { return c.lease.StopRequested() }
+
+func (c *holder) WriteRecords(ctx context.Context, set map[string]json.RawMessage, remove []string) error {
+	return c.records().Write(ctx, set, remove)
+}
+
+func (c *holder) DeleteNode(ctx context.Context, ref kube.NodeRef) error {
+	err := c.CoreV1().Nodes().Delete(ctx, ref.Name, *metav1.NewPreconditionDeleteOptions(string(ref.UID)))
+	if apierrors.IsConflict(err) { // its name has a successor
+		return nil
+	}
+	return kube.IgnoreNotFound("delete node "+ref.Name, err)
+}
+
+func (c *holder) Evacuate(node kube.NodeRef, options evacuate.Options) evacuate.Evacuation {
+	return evacuate.Start(c.lease, node, options)
+}
+
+func (c *holder) DeleteStalePods(ctx context.Context, key types.NamespacedName, node string) error {
+	// A controller that has not seen the template yet would recreate the old pod.
+	family, err := daemonset.LoadObserved(ctx, c.Client, key)
+	if err != nil {
+		return err
+	}
+	pods, err := family.PodsOn(ctx, node)
+	if err != nil {
+		return err
+	}
+	return wait.Each(ctx, family.Stale(pods, node), c.DeletePod)
+}
+
+func (c *holder) SettleDaemonSet(ctx context.Context, key types.NamespacedName) error {
+	return daemonset.Settle(ctx, c.lease, key)
+}
+
+// Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending, if asked.
+func (r *Rollout) Apply(
+	ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool, andPreview bool,
+) (left *Preview, err error) {
+	left, hasWork, err := r.HasWork(ctx, Reading(client))
+	if err != nil || !hasWork {
+		return left, err
+	}
+	hold := func(ctx context.Context, work func(context.Context, Locked) error) error {
+		return withLease(ctx, "roll by "+r.Method.Traits().Name, func(ctx context.Context, lease *kube.Lease) error {
+			if err := work(ctx, Holding(ctx, lease)); err != nil || !andPreview {
+				return err
+			}
+			left, err = r.Preview(ctx, Reading(client)) // before another run can open records
+			return err
+		})
+	}
+	err = r.RunInTurns(ctx, hold, allowed)
+	return left, err
+}

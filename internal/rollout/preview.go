@@ -1,0 +1,157 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Preview is what a run would do, as things are now. The plan reports it, and Run acts on one.
+type Preview struct {
+	// Selected are the nodes in scope, and Outdated those of them to renew, in order.
+	Selected, Outdated []Node
+	// Spared names the control plane nodes that are out of date and out of scope.
+	Spared []string
+	// Records are those that earlier runs left open, whoever ran them.
+	Records []OpenRecord
+	// Cordoned names the nodes that a killed run left marked, and that any run puts back in service, even a paused one.
+	Cordoned []string
+
+	// Blockers stop a run before its first change, and Delays make a drain wait. Inspect fills them in.
+	Blockers, Delays wait.Problems
+
+	nodes      []*corev1.Node
+	stored     map[string]json.RawMessage
+	renewals   []*renewal
+	unreadable wait.Problems
+}
+
+// Preview reads the cluster and its machines, and changes nothing.
+func (r *Rollout) Preview(ctx context.Context, cluster Cluster) (preview *Preview, err error) {
+	err = wait.Retry(ctx, func(ctx context.Context) error {
+		preview, err = r.preview(ctx, cluster)
+		return err
+	})
+	return preview, err
+}
+
+func (r *Rollout) preview(ctx context.Context, cluster Cluster) (p *Preview, err error) {
+	p = &Preview{}
+	if p.stored, err = cluster.Records(ctx); err != nil {
+		return nil, err
+	}
+	// All nodes, since a replacement may not match the selector.
+	if p.nodes, err = cluster.Nodes(ctx); err != nil {
+		return nil, err
+	}
+	all := make([]Node, len(p.nodes))
+	for i, node := range p.nodes {
+		all[i].Node = node
+	}
+	var records []Record
+	records, p.unreadable = decode(p.stored, r.AcceptFailures)
+	if r.Inventory != nil {
+		if err := r.Inventory.Locate(ctx, all, records); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.findStale(ctx, cluster, all, ""); err != nil {
+		return nil, err
+	}
+	if err := r.inherit(ctx, cluster, p, records, all); err != nil {
+		return nil, err
+	}
+	r.sortOut(p, all)
+	p.Blockers = p.unreadable
+	return p, nil
+}
+
+func (r *Rollout) sortOut(p *Preview, all []Node) {
+	open := map[types.UID][]*renewal{}
+	for _, n := range p.renewals {
+		open[n.UID] = append(open[n.UID], n)
+	}
+	for _, node := range all {
+		if len(Marker.On(node)) > 0 && !slices.ContainsFunc(open[node.UID], (*renewal).keepsCordon) {
+			p.Cordoned = append(p.Cordoned, node.Name)
+		}
+		if !r.inScope(node) {
+			continue
+		}
+		switch node.Reason = r.reason(node); {
+		case len(open[node.UID]) == 0:
+			node.Reason = r.reasonWithoutRecord(node)
+		case node.Reason == "" && slices.ContainsFunc(open[node.UID], func(n *renewal) bool { return n.wanted }):
+			node.Reason = unfinished
+		}
+		switch {
+		case r.selects(node):
+			if p.Selected = append(p.Selected, node); node.Reason != "" {
+				p.Outdated = append(p.Outdated, node)
+			}
+		case node.Reason != "":
+			p.Spared = append(p.Spared, node.Name)
+		}
+	}
+	r.order(p, nil)
+}
+
+// The reasons of pending nodes that no criterion gives. They are stored in state, so they never change.
+const (
+	onlyMarks         = "only to lift the marks of a roll that did not finish"
+	onlyAwaited       = "only to check what an earlier roll left"
+	unfinished        = "its renewal did not finish"
+	failedReplacement = "a replacement that has not passed its checks"
+)
+
+// MayRenew reports whether a plan that showed this entry of Pending has said that the node may be disrupted.
+func MayRenew(reason string) bool {
+	return reason != "" && reason != onlyMarks && reason != onlyAwaited
+}
+
+// Pending maps each node that a run would act on, or wait for, to the reason.
+func (p *Preview) Pending() map[string]string {
+	pending := map[string]string{}
+	for _, name := range p.Cordoned {
+		pending[name] = onlyMarks
+	}
+	for _, record := range p.Records {
+		if record.Intent != Leave && pending[record.Node] != unfinished {
+			pending[record.Node] = map[bool]string{true: unfinished, false: onlyAwaited}[record.Intent == Finish]
+		}
+	}
+	for _, record := range p.Records {
+		if record.Intent != Accept && record.Replacement != "" && (record.Repair || record.Failure.Gate != "" || len(record.Problems) > 0) {
+			pending[record.Replacement] = failedReplacement
+		}
+	}
+	for _, node := range p.Outdated {
+		pending[node.Name] = node.Reason
+	}
+	return pending
+}
+
+// AtMost counts the nodes that a run may disrupt, or finish with, if these turn out to be out of date.
+func (p *Preview) AtMost(nodes []Node, maxNodes int) int {
+	own, repairs := map[string]bool{}, map[string]bool{}
+	for _, record := range p.Records {
+		if record.Intent == Finish {
+			own[record.Node] = true
+		}
+		if record.Repair {
+			repairs[record.Replacement] = true
+		}
+	}
+	fresh := len(slices.DeleteFunc(Names(nodes), func(name string) bool { return own[name] || repairs[name] }))
+	if maxNodes > 0 {
+		fresh = min(fresh, max(0, maxNodes-len(own)))
+	}
+	maps.Copy(own, repairs)
+	return len(own) + fresh
+}

@@ -1,0 +1,159 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// phase is what this run is doing about a record. Unlike a Step it is never stored.
+type phase int
+
+const (
+	// checking is a record that an earlier run left. No new node starts until it has passed its gates.
+	checking phase = iota
+	// resting is a record that has passed them, and whose node is not being worked on.
+	resting
+	// admitting is a node that has a slot of the window, and that nothing has been done to yet.
+	admitting
+	working
+	// stopped is a record that this run leaves as it is, after a failure.
+	stopped
+	closed
+)
+
+// renewal is a record, and what one run knows of it.
+type renewal struct {
+	Record
+	method Method
+	traits Traits
+	phase  phase
+	// stored is false for a node that has not been admitted yet, and tidied true once a run that is done with it has removed its marks.
+	stored, tidied bool
+
+	// covered means that the node, or else its replacement, is in this run's selection. Wanted means that this run is
+	// to renew the node, and own that it counts the record as one of its nodes.
+	covered, wanted, own bool
+	// launched means that this run brought about whatever serves in the end, and repaired that it did so by a repair.
+	launched, repaired bool
+	// inherited means that it goes on from an earlier run, and repairing that it does so to repair a failure.
+	inherited, repairing bool
+	controlPlane         bool
+	// surges is the kind of slot that it holds, and number its place among the run's nodes.
+	surges bool
+	number int
+
+	seen   sight
+	checks gate.Checks
+	// next is the action that the last decision asks for, and last how the one before went.
+	next action
+	last outcome
+	// news are the steps to announce.
+	news []news
+
+	evacuation evacuate.Evacuation
+	// admitted, prepared and renewing say how far the present step has come.
+	admitted, prepared, renewing bool
+	// heldBack means that its workloads do not fit in the records yet.
+	heldBack bool
+	// recovering means that the replacement has passed, and soaking that it has to stay well.
+	recovering, soaking bool
+	// since is when the present wait began, and waiting what it is for.
+	since   time.Time
+	waiting wait.Problems
+}
+
+// sight is one look at a record.
+type sight struct {
+	Observation
+	// old is the record's node, and replacement the candidate that it has claimed. Each is nil when there is none.
+	old, replacement *Node
+	// before, serving and after are the verdicts of the three stages of gates. After is empty until serving passes.
+	before, serving, after gate.Verdict
+	// better is an unclaimed candidate that passes, when the claimed one does not.
+	better *Node
+	// healthy means that the old node was judged in place, and passed.
+	healthy bool
+}
+
+type action int
+
+const (
+	nothing action = iota
+	addCapacity
+	prepare
+	evict
+	renew
+)
+
+// outcome is empty when nothing was done.
+type outcome struct {
+	action    action
+	problems  wait.Problems
+	workloads []drain.Workload
+	err       error
+	// called means that the method's Renew was reached.
+	called bool
+}
+
+func (o outcome) finished(a action) bool {
+	return o.action == a && o.err == nil && len(o.problems) == 0
+}
+
+type news struct{ reason, text string }
+
+func (n *renewal) tell(reason, text string) { n.news = append(n.news, news{reason, text}) }
+
+func (n *renewal) active() bool { return n.phase == admitting || n.phase == working }
+
+func (n *renewal) watched() bool { return n.phase == checking || n.active() }
+
+func (n *renewal) left() bool { return n.seen.State >= Terminating }
+
+// inPlace means that the old node is the one that has to pass the gates.
+func (n *renewal) inPlace() bool {
+	return n.InPlace && n.seen.old != nil && !n.left() && (n.phase != working || n.traits.Ending == Returns)
+}
+
+// replaced means that another machine has to pass them, if one comes.
+func (n *renewal) replaced() bool {
+	return !n.inPlace() && n.Repairs == "" && n.seen.State != Serving && n.traits.Ending != StaysCordoned
+}
+
+// servingNode is nil while no node stands in for the old one.
+func (n *renewal) servingNode() *Node {
+	switch {
+	case n.inPlace():
+		return n.seen.old
+	case n.replaced() && n.seen.replacement != nil && n.seen.replacement.Node != nil:
+		return n.seen.replacement
+	}
+	return nil
+}
+
+// keepsCordon is for a machine that is on its way out, and for a node that was changed in place and is not known to be well.
+func (n *renewal) keepsCordon() bool {
+	return n.phase != closed && (n.left() || n.renewing && n.traits.Ending == Terminates || n.InPlace && !n.seen.healthy)
+}
+
+// abandoned is a detached instance whose gates pass, and that this run has no reason to terminate.
+func (n *renewal) abandoned() bool {
+	return n.Step == stepParked && n.Failure == Failure{} && n.seen.State == Detached && n.seen.old != nil && !n.wanted
+}
+
+func (n *renewal) enter(step Step) {
+	n.Step, n.since, n.waiting, n.last = step, time.Time{}, nil, outcome{}
+	n.admitted, n.prepared, n.renewing, n.recovering, n.soaking, n.checks = false, false, false, false, false, nil
+}
+
+func (n *renewal) addGates(definitions []gate.Definition) {
+	for _, definition := range definitions {
+		if !slices.Contains(n.Gates, definition) {
+			n.Gates, n.checks = append(slices.Clip(n.Gates), definition), nil
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// A run that can only wait holds the Lease for longestHold at a time. The pause between is longer than a waiting run's poll.
+const (
+	longestHold  = 5 * time.Second
+	firstYield   = 2 * time.Second
+	longestYield = 30 * time.Second
+)
+
+var errYield = errors.New("the run can only wait for an earlier one's record")
+
+// Hold runs work under the Lease.
+type Hold func(ctx context.Context, work func(ctx context.Context, cluster Locked) error) error
+
+// RunInTurns is Run for a resource that may have others beside it. For as long as it can only wait for a record, it
+// gives up the Lease now and then: the rollout that can repair the record may be waiting for it in the same apply.
+func (r *Rollout) RunInTurns(ctx context.Context, hold Hold, allowed func(node string) bool) error {
+	t := &turns{allowed: allowed}
+	for pause := firstYield; ; pause = min(2*pause, longestYield) {
+		err := hold(ctx, func(ctx context.Context, cluster Locked) error { return r.run(ctx, cluster, t) })
+		if !errors.Is(err, errYield) {
+			return err
+		}
+		r.Progress("Waiting for what an earlier run left: " + sentence(t.awaited[0]))
+		if wait.Sleep(ctx, pause) != nil {
+			return append(t.awaited, wait.Explain(context.Cause(ctx))...)
+		}
+		t.waited += pause
+	}
+}
+
+// turns is what one turn hands to the next.
+type turns struct {
+	allowed func(node string) bool
+	// never means that the Lease is not the run's to give up.
+	never   bool
+	waited  time.Duration
+	awaited wait.Problems
+}
+
+// keepTo lets no later turn take a node that the first did not know of.
+func (t *turns) keepTo(p *Preview) {
+	if allowed, pending := t.allowed, p.Pending(); t.waited == 0 && !t.never {
+		t.allowed = func(node string) bool { return allowed(node) && MayRenew(pending[node]) }
+	}
+}
+
+// shouldYield is true for a run that has done nothing, and has only waited for a while, with time left to wait.
+func (s *state) shouldYield(held time.Duration) bool {
+	busy := func(n *renewal) bool {
+		return n.active() || n.seen.State == Terminating || n.waiting.Has(gate.Soaking)
+	}
+	return held >= min(longestHold, s.GateTimeout/4) && s.waited+held+firstYield < s.GateTimeout &&
+		!s.worked && s.done == 0 && s.failure == nil && !s.wellSinceEarlierRuns() && !slices.ContainsFunc(s.renewals, busy)
+}
+
+// sameProblem tells a wait that goes on from one that another run's repair has begun anew.
+func sameProblem(earlier, now wait.Problems) bool {
+	return len(now) > 0 && slices.ContainsFunc(earlier, func(p wait.Problem) bool { return p.Code == now[0].Code && p.Object == now[0].Object })
+}

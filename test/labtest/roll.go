@@ -1,0 +1,35 @@
+package labtest
+
+import (
+	"context"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+)
+
+// Roll is the arguments of a rollout or a migration.
+type Roll struct {
+	rollout.Options
+	method.Settings
+	Method string
+}
+
+// Engine builds a roll as a resource would.
+func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
+	c.T.Helper()
+	roll.AWS = func(context.Context) (autoscaling.Account, error) {
+		return autoscaling.Account{API: c.Cloud, Region: c.Cloud.Region, ClusterUID: "lab"}, nil
+	}
+	kind, _ := method.Named(roll.Method)
+	engine, err := kind.Rollout(c.T.Context(), roll.Settings, roll.Options)
+	c.Must(err)
+	engine.Progress = func(message string) { c.T.Log(message) }
+	return engine
+}
+
+// RunEngine applies a roll as the provider, under the Lease.
+func (c *Cluster) RunEngine(ctx context.Context, engine *rollout.Rollout, allowed func(node string) bool) error {
+	_, err := engine.Apply(ctx, c.Client, c.Client.Locker(engine.Progress), allowed, false)
+	return err
+}
