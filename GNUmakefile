@@ -14,7 +14,7 @@ ifeq ($(shell command -v go; true),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
 endif
 
-.PHONY: build install demo cluster test lint docs docs-check
+.PHONY: build install demo cluster test test-unit test-race lint docs docs-check
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
@@ -32,6 +32,19 @@ cluster: .tools/env build
 # The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
 test: .tools/env build
 	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./test/scenarios ./...
+
+# Linking takes longer than these tests do, so packages that have only cluster tests are left out.
+UNIT_PACKAGES := ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/hook ./internal/kube ./internal/rollout \
+	./internal/sweep ./internal/wait ./test/compat ./test/layers ./test/histories/simulated
+
+test-unit:
+	go test -short -count=1 -vet=off -ldflags '-s -w' $(UNIT_PACKAGES)
+
+RACE_PACKAGES := ./internal/rollout ./internal/teardown ./internal/drain ./internal/kube ./internal/cloud ./internal/fence ./internal/wait \
+	./test/histories/simulated
+
+test-race: .tools/env
+	CGO_ENABLED=1 go test -race -count=1 -vet=off -p 3 -parallel 4 -timeout 25m $(RACE_PACKAGES)
 
 # The linter's cache holds paths, so each checkout needs its own.
 lint: .tools/lint .tools/actionlint

@@ -1,7 +1,11 @@
-.PHONY: bench test-faults
+.PHONY: bench test-faults test-histories
 
 bench: .tools/env .tools/bench build
 	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 90m ./...
 
 test-faults: .tools/env
 	go test -count=1 -v -parallel 4 -timeout 90m ./test/faults -schedules 200 -clusters 4
+
+test-histories: .tools/env build
+	go test -count=1 -vet=off ./test/histories/simulated -histories 10000
+	go test -count=1 -vet=off -parallel 4 -timeout 90m ./test/histories/live -histories 50 -clusters 4

@@ -9,7 +9,7 @@ func (o *operator) fixAndFinish() {
 	o.fix()
 	if o.guardStarted && !o.workersGone { // its cordons are the guard's to remove
 		if err := o.run(Step{Action: DestroyGuard}, true); err != nil && !o.repairAndDestroy() {
-			o.watcher.breach("with every cause fixed, the guard's destroy failed: %w", err)
+			o.watcher.breach("with every cause fixed, the guard's destroy failed")
 		}
 	}
 	if o.watcher.broken == nil && o.mustApply() && o.acceptAbandoned() {
@@ -24,7 +24,7 @@ func (o *operator) repairAndDestroy() bool {
 
 func (o *operator) mustApply() bool {
 	if err := o.run(Step{Action: Apply}, true); err != nil {
-		o.watcher.breach("with every cause fixed, apply failed: %w", err)
+		o.watcher.breach("with every cause fixed, apply failed")
 	}
 	return o.watcher.broken == nil
 }
@@ -45,6 +45,9 @@ func (o *operator) fix() {
 	}
 	for i := range next.rollouts {
 		next.rollouts[i].Paused, next.rollouts[i].MaxNodes = false, 0
+		if o.guardStarted { // the pods of the last node would have nowhere to go
+			next.rollouts[i].Group = Workers
+		}
 	}
 	o.deploy(next)
 
@@ -60,6 +63,12 @@ func (o *operator) fix() {
 	clear(o.watcher.doNotDisrupt)
 	clear(o.watcher.protected)
 	o.cluster.Settle()
+	// The method external cannot know that a node which was scaled in is not going to be replaced.
+	if o.byHand && o.scaledIn {
+		if plan, _ := o.cluster.Plan(o.rollouts); strings.Contains(plan, "has joined in place of") {
+			o.change(Step{Action: AcceptFailures})
+		}
+	}
 }
 
 func (o *operator) fixByHand(machine Machine) {

@@ -23,9 +23,9 @@ type operator struct {
 	// versions numbers the DaemonSets' images.
 	versions int
 	// byHand means that machines may have come about which no record of auto_scaling covers.
-	byHand                    bool
-	guardStarted, workersGone bool
-	log                       []string
+	byHand                              bool
+	scaledIn, guardStarted, workersGone bool
+	log                                 []string
 }
 
 // Play returns the first broken promise, with the steps that led to it. In the end it fixes every cause of failure,
@@ -167,6 +167,7 @@ func (o *operator) scaleIn(c choice, snapshot Snapshot) {
 	if _, protected := o.watcher.protected[machine.ID]; !protected {
 		o.note("scale in %s", machine.ID)
 		o.cluster.Terminate(machine, true)
+		o.scaledIn = true
 	}
 }
 
@@ -197,7 +198,7 @@ func (o *operator) run(step Step, patient bool) error {
 		return stop
 	}
 	failure, violation := o.cluster.Run(run)
-	o.note("  error: %v", failure)
+	o.note("  error: %.300s", strings.Join(strings.Fields(fmt.Sprint(failure)), " "))
 	if violation != nil {
 		o.watcher.breach("%w", violation)
 	}

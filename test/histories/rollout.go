@@ -91,10 +91,13 @@ func (r *Rollout) editPace(c *choice) {
 	r.MaxSurge, r.MaxUnavailable = choose(c, 1, 0, 2), choose(c, 0, 1, 3)
 }
 
-// valid makes the other arguments fit the method, as terraform validate would demand.
+// valid makes the other arguments fit the method, as an operator or terraform validate would.
 func (r Rollout) valid() Rollout {
 	if r.Method != AutoScaling {
 		r.MaxSurge = 0
+	}
+	if r.Method == External { // its replacements must match the selector
+		r.Node = ""
 	}
 	if r.window() == 0 {
 		r.MaxUnavailable = 1

@@ -30,7 +30,7 @@ type watcher struct {
 	// changed means that the cluster or the configuration has changed since the run began.
 	changed bool
 	// mustFailAgain means that this run repeats one that failed, with nothing changed.
-	failed, mustFailAgain bool
+	failed, disrupted, mustFailAgain bool
 }
 
 func newWatcher(cluster Cluster, exact bool) *watcher {
@@ -81,8 +81,12 @@ func (w *watcher) beforeRun(run Run) {
 		}
 	}
 	capped := slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.MaxNodes > 0 })
-	w.mustFailAgain = w.exact && w.failed && !w.changed && !capped && run.Guard == w.run.Guard && !run.Patient
-	w.runs, w.run, w.changed = w.runs+1, run, false
+	// Of two rollouts, the second may have repaired what stopped the first.
+	mayBeRepaired := len(run.Rollouts) > 1 && w.disrupted
+	// Termination protection shows only when its node is next, and harms nothing, so the nodes beside it may go on.
+	mayGoOn := capped || mayBeRepaired || len(w.protected) > 0
+	w.mustFailAgain = w.exact && w.failed && !w.changed && !mayGoOn && run.Guard == w.run.Guard && !run.Patient
+	w.runs, w.run, w.changed, w.disrupted = w.runs+1, run, false, false
 }
 
 func (w *watcher) beforeDisruption(disruption Disruption, name string) {
@@ -92,6 +96,7 @@ func (w *watcher) beforeDisruption(disruption Disruption, name string) {
 		return
 	}
 	machine := snapshot.Machines[i]
+	w.disrupted = true
 	if !w.run.Guard && !slices.ContainsFunc(w.run.Rollouts, func(r Rollout) bool { return !r.Paused }) {
 		w.breach("a paused run went on to %s %s", disruption, name)
 	}

@@ -1,0 +1,98 @@
+package simulated
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/smithy-go"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
+)
+
+var errNotInService = &smithy.GenericAPIError{Code: "ValidationError", Message: "the instance is not in service in its group"}
+
+func (g *group) template(version int) cloud.Template {
+	return cloud.Template{ID: "lt-" + g.name, Name: g.name, Version: strconv.Itoa(version)}
+}
+
+func (c *connection) Groups(ctx context.Context, names ...string) (groups []cloud.Group, err error) {
+	key := fmt.Sprint(names)
+	if last := c.lastGroups[key]; time.Since(last.at) < time.Second && c.sometimes() {
+		return last.groups, nil
+	}
+	err = c.read(ctx)
+	for _, g := range c.groups {
+		if len(names) > 0 && !slices.Contains(names, g.name) {
+			continue
+		}
+		described := cloud.Group{Name: g.name, Desired: g.desired, Templates: []cloud.Template{g.template(len(g.images))}}
+		for _, m := range c.machines {
+			instance := cloud.Instance{ID: m.id, Zone: m.zone, State: asgtypes.LifecycleStateInService, Template: g.template(m.version)}
+			if m.terminating() {
+				instance.State = asgtypes.LifecycleStateTerminating
+			}
+			if m.group == g && !m.detached && !m.gone() {
+				described.Instances = append(described.Instances, instance)
+			}
+		}
+		groups = append(groups, described)
+	}
+	c.lastGroups[key] = staleGroups{groups, time.Now()}
+	return groups, err
+}
+
+func (c *connection) ResolveVersions(context.Context, *cloud.Group) error { return nil }
+
+func (c *connection) Replacing(ctx context.Context, _ cloud.Group) (string, error) {
+	return "", c.read(ctx)
+}
+
+func (c *connection) Registrations(string, string) cloud.Registrations { return nil }
+
+func (c *connection) Machines(ctx context.Context, ids []string) (map[string]cloud.Machine, error) {
+	machines, err := map[string]cloud.Machine{}, c.read(ctx)
+	for _, id := range ids {
+		m := c.byID(id)
+		machines[id] = cloud.Machine{Terminated: m.gone() || m.detached && m.terminating(), Tags: m.tags}
+	}
+	return machines, err
+}
+
+func (c *connection) TerminationProtected(ctx context.Context, id string) (bool, error) {
+	return c.byID(id).protected, c.read(ctx)
+}
+
+// inGroup makes a call that only an instance in service can take.
+func (c *connection) inGroup(ctx context.Context, disruption histories.Disruption, m *machine, do func()) error {
+	var refusal error
+	err := c.write(ctx, disruption, m.id, func() {
+		if m.detached || m.terminating() {
+			refusal = errNotInService
+		} else {
+			do()
+		}
+	})
+	return c.loseReply(cmp.Or(err, refusal))
+}
+
+func (c *connection) Detach(ctx context.Context, group string, ids []string, _ map[string]string) error {
+	m := c.byID(ids[0])
+	if err := c.write(ctx, "", "", func() { m.tags = map[string]string{"kubecycle.io/detached-from": group} }); err != nil {
+		return err
+	}
+	return c.inGroup(ctx, histories.Detach, m, func() { m.detached, m.group.launchAt = true, c.soon() })
+}
+
+func (c *connection) TerminateMember(ctx context.Context, id string) error {
+	return c.inGroup(ctx, histories.Terminate, c.byID(id), func() { c.terminate(c.byID(id), 0) })
+}
+
+func (c *connection) TerminateDetached(ctx context.Context, ids []string) error {
+	return c.loseReply(c.write(ctx, histories.Terminate, ids[0], func() { c.terminate(c.byID(ids[0]), 0) }))
+}

@@ -1,0 +1,302 @@
+package simulated
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
+)
+
+// world is a cluster and its Auto Scaling groups in memory. Everything in it takes time, on synctest's clock.
+type world struct {
+	random   *rand.Rand
+	groups   []*group
+	machines []*machine
+	launches int
+	daemons  map[string]histories.DaemonImage
+	pods     []*pod
+	// workloadBroken dooms each pod that is made while it is set.
+	workloadBroken bool
+	records        map[string]json.RawMessage
+}
+
+type group struct {
+	name    string
+	desired int
+	// images holds the launch template's versions, from 1 on.
+	images []histories.NodeImage
+	// launchAt is when the group will next act on a shortfall.
+	launchAt time.Time
+}
+
+type machine struct {
+	id, zone string
+	group    *group
+	version  int
+	image    histories.NodeImage
+	joinAt   time.Time
+	// node is never changed, only replaced, so a reader keeps what it saw.
+	node    *corev1.Node
+	joined  bool
+	daemons map[string]daemonPod
+
+	detached, protected bool
+	tags                map[string]string
+	// goneAt is set from the call that terminates it, and replaceAt once an external agent has been told of its drain.
+	goneAt, replaceAt time.Time
+}
+
+type daemonPod struct {
+	image   histories.DaemonImage
+	readyAt time.Time
+}
+
+type pod struct {
+	on      *machine
+	readyAt time.Time
+	doomed  bool
+	// stuck pods cannot be evicted.
+	stuck bool
+}
+
+func (m *machine) terminating() bool { return !m.goneAt.IsZero() }
+func (m *machine) gone() bool        { return m.terminating() && !time.Now().Before(m.goneAt) }
+
+func (p *pod) ready() bool { return p.on != nil && !p.doomed && !time.Now().Before(p.readyAt) }
+
+func newWorld(seed uint64, workers int) *world {
+	w := &world{
+		random: rand.New(rand.NewPCG(seed, 1)), records: map[string]json.RawMessage{},
+		daemons: map[string]histories.DaemonImage{histories.CNI: {}, histories.Agent: {}},
+		groups:  []*group{{name: histories.Workers, desired: workers, images: []histories.NodeImage{histories.OldKubelet}}},
+	}
+	w.Settle()
+	for range histories.Replicas {
+		w.pods = append(w.pods, &pod{})
+	}
+	w.Settle()
+	w.groups = append(w.groups, &group{name: histories.Spare, desired: 1, images: []histories.NodeImage{histories.NewKubelet}})
+	w.Settle()
+	return w
+}
+
+// soon is up to a second from now.
+func (w *world) soon() time.Time {
+	return time.Now().Add(time.Duration(w.random.IntN(1000)) * time.Millisecond)
+}
+
+func (w *world) Settle() {
+	for range 8 {
+		w.advance()
+		time.Sleep(time.Second)
+	}
+}
+
+// advance does what the controllers and AWS would have done by now.
+func (w *world) advance() {
+	now := time.Now()
+	for _, m := range w.machines {
+		switch {
+		case m.gone():
+			m.node = nil
+		case !m.joined && m.image != histories.NeverJoins && now.After(m.joinAt):
+			w.join(m)
+		case !m.replaceAt.IsZero() && now.After(m.replaceAt) && !m.terminating():
+			if m.replaceAt = (time.Time{}); m.node.Spec.Unschedulable {
+				w.terminate(m, map[bool]int{true: 1}[m.detached])
+			}
+		}
+	}
+	for _, g := range w.groups {
+		for len(w.members(g)) < g.desired && !now.Before(g.launchAt) {
+			w.launch(g)
+		}
+	}
+	for _, p := range w.pods {
+		if p.on == nil {
+			p.on, p.readyAt = w.schedule(), w.soon()
+		}
+	}
+}
+
+func (w *world) members(g *group) []*machine {
+	return w.where(func(m *machine) bool { return m.group == g && !m.detached && !m.terminating() })
+}
+
+func (w *world) where(keep func(*machine) bool) (kept []*machine) {
+	for _, m := range w.machines {
+		if keep(m) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
+}
+
+func (w *world) byID(id string) *machine {
+	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return m.id == id })]
+}
+
+func (w *world) byNode(name string) *machine {
+	if i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.node != nil && m.node.Name == name }); i >= 0 {
+		return w.machines[i]
+	}
+	return nil
+}
+
+func (w *world) launch(g *group) {
+	w.launches++
+	w.machines = append(w.machines, &machine{
+		id: fmt.Sprintf("i-%02d", w.launches), zone: []string{"a", "b"}[w.random.IntN(2)], group: g,
+		version: len(g.images), image: g.images[len(g.images)-1], joinAt: w.soon(), daemons: map[string]daemonPod{},
+	})
+}
+
+func (w *world) join(m *machine) {
+	name := "node" + m.id[1:]
+	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}
+	if m.image == histories.NeverReady {
+		ready.Status = corev1.ConditionFalse
+	}
+	m.joined, m.node = true, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, UID: types.UID("uid-" + name), CreationTimestamp: metav1.Now().Rfc3339Copy(),
+			Labels: map[string]string{"group": m.group.name, corev1.LabelHostname: name},
+		},
+		Spec:   corev1.NodeSpec{ProviderID: "aws:///" + m.zone + "/" + m.id},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{ready}, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.33.1"}},
+	}
+	if m.image == histories.OldKubelet {
+		m.node.Status.NodeInfo.KubeletVersion = "v1.32.9"
+	}
+	w.restartDaemon(m, histories.CNI)
+	w.restartDaemon(m, histories.Agent)
+}
+
+func (w *world) restartDaemon(m *machine, name string) {
+	m.daemons[name] = daemonPod{w.daemons[name], w.soon()}
+}
+
+func (w *world) podsOn(m *machine) (count int) {
+	for _, p := range w.pods {
+		if p.on == m {
+			count++
+		}
+	}
+	return count
+}
+
+// schedule picks the emptiest node that takes pods, and one with PreferNoSchedule only if it must.
+func (w *world) schedule() (best *machine) {
+	least := 0
+	for _, m := range w.machines {
+		if m.node == nil || m.terminating() || m.image == histories.NeverReady || m.node.Spec.Unschedulable {
+			continue
+		}
+		cost := w.podsOn(m) + 100*len(m.node.Spec.Taints)
+		refuses := slices.ContainsFunc(m.node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+		if !refuses && (best == nil || cost < least) {
+			best, least = m, cost
+		}
+	}
+	return best
+}
+
+func (w *world) recreate(p *pod) { *p = pod{doomed: w.workloadBroken} }
+
+func (w *world) terminate(m *machine, desiredChange int) {
+	m.goneAt, m.group.launchAt = w.soon(), w.soon()
+	m.group.desired += desiredChange
+	for _, p := range w.pods {
+		if p.on == m {
+			w.recreate(p)
+		}
+	}
+}
+
+func (w *world) edit(m *machine, change func(*corev1.Node)) {
+	if m != nil && m.node != nil {
+		m.node = m.node.DeepCopy()
+		change(m.node)
+	}
+}
+
+func (w *world) ready() (count int) {
+	for _, p := range w.pods {
+		if p.ready() {
+			count++
+		}
+	}
+	return count
+}
+
+func (w *world) Snapshot() histories.Snapshot {
+	snapshot := histories.Snapshot{Ready: w.ready()}
+	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
+		seen := histories.Machine{
+			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, WorkloadPods: w.podsOn(m),
+			Daemons: map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
+		}
+		if node := m.node; node != nil {
+			seen.Node, seen.Cordoned = node.Name, node.Spec.Unschedulable
+			seen.Marked = len(node.Spec.Taints) > 0 || len(node.Labels) > 2 || len(node.Annotations) > 0
+		}
+		snapshot.Machines = append(snapshot.Machines, seen)
+	}
+	for _, key := range slices.Sorted(maps.Keys(w.records)) {
+		snapshot.Records = append(snapshot.Records, strings.TrimPrefix(key, "node."))
+	}
+	return snapshot
+}
+
+func (w *world) SetNodeImage(image histories.NodeImage) {
+	w.groups[0].images = append(w.groups[0].images, image)
+}
+
+func (w *world) SetDaemonImage(name string, image histories.DaemonImage) { w.daemons[name] = image }
+
+func (w *world) SetWorkloadBroken(broken bool) {
+	w.workloadBroken = broken
+	for _, p := range w.pods {
+		p.doomed = p.doomed && broken
+	}
+}
+
+const doNotDisrupt = "karpenter.sh/do-not-disrupt"
+
+func (w *world) SetDoNotDisrupt(m histories.Machine, on bool) {
+	w.edit(w.byID(m.ID), func(node *corev1.Node) {
+		if metav1.SetMetaDataAnnotation(&node.ObjectMeta, doNotDisrupt, "true"); !on {
+			delete(node.Annotations, doNotDisrupt)
+		}
+	})
+}
+
+func (w *world) SetTerminationProtection(m histories.Machine, on bool) { w.byID(m.ID).protected = on }
+
+func (w *world) Terminate(m histories.Machine, scaleIn bool) {
+	w.terminate(w.byID(m.ID), map[bool]int{true: -1}[scaleIn && !m.Detached])
+}
+
+func (w *world) DeleteDaemonPod(m histories.Machine, name string) {
+	w.restartDaemon(w.byID(m.ID), name)
+}
+
+func (w *world) DeleteWorkers() {
+	w.groups[0].desired = 0
+	for _, m := range w.where(func(m *machine) bool { return m.group == w.groups[0] && !m.terminating() }) {
+		w.terminate(m, 0)
+	}
+}
+
+func (*world) Methods() []string {
+	return []string{histories.AutoScaling, histories.RestartPods, histories.External}
+}
