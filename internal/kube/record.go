@@ -23,23 +23,34 @@ type Records[T any] struct {
 	Name   string
 }
 
+// LoadText returns every record as it is stored, whether or not that is JSON.
+func (r Records[T]) LoadText(ctx context.Context) (map[string]json.RawMessage, error) {
+	texts := map[string]json.RawMessage{}
+	return texts, wait.Retry(ctx, func(ctx context.Context) error {
+		stored, err := r.get(ctx)
+		if err != nil {
+			return err
+		}
+		for key, text := range stored.Data {
+			texts[key] = []byte(text)
+		}
+		return nil
+	})
+}
+
 // Load returns every record.
 func (r Records[T]) Load(ctx context.Context) (map[string]T, error) {
-	var stored *corev1.ConfigMap
-	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
-		stored, err = r.get(ctx)
-		return err
-	})
+	texts, err := r.LoadText(ctx)
 	if err != nil {
 		return nil, err
 	}
 	records := map[string]T{}
-	for key, text := range stored.Data {
+	for key, text := range texts {
 		var record T
-		if err := json.Unmarshal([]byte(text), &record); err != nil {
+		if err := json.Unmarshal(text, &record); err != nil {
 			return nil, wait.Problem{
 				Code:   "record_unreadable",
-				Object: "ConfigMap " + Key(stored), Cause: fmt.Sprintf("has an unreadable record %s: %v", key, err),
+				Object: "ConfigMap kube-system/" + r.Name, Cause: fmt.Sprintf("has an unreadable record %s: %v", key, err),
 				Remedy: "Restore that key, or remove it to give up on the work that it recorded.",
 			}
 		}

@@ -149,8 +149,9 @@ func (r *run) perform(ctx context.Context, n *renewal) outcome {
 				return done
 			}
 		}
-		done.called, n.seen.healthy = true, n.seen.healthy && !fresh
 		done.problems, done.err = n.method.Renew(ctx, r.cluster, n.Record, n.seen.State)
+		// Only a refusal shows that the call did not land.
+		done.called, n.seen.healthy = done.err == nil || ctx.Err() != nil || wait.Transient(done.err), n.seen.healthy && !fresh
 	}
 	return done
 }

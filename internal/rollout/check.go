@@ -15,6 +15,8 @@ func (s *state) check(n *renewal, now time.Time) {
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is still running")})
 	case n.seen.State == Terminated && n.Step == stepTerminate && n.seen.serving.Passed():
 		s.close(n)
+	case s.stopRequested:
+		n.phase = stopped
 	case s.repairUnderWay():
 		n.since, n.recovering = time.Time{}, false // what it waits for may be the very thing that is being repaired
 	case s.repair(n, now):
@@ -34,7 +36,7 @@ func (s *state) repairUnderWay() bool {
 // gates then judge whichever node serves in the end.
 func (s *state) repair(n *renewal, now time.Time) bool {
 	failing := n.Failure.Gate != "" || !n.seen.serving.Passed() || !n.seen.after.Passed() && !n.seen.after.Problems.Has(gate.Soaking)
-	if !failing || s.failure != nil || s.stopRequested {
+	if !failing || s.failure != nil {
 		return false
 	}
 	if n.inPlace() && n.wanted && (n.Renewed || !n.seen.healthy) {

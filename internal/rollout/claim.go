@@ -38,7 +38,7 @@ func (n *renewal) reachable() bool { return !n.seen.Awaited.Has(methodUnreachabl
 
 func (n *renewal) take(candidate Node) {
 	if !n.Replacement.Is(candidate.ref()) {
-		n.checks = nil
+		n.checks, n.soaking = nil, false
 	}
 	n.Replacement, n.seen.replacement = candidate.ref(), &candidate
 }

@@ -20,7 +20,7 @@ func (r *run) verdict(err error) error {
 	switch {
 	case r.failure != nil:
 		return r.failure
-	case err == nil && len(r.queue) > 0:
+	case err == nil && (len(r.queue) > 0 || slices.ContainsFunc(r.renewals, func(n *renewal) bool { return n.phase == stopped })):
 		return r.stopped()
 	}
 	return err
@@ -100,11 +100,15 @@ func describeOpen(open []*renewal, uncordoned bool) (sentences []string) {
 			sentences = append(sentences, fmt.Sprintf(format, wait.Names(names)))
 		}
 	}
-	terminated := func(n *renewal) bool { return n.left() || n.renewing && n.traits.Ending == Terminates }
-	say("Cordoned until a run finds it healthy: %s.", func(n *renewal) bool { return n.keepsCordon() && !terminated(n) })
-	say("Terminated or terminating: %s.", terminated)
-	say("Back in service, with nothing terminated: %s.", func(n *renewal) bool { return uncordoned && !n.keepsCordon() })
-	say("Detached from its group until an apply finishes it: %s.", func(n *renewal) bool { return n.seen.State == Detached && !terminated(n) })
+	mayTerminate := func(n *renewal) bool { return n.renewing && n.traits.Ending == Terminates }
+	cordoned := func(n *renewal) bool {
+		return n.keepsCordon() && !n.left() && n.seen.old != nil && drain.Cordon.IsOn(n.seen.old.Node)
+	}
+	say("Already terminated: %s.", func(n *renewal) bool { return n.seen.State == Terminated })
+	say("Terminating, or about to be: %s.", func(n *renewal) bool { return n.seen.State == Terminating || !n.left() && mayTerminate(n) })
+	say("Cordoned until a run finds it healthy: %s.", func(n *renewal) bool { return cordoned(n) && !mayTerminate(n) })
+	say("Back in service, with nothing terminated: %s.", func(n *renewal) bool { return uncordoned && !n.left() && !mayTerminate(n) && !cordoned(n) })
+	say("Detached from its group until an apply finishes it: %s.", func(n *renewal) bool { return n.seen.State == Detached && !mayTerminate(n) })
 	return sentences
 }
 

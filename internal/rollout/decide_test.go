@@ -181,7 +181,7 @@ func TestRecordsThatCannotBeReadAreNamed(t *testing.T) {
 	stored := map[string]json.RawMessage{
 		"node.a-000001": []byte(`{"format":2,"node":{"name":"a"},"step":"drain","unknownField":1}`),
 		"node.b-000002": []byte(`{"format":3,"node":"in another shape"}`),
-		"node.c-000003": []byte(`{"format":2,"step":7}`),
+		"node.c-000003": []byte(`{"format":2,"st`),
 		"batch-0000aa":  []byte(`{}`),
 	}
 	records, problems := decode(stored, nil)

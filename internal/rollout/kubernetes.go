@@ -104,7 +104,7 @@ func (c *reader) records() kube.Records[json.RawMessage] {
 }
 
 func (c *reader) Records(ctx context.Context) (map[string]json.RawMessage, error) {
-	return c.records().Load(ctx)
+	return c.records().LoadText(ctx)
 }
 
 // Holding returns a real cluster for one run. It watches the nodes until ctx ends.
@@ -177,6 +177,6 @@ func (r *Rollout) Apply(
 			return err
 		})
 	}
-	err = r.RunInTurns(ctx, hold, allowed)
+	err = r.RunInTurns(ctx, hold, left, allowed)
 	return left, err
 }

@@ -66,7 +66,7 @@ func fromBatch(key string, stored json.RawMessage) ([]Record, error) {
 			record.Workloads = b.Workloads
 		}
 		switch {
-		case m.Discarded:
+		case m.Discarded && i > 0:
 			record.Repairs = records[0].ID
 		case (m.Surge || m.Ending) && len(suspects) > 0:
 			record.Replacement, suspects = suspects[0].ref(), suspects[1:]

@@ -96,7 +96,7 @@ type outcome struct {
 	problems  wait.Problems
 	workloads []drain.Workload
 	err       error
-	// called means that the method's Renew was reached.
+	// called means that the method's Renew may have taken effect.
 	called bool
 }
 

@@ -65,7 +65,6 @@ func (r *Rollout) run(ctx context.Context, cluster Locked, t *turns) error {
 	if err := p.unreadable.Err(); err != nil { // its cordons may matter
 		return err
 	}
-	t.keepTo(p)
 	ru := &run{
 		state: newState(r, p, *t), mayYield: !t.never, cluster: cluster, preview: p,
 		stored: p.stored, began: time.Now(), elapsed: wait.Stopwatch(ctx),

@@ -24,8 +24,10 @@ type Hold func(ctx context.Context, work func(ctx context.Context, cluster Locke
 
 // RunInTurns is Run for a resource that may have others beside it. For as long as it can only wait for a record, it
 // gives up the Lease now and then: the rollout that can repair the record may be waiting for it in the same apply.
-func (r *Rollout) RunInTurns(ctx context.Context, hold Hold, allowed func(node string) bool) error {
-	t := &turns{allowed: allowed}
+// It takes only nodes that were pending in first, however long it then waits for the Lease.
+func (r *Rollout) RunInTurns(ctx context.Context, hold Hold, first *Preview, allowed func(node string) bool) error {
+	pending := first.Pending()
+	t := &turns{allowed: func(node string) bool { return allowed(node) && MayRenew(pending[node]) }}
 	for pause := firstYield; ; pause = min(2*pause, longestYield) {
 		err := hold(ctx, func(ctx context.Context, cluster Locked) error { return r.run(ctx, cluster, t) })
 		if !errors.Is(err, errYield) {
@@ -46,13 +48,6 @@ type turns struct {
 	never   bool
 	waited  time.Duration
 	awaited wait.Problems
-}
-
-// keepTo lets no later turn take a node that the first did not know of.
-func (t *turns) keepTo(p *Preview) {
-	if allowed, pending := t.allowed, p.Pending(); t.waited == 0 && !t.never {
-		t.allowed = func(node string) bool { return allowed(node) && MayRenew(pending[node]) }
-	}
 }
 
 // shouldYield is true for a run that has done nothing, and has only waited for a while, with time left to wait.

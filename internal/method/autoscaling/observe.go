@@ -43,6 +43,8 @@ type pool struct {
 	records  []rollout.Open
 	machines map[string]cloud.Machine
 	nodes    map[string]*corev1.Node // by instance
+	serving  []cloud.Instance
+	nodeless []string
 }
 
 // Observe implements rollout.Method.
@@ -55,6 +57,7 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	for _, node := range nodes {
 		p.nodes[cloud.InstanceID(node.Spec.ProviderID)] = node
 	}
+	p.serving, p.nodeless = p.findServing(), p.findNodeless()
 	var leaving []string
 	for _, record := range records {
 		if instance, _ := instanceIn(group, record.Machine); !instance.Serves() || record.Leaving() {
@@ -90,22 +93,22 @@ func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error)
 		seen.State = rollout.Detached
 	}
 	if seen.State == rollout.Serving {
-		seen.Data, err = json.Marshal(data{Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Nodeless: p.nodeless()})
+		seen.Data, err = json.Marshal(data{Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Nodeless: p.nodeless})
 		return seen, err
 	}
 	seen.Candidates, seen.Awaited = p.candidates(record, stored), p.awaited()
-	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless()})
+	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless})
 	return seen, err
 }
 
-// serving leaves out the instances that are on their way out, which a stale answer may still show in service.
-func (p pool) serving() []cloud.Instance {
+// findServing leaves out the instances that are on their way out, which a stale answer may still show in service.
+func (p pool) findServing() []cloud.Instance {
 	return slices.DeleteFunc(slices.Clone(p.group.Instances), func(instance cloud.Instance) bool {
 		return !instance.Serves() || slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Machine == instance.ID && r.Leaving() })
 	})
 }
 
-func (p pool) nodeless() (ids []string) {
+func (p pool) findNodeless() (ids []string) {
 	for _, instance := range p.group.Instances {
 		claimed := slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Replacement.Machine == instance.ID })
 		if p.nodes[instance.ID] == nil && instance.Serves() && !claimed {
@@ -117,7 +120,7 @@ func (p pool) nodeless() (ids []string) {
 
 // candidates keeps a record to the instance that it has claimed, so that a failed one cannot be passed over.
 func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node) {
-	for _, instance := range p.serving() {
+	for _, instance := range p.serving {
 		node := p.nodes[instance.ID]
 		candidate := rollout.Node{Node: node, Machine: p.machineOf(p.group, instance)}
 		if instance.ID == record.Replacement.Machine {
@@ -132,7 +135,7 @@ func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node
 
 // awaited is empty for a group that was scaled in meanwhile, which launches fewer than were taken from it.
 func (p pool) awaited() wait.Problems {
-	if serving := len(p.serving()); serving < p.group.Desired {
+	if serving := len(p.serving); serving < p.group.Desired {
 		return wait.Problems{{
 			Code: "group_below_desired", Object: "Auto Scaling group " + p.group.Name,
 			Cause:  fmt.Sprintf("has launched %d of %d instances", serving, p.group.Desired),

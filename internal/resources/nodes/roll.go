@@ -106,6 +106,7 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	var preview *rollout.Preview
 	engine, err := newEngine(ctx, r.Clients, cluster, m.state().rollArguments, m)
 	if err == nil {
+		engine.Paused = m.state().Paused.ValueBool()
 		preview, err = engine.Preview(ctx, rollout.Reading(cluster.Client))
 	}
 	switch {

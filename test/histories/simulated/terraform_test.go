@@ -152,17 +152,10 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 		if pending := preview.Pending(); c.random.IntN(2) == 0 { // the resource is in state, and its selection is unchanged
 			allowed = func(node string) bool { return rollout.MayRenew(pending[node]) }
 		}
-		applies = append(applies, func() error {
-			hasWork := false
-			err := hold(ctx, func(context.Context, rollout.Locked) (err error) { // only so that one goroutine is in the world at a time
-				_, hasWork, err = engine.HasWork(ctx, c)
-				return err
-			})
-			if !hasWork {
-				return err
-			}
-			return engine.RunInTurns(ctx, hold, allowed)
-		})
+		first, hasWork, err := engine.HasWork(ctx, c)
+		if failure = errors.Join(failure, err); hasWork {
+			applies = append(applies, func() error { return engine.RunInTurns(ctx, hold, first, allowed) })
+		}
 	}
 	if c.random.IntN(2) == 0 {
 		slices.Reverse(applies)
@@ -174,7 +167,7 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 		synctest.Wait()
 	}
 	running.Wait()
-	return planned, errors.Join(failures...)
+	return planned, errors.Join(append(failures, failure)...)
 }
 
 func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error {
