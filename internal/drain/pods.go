@@ -80,7 +80,8 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	if !now.Before(until) {
 		return nil
 	}
-	return podProblem("pod_do_not_disrupt", pod, "cannot be evicted yet: "+DoNotDisrupt+" protects it until "+until.UTC().Format(time.RFC3339), remedy)
+	cause := "cannot be evicted yet: " + DoNotDisrupt + " protects it until " + until.UTC().Format(time.RFC3339)
+	return podProblem("pod_do_not_disrupt", pod, cause, remedy)
 }
 
 func stillTerminating(pod *corev1.Pod) wait.Problems {

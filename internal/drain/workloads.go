@@ -2,13 +2,11 @@ package drain
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -89,11 +87,8 @@ type WorkloadStatus struct {
 func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStatus, error) {
 	var status WorkloadStatus
 	replicas, selector, err := w.spec(ctx, client)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return status, fmt.Errorf("read %s: %w", w, err)
-	}
 	if err != nil || replicas == nil {
-		return status, nil
+		return status, kube.IgnoreNotFound("read "+w.String(), err)
 	}
 	status.Desired = int(*replicas)
 	options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)}

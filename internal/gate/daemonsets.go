@@ -34,7 +34,8 @@ func daemonPodsReady() Gate {
 		for _, pod := range pods {
 			if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" && !kube.PodReady(pod) {
 				problems = append(problems, wait.Problem{
-					Code: "daemon_pod_not_ready", Object: "Pod " + kube.Key(pod), Cause: "is not Ready on node " + subject.Node.Name + ": " + kube.WhyNotReady(pod),
+					Code: "daemon_pod_not_ready", Object: "Pod " + kube.Key(pod),
+					Cause:  "is not Ready on node " + subject.Node.Name + ": " + kube.WhyNotReady(pod),
 					Remedy: "Fix that pod, or the node's image, then apply again to continue.",
 				})
 			}

@@ -70,7 +70,9 @@ func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (w
 	if s.baseline == nil {
 		s.baseline, s.end = statuses, time.Now().Add(s.period)
 	}
-	return wait.Problems{{Code: Soaking, Object: "The soak of node " + subject.Node.Name, Cause: "lasts until " + s.end.UTC().Format(time.RFC3339)}}, nil
+	return wait.Problems{{
+		Code: Soaking, Object: "The soak of node " + subject.Node.Name, Cause: "lasts until " + s.end.UTC().Format(time.RFC3339),
+	}}, nil
 }
 
 func crashed(before, now corev1.ContainerStatus) string {

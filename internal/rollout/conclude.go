@@ -60,7 +60,8 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 			ids = append(ids, n.ID)
 		}
 		problems = append(problems, wait.Problem{
-			Code: "record_open", Object: "No run takes another node until the gates pass for", Cause: "record " + wait.Names(ids), Remedy: acceptRemedy(ids),
+			Code: "record_open", Object: "No run takes another node until the gates pass for", Cause: "record " + wait.Names(ids),
+			Remedy: acceptRemedy(ids),
 		})
 	}
 	if len(open) > 0 && open[0].Name != "" {
@@ -107,7 +108,9 @@ func describeOpen(open []*renewal, uncordoned bool) (sentences []string) {
 	say("Already terminated: %s.", func(n *renewal) bool { return n.seen.State == Terminated })
 	say("Terminating, or about to be: %s.", func(n *renewal) bool { return n.seen.State == Terminating || !n.left() && mayTerminate(n) })
 	say("Cordoned until a run finds it healthy: %s.", func(n *renewal) bool { return cordoned(n) && !mayTerminate(n) })
-	say("Back in service, with nothing terminated: %s.", func(n *renewal) bool { return uncordoned && !n.left() && !mayTerminate(n) && !cordoned(n) })
+	say("Back in service, with nothing terminated: %s.", func(n *renewal) bool {
+		return uncordoned && !n.left() && !mayTerminate(n) && !cordoned(n)
+	})
 	say("Detached from its group until an apply finishes it: %s.", func(n *renewal) bool { return n.seen.State == Detached && !mayTerminate(n) })
 	return sentences
 }

@@ -106,7 +106,8 @@ func TestEachReplacementIsClaimedOnceAndInItsOwnZoneFirst(t *testing.T) {
 		n.Zone, n.seen.Candidates = zone, offered
 	}
 	s.claim(s.renewals)
-	require.Equal(t, []string{"i-c", "i-b", ""}, []string{s.renewals[0].Replacement.Machine, s.renewals[1].Replacement.Machine, s.renewals[2].Replacement.Machine})
+	require.Equal(t, []string{"i-c", "i-b", ""},
+		[]string{s.renewals[0].Replacement.Machine, s.renewals[1].Replacement.Machine, s.renewals[2].Replacement.Machine})
 }
 
 func TestAClosedRecordsReplacementCannotBeClaimedAgain(t *testing.T) {
@@ -187,7 +188,8 @@ func TestRecordsThatCannotBeReadAreNamed(t *testing.T) {
 	records, problems := decode(stored, nil)
 	require.Equal(t, "a-000001", records[0].ID)
 	require.Len(t, records, 1)
-	require.Equal(t, []wait.Code{"record_unreadable", "record_too_new", "record_unreadable"}, []wait.Code{problems[0].Code, problems[1].Code, problems[2].Code})
+	require.Equal(t, []wait.Code{"record_unreadable", "record_too_new", "record_unreadable"},
+		[]wait.Code{problems[0].Code, problems[1].Code, problems[2].Code})
 	_, problems = decode(stored, []string{"b-000002", "c-000003", "batch-0000aa"})
 	require.Empty(t, problems)
 }
@@ -197,7 +199,8 @@ func TestTheWidestWindowAndItsWorkloadsFitTheirConfigMap(t *testing.T) {
 	surge, unavailable := s.pace(5000)
 	size := 0
 	for i := range surge + unavailable {
-		ref := Ref{NodeRef: kube.NodeRef{Name: fmt.Sprintf("ip-10-100-100-%d.eu-west-1.compute.internal", i), UID: uuid.NewUUID()}, Machine: "i-0123456789abcdef0"}
+		name := fmt.Sprintf("ip-10-100-100-%d.eu-west-1.compute.internal", i)
+		ref := Ref{NodeRef: kube.NodeRef{Name: name, UID: uuid.NewUUID()}, Machine: "i-0123456789abcdef0"}
 		record := Record{
 			Format: format, ID: newID(ref, ""), Ref: ref, Replacement: ref, Method: "auto_scaling", Pool: strings.Repeat("p", 64), Step: stepVerify,
 			Since: Watermark{UIDs: make([]types.UID, 10)}, Data: fmt.Appendf(nil, "%q", strings.Repeat("d", 300)),
@@ -207,7 +210,8 @@ func TestTheWidestWindowAndItsWorkloadsFitTheirConfigMap(t *testing.T) {
 			record.Since.UIDs[j] = uuid.NewUUID()
 		}
 		for range mostWorkloads / widestWindow {
-			record.Workloads = append(record.Workloads, drain.Workload{Kind: "StatefulSet", Namespace: strings.Repeat("n", 25), Name: strings.Repeat("w", 40), Ready: 100})
+			record.Workloads = append(record.Workloads,
+				drain.Workload{Kind: "StatefulSet", Namespace: strings.Repeat("n", 25), Name: strings.Repeat("w", 40), Ready: 100})
 		}
 		text, err := json.Marshal(record)
 		require.NoError(t, err)

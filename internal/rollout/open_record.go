@@ -54,7 +54,8 @@ func (o OpenRecord) Problem() wait.Problem {
 	case o.Intent == Accept:
 		problem.Code, problem.Remedy = "record_accepted", "accept_failure closes it, whatever its gates say."
 	case o.Intent == Leave:
-		problem.Code, causes = "record_abandoned", []string{"holds an instance that was detached from its group and still runs, but is not out of date here"}
+		problem.Code = "record_abandoned"
+		causes = []string{"holds an instance that was detached from its group and still runs, but is not out of date here"}
 		problem.Remedy = "Apply the rollout that began with it. If there is none any more, a rollout by auto_scaling can drain and terminate it. " +
 			acceptRemedy([]string{o.ID})
 	case o.Repair:

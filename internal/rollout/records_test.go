@@ -186,7 +186,8 @@ func TestARevertRepairsTheReplacementAndLeavesNoInstanceDetached(t *testing.T) {
 
 func TestARecordOfALaterFormatIsRefusedByName(t *testing.T) {
 	c, o := onMetal(t, "a"), migration(external)
-	c.Install("---\n" + fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {node.a-abcdef: '{"format": 3}'}}`,
+	c.Install("---\n" + fmt.Sprintf(
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {node.a-abcdef: '{"format": 3}'}}`,
 		rollout.RecordsName))
 	c.Gateway.Reset()
 	require.ErrorContains(t, c.run(o), "Record a-abcdef in ConfigMap kube-system/kubecycle-rollout has format 3, and this release reads up to 2")

@@ -142,7 +142,7 @@ func (s *state) fail(n *renewal, summary, gateName string, problems wait.Problem
 	} else {
 		earlier := wait.Explain(s.failure.Err)
 		repeated := func(p wait.Problem) bool { return p.Code == wait.TimedOut || slices.Contains(earlier, p) }
-		s.failure.Err = append(earlier, slices.DeleteFunc(slices.Clone(problems), repeated)...)
+		s.failure.Err = slices.Concat(earlier, slices.DeleteFunc(slices.Clone(problems), repeated))
 	}
 	s.changed = true
 }

@@ -84,7 +84,8 @@ func (g *Group) unschedulable(ctx context.Context, leaving []*corev1.Node) (wait
 			continue
 		}
 		problems = append(problems, wait.Problem{
-			Code: "pod_unschedulable", Object: "Pod " + kube.Key(pod), Cause: "has nowhere to go: no Ready node outside the group matches it and has room",
+			Code: "pod_unschedulable", Object: "Pod " + kube.Key(pod),
+			Cause:  "has nowhere to go: no Ready node outside the group matches it and has room",
 			Remedy: "Add capacity first, or set require_capacity = false if an autoscaler adds it on demand.",
 		})
 	}

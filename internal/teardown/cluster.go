@@ -48,13 +48,16 @@ type stage struct {
 
 var stages = map[Step]stage{
 	LoadBalancers: {
-		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...), (*Cluster).previewBalancers, (*Cluster).removeBalancers,
+		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...),
+		(*Cluster).previewBalancers, (*Cluster).removeBalancers,
 	},
 	Karpenter: {
-		sweep.KarpenterInstances, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying), (*Cluster).previewKarpenter, (*Cluster).removeKarpenter,
+		sweep.KarpenterInstances, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying),
+		(*Cluster).previewKarpenter, (*Cluster).removeKarpenter,
 	},
 	Nodes: {
-		nodeParts, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}), (*Cluster).previewNodes, (*Cluster).emptyNodes,
+		nodeParts, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}),
+		(*Cluster).previewNodes, (*Cluster).emptyNodes,
 	},
 }
 

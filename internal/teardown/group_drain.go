@@ -69,7 +69,9 @@ func (g *Group) stillHeld(ctx context.Context, names []GroupName) ([]GroupName, 
 		if g.holds(records[name.key()]) {
 			return false
 		}
-		g.notes = append(g.notes, wait.Problem{Code: "guard_superseded", Object: "The " + name.String(), Cause: "was not emptied: a later guard holds it"})
+		g.notes = append(g.notes, wait.Problem{
+			Code: "guard_superseded", Object: "The " + name.String(), Cause: "was not emptied: a later guard holds it",
+		})
 		return true
 	}), err
 }

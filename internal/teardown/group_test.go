@@ -162,7 +162,10 @@ func TestPodsThatTolerateTheCordonKeepTheirBudget(t *testing.T) {
 	p.Settled(3)
 	// Without a stronger taint they would all go back to the nodes that were drained first.
 	p.Install(strings.Replace(lab.Workload("web", 3, 2), "      containers:", `      tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]
-      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [{key: lab/group, operator: In, values: [nodes]}]}}]}}
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - {weight: 100, preference: {matchExpressions: [{key: lab/group, operator: In, values: [nodes]}]}}
       containers:`, 1))
 	p.Settled(3)
 	p.Must(p.CreateGroup(t.Context(), p.network.Group("green", 1)))

@@ -37,7 +37,8 @@ func (g *Cluster) previewDrain(ctx context.Context, preview *Preview, pick func(
 		return err
 	}
 	if open := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return node.Spec.Unschedulable }); len(open) > 0 {
-		preview.Work = append(preview.Work, "cordon and drain "+wait.Count(len(open), "node")+", without waiting for budgets: "+wait.Names(namesOf(open)))
+		preview.Work = append(preview.Work,
+			"cordon and drain "+wait.Count(len(open), "node")+", without waiting for budgets: "+wait.Names(namesOf(open)))
 	}
 	forecast, err := drain.Inspect(ctx, g.Kube, nodes, evacuate.ForTeardown(g.DrainTimeout))
 	preview.Blockers = slices.Concat(preview.Blockers, forecast.Refusals, forecast.Delays)

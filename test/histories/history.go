@@ -72,7 +72,8 @@ func Generate(seed uint64, runs int) History {
 		}
 		run := step(pick(Apply, Apply, Apply, Apply, Apply, Apply, Apply, DestroyGuard))
 		if random.IntN(2) == 0 {
-			run.During = pick(Kill, Kill, Kill, Kill, Kill, Interrupt, Interrupt, Interrupt, Freeze, ScaleIn, ScaleIn, Protect, SetNodeImage, BreakWorkload)
+			run.During = pick(Kill, Kill, Kill, Kill, Kill, Interrupt, Interrupt, Interrupt, Freeze,
+				ScaleIn, ScaleIn, Protect, SetNodeImage, BreakWorkload)
 			run.AtWrite = random.IntN(1 + random.IntN(50))
 		}
 		history = append(history, run)
@@ -87,7 +88,7 @@ func Generate(seed uint64, runs int) History {
 func Shrink(history History, fails func(History) bool) History {
 	for shrunk := true; shrunk; {
 		shrunk = false
-		for i := len(history) - 1; i >= 0; i-- {
+		for i := range slices.Backward(history) { // a step that goes leaves the earlier ones in place
 			without, plain := slices.Delete(slices.Clone(history), i, i+1), slices.Clone(history)
 			plain[i].During, plain[i].AtWrite = "", 0
 			switch {

@@ -27,6 +27,8 @@ type watcher struct {
 	// brokenBefore and shortBefore are the harm that earlier runs have left, while it lasts.
 	brokenBefore []Machine
 	shortBefore  bool
+	// wasWell means that the run began with no harm and no open record.
+	wasWell bool
 	// changed means that the cluster or the configuration has changed since the run began.
 	changed bool
 	// mustFailAgain means that this run repeats one that failed, with nothing changed.
@@ -74,7 +76,7 @@ func (w *watcher) beforeRun(run Run) {
 		}
 	}
 	w.brokenBefore, w.shortBefore = w.harmed(snapshot), snapshot.Ready < w.owed
-	if len(w.brokenBefore) == 0 && !w.shortBefore && len(snapshot.Records) == 0 {
+	if w.wasWell = len(w.brokenBefore) == 0 && !w.shortBefore && len(snapshot.Records) == 0; w.wasWell {
 		w.owed = 0
 		for _, machine := range snapshot.Machines {
 			w.untouched[machine.ID] = !machine.Detached
@@ -157,6 +159,9 @@ func (w *watcher) afterRun(run Run, failure error, during Action) {
 			w.breach("the run succeeded while the workload had %d of its %d Ready pods", snapshot.Ready, w.owed)
 		}
 		w.owed = 0
+	}
+	if harmed := w.harmed(snapshot); w.wasWell && during != SetNodeImage && len(harmed) > 1 {
+		w.breach("a cause that was there from the start reached %d machines, and not only a canary", len(harmed))
 	}
 	if w.mustFailAgain && failure == nil && during == "" {
 		w.breach("a plain retry of a failed run succeeded")

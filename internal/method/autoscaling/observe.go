@@ -82,7 +82,8 @@ func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error)
 	// In another region or account every instance would look terminated.
 	case stored.Region != "" && stored.Region != p.Region, !listed && !inGroup && record.Live != nil && kube.NodeReady(record.Live):
 		return seen, wait.Problem{
-			Code: "instance_elsewhere", Object: "Instance " + record.Machine + " of record " + record.ID, Cause: "is not in " + p.Region + " of this account",
+			Code: "instance_elsewhere", Object: "Instance " + record.Machine + " of record " + record.ID,
+			Cause:  "is not in " + p.Region + " of this account",
 			Remedy: "Point the provider's aws settings at the region and account of the cluster's nodes.",
 		}
 	case gone && record.Live == nil:

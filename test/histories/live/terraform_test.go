@@ -132,7 +132,7 @@ func (c *cluster) Run(run histories.Run) (failure, violation error) {
 	failure = <-secondEnded
 	c.Gateway.Reset()
 	before := len(c.AWS.Writes())
-	first.Thaw()
+	c.Must(first.Thaw())
 	<-firstEnded
 	if late := len(c.Changes()) + len(c.AWS.Writes()) - before; late > 0 {
 		violation = fmt.Errorf("a run that woke after losing its Lease made %d writes", late)
@@ -172,7 +172,7 @@ func (w *writes) pass(disruption histories.Disruption, machine string, send func
 	case histories.Interrupt:
 		w.process.Interrupt()
 	case histories.Freeze:
-		w.process.Freeze()
+		w.Must(w.process.Freeze())
 		close(w.frozen)
 	}
 	send()
