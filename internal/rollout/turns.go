@@ -13,7 +13,7 @@ import (
 // A run that can only wait holds the Lease for longestHold at a time. The pause between is longer than a waiting run's poll.
 const (
 	longestHold  = 5 * time.Second
-	firstYield   = 2 * time.Second
+	firstYield   = 4 * time.Second
 	longestYield = 30 * time.Second
 )
 

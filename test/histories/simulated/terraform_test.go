@@ -25,7 +25,7 @@ import (
 )
 
 // timeout is longer than anything in the world takes.
-const timeout = 6 * time.Second
+const timeout = 8 * time.Second
 
 func (w *world) connect(beforeWrite func(histories.Disruption, string) histories.Action) (context.Context, *connection) {
 	// No run in this world needs an hour, so one that takes it hangs.
