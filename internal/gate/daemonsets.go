@@ -16,11 +16,25 @@ func DaemonSetReady(key types.NamespacedName) Definition {
 	return Definition{Name: "daemonset_ready", Argument: key.String()}
 }
 
+// DaemonSetsOf returns those that the definitions wait for.
+func DaemonSetsOf(definitions []Definition) (keys []types.NamespacedName) {
+	for _, definition := range definitions {
+		if key := keyIn(definition.Argument); definition == DaemonSetReady(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func keyIn(argument string) types.NamespacedName {
+	namespace, name, _ := strings.Cut(argument, "/")
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
 func daemonSetReady() Gate {
 	return Gate{Name: DaemonSetReady(types.NamespacedName{}).Name, Stage: OnReplacement, New: func(argument string) Check {
-		namespace, name, _ := strings.Cut(argument, "/")
 		return func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
-			return cluster.DaemonSetProblems(ctx, types.NamespacedName{Namespace: namespace, Name: name}, subject.Node)
+			return cluster.DaemonSetProblems(ctx, keyIn(argument), subject.Node)
 		}
 	}}
 }

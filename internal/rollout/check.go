@@ -56,7 +56,7 @@ func (s *state) repair(n *renewal, now time.Time) bool {
 	repair := s.begin(replacement, method, now)
 	repair.Repairs, repair.repairing, repair.surges, repair.inherited = n.ID, true, false, true
 	repair.addGates(n.Gates)
-	n.repaired, n.launched = true, true
+	n.repaired, n.launched, n.FailedUnder = true, true, ""
 	return true
 }
 

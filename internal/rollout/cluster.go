@@ -21,8 +21,8 @@ type Cluster interface {
 	Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error)
 	// NodesWithStalePod looks at one node, or at all when only is empty. A DaemonSet that does not exist is an error.
 	NodesWithStalePod(ctx context.Context, key types.NamespacedName, only string) (sets.Set[string], error)
-	// DaemonSetExists returns an error that says why not.
-	DaemonSetExists(ctx context.Context, key types.NamespacedName) error
+	// DaemonSetRevision changes when the pods' content does. A DaemonSet that does not exist is daemonset.ErrNotFound.
+	DaemonSetRevision(ctx context.Context, key types.NamespacedName) (string, error)
 	Records(ctx context.Context) (map[string]json.RawMessage, error)
 }
 

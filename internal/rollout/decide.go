@@ -129,7 +129,7 @@ func (s *state) work(n *renewal, now time.Time) {
 
 func (s *state) surge(n *renewal, now time.Time) {
 	switch {
-	case n.seen.State == Serving:
+	case n.seemsAttached():
 		n.next, n.launched = addCapacity, true
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "has not left its group yet")})
 	case n.seen.serving.Passed():
@@ -235,6 +235,8 @@ func (s *state) renew(n *renewal, now time.Time) {
 
 func (s *state) verify(n *renewal, now time.Time) {
 	switch {
+	case n.seemsAttached():
+		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is in its group again")})
 	case !s.passes(n, now):
 	case n.Surge || n.traits.Ending == StaysCordoned:
 		n.enter(stepTerminate)
@@ -248,7 +250,7 @@ func (s *state) verify(n *renewal, now time.Time) {
 func (s *state) passes(n *renewal, now time.Time) bool {
 	verdict := n.seen.serving
 	if verdict.Passed() {
-		if verdict = n.seen.after; !n.recovering {
+		if verdict, n.FailedUnder = n.seen.after, ""; !n.recovering {
 			n.recovering, n.since = true, now
 		}
 	} else if n.soaking && n.servingNode() != nil {

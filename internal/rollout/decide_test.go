@@ -103,18 +103,52 @@ func TestEachReplacementIsClaimedOnceAndInItsOwnZoneFirst(t *testing.T) {
 	offered := []Node{{Machine: Machine{ID: "i-b", Zone: "b"}}, {Machine: Machine{ID: "i-c", Zone: "c"}}}
 	for _, zone := range []string{"a", "b", "d"} {
 		n := s.add("a"+zone, working, stepSurge)
-		n.Zone, n.seen.Candidates = zone, offered
+		n.Zone, n.seen.State, n.seen.Candidates = zone, Detached, offered
 	}
 	s.claim(s.renewals)
 	require.Equal(t, []string{"i-c", "i-b", ""},
 		[]string{s.renewals[0].Replacement.Machine, s.renewals[1].Replacement.Machine, s.renewals[2].Replacement.Machine})
 }
 
+func TestANodeThatStillServesGivesUpItsClaim(t *testing.T) {
+	s := stateWith(0, 2)
+	serving, gone := s.add("a1", working, stepDrain), s.add("a2", working, stepDrain)
+	serving.seen.Candidates, gone.seen.Candidates = []Node{node("a3")}, []Node{node("a3")}
+	s.claim(s.renewals)
+	require.Equal(t, []string{"a3", ""}, []string{serving.Replacement.Name, gone.Replacement.Name})
+	gone.seen.State = Terminated
+	s.claim(s.renewals)
+	require.Equal(t, []string{"", "a3"}, []string{serving.Replacement.Name, gone.Replacement.Name})
+}
+
+func TestARecordWithNoNodeIsCoveredOnlyByARollOfItsPool(t *testing.T) {
+	r := &Rollout{Method: surging{}}
+	excluded := node("b1")
+	excluded.Machine.Excluded = true
+	for pool, covered := range map[string]bool{"a": true, "b": false} {
+		require.Equal(t, covered, r.coversPool(&renewal{Record: Record{Pool: pool}}, []Node{node("a1"), excluded}), pool)
+	}
+}
+
+func TestAnUnreachableMethodsMachineCountsAsTerminatingOnceThatWasRecorded(t *testing.T) {
+	for _, test := range []struct {
+		record Record
+		want   MachineState
+	}{
+		{Record{Step: stepDrain}, Serving}, {Record{Step: stepRenew}, Terminating}, {Record{Step: stepRenew, InPlace: true}, Serving},
+		{Record{Step: stepVerify, Surge: true}, Detached}, {Record{Step: stepTerminate, Surge: true}, Terminating},
+	} {
+		seen, err := unreachable{cause: errYield}.Observe(t.Context(), []Open{{Record: test.record, Live: node("a1").Node}}, nil)
+		require.NoError(t, err)
+		require.Equal(t, test.want, seen[0].State, test.record)
+	}
+}
+
 func TestAClosedRecordsReplacementCannotBeClaimedAgain(t *testing.T) {
 	s := stateWith(2, 0)
 	done, waiting, joined := s.add("a1", working, stepVerify), s.add("a2", working, stepSurge), node("a3")
 	joined.CreationTimestamp = metav1.Now()
-	done.Replacement, s.nodes = joined.ref(), []*corev1.Node{joined.Node}
+	done.Replacement, done.seen.State, s.nodes = joined.ref(), Terminated, []*corev1.Node{joined.Node}
 	require.True(t, waiting.MayClaim(joined.Node))
 	s.close(done)
 	require.False(t, waiting.MayClaim(joined.Node))

@@ -25,9 +25,13 @@ func (r *Rollout) inherit(ctx context.Context, cluster Cluster, p *Preview, reco
 		} else if replacement, exists := byUID[n.Replacement.UID]; exists {
 			n.covered = r.selects(replacement)
 		} else {
-			n.covered = true
+			n.covered = r.coversPool(n, all)
 		}
 		if n.Unspecified && n.covered && n.Method == r.Method.Traits().Name {
+			// This run's gates take the place of the guess, unless the node is known to have been left unhealthy.
+			if !n.Renewed {
+				n.Gates = nil
+			}
 			r.adopt(n)
 		}
 		p.renewals = append(p.renewals, n)
@@ -44,6 +48,12 @@ func (r *Rollout) inherit(ctx context.Context, cluster Cluster, p *Preview, reco
 		p.Records = append(p.Records, r.show(n))
 	}
 	return nil
+}
+
+// coversPool is for a record that has no node just now. A pool that has none either may be anyone's.
+func (r *Rollout) coversPool(n *renewal, all []Node) bool {
+	inPool := slices.DeleteFunc(slices.Clone(all), func(node Node) bool { return r.Method.Pool(node) != n.Pool })
+	return len(inPool) == 0 || slices.ContainsFunc(inPool, r.selects)
 }
 
 func (n *renewal) use(method Method) { n.method, n.traits = method, method.Traits() }
@@ -80,6 +90,8 @@ func (r *Rollout) wants(n *renewal, old Node, renewals []*renewal) bool {
 		return false
 	case old.Node == nil: // a machine that outlived its Node serves nobody
 		return sameMethod
+	case !r.selects(old):
+		return false
 	case n.seen.State == Detached:
 		// Only its own method can finish a surge. A run whose criteria condemn the replacement has taken over that
 		// node's renewal, as after a revert.

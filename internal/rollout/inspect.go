@@ -53,7 +53,7 @@ func (r *Rollout) refusals(ctx context.Context, cluster Cluster, nodes []Node) (
 		}
 	}
 	for _, key := range r.WaitFor {
-		if err := cluster.DaemonSetExists(ctx, key); errors.Is(err, daemonset.ErrNotFound) {
+		if _, err := cluster.DaemonSetRevision(ctx, key); errors.Is(err, daemonset.ErrNotFound) {
 			refusals = append(refusals, wait.Explain(err)...)
 		} else if err != nil {
 			return nil, err
@@ -100,9 +100,25 @@ func (r *Rollout) order(p *Preview, delayed sets.Set[string]) {
 			cmp.Compare(r.Method.Pool(a), r.Method.Pool(b)),
 			first(func(n Node) bool { return !delayed.Has(n.Name) }),
 			first(func(n Node) bool { return begun.Has(n.UID) || n.Machine.Detached }),
+			cmp.Compare(r.launchedInVain(b), r.launchedInVain(a)),
 			first(func(n Node) bool { return !kube.NodeReady(n.Node) || n.Spec.Unschedulable }),
 			cmp.Compare(a.Name, b.Name))
 	})
+}
+
+// launchedInVain is when a node joined that fails a demand although its group would launch the same again, or else zero.
+// The newest such node is most likely an earlier run's replacement, so taking it first keeps that failure to one place,
+// also when a rollout that demands less has closed its record.
+func (r *Rollout) launchedInVain(node Node) int64 {
+	if node.Machine.Group == "" || node.Machine.Drift != "" {
+		return 0
+	}
+	for _, criterion := range r.Criteria {
+		if _, isDemand := criterion.(demand); isDemand && criterion.Reason(node) != "" {
+			return node.CreationTimestamp.Unix()
+		}
+	}
+	return 0
 }
 
 // SocketUsers finds the DaemonSets that the roll does not wait for, and that mount a socket which the wanted runtime lacks.

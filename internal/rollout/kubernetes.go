@@ -74,9 +74,12 @@ func (c *reader) NodesWithStalePod(ctx context.Context, key types.NamespacedName
 	return stale, err
 }
 
-func (c *reader) DaemonSetExists(ctx context.Context, key types.NamespacedName) error {
-	_, err := c.family(ctx, key)
-	return err
+func (c *reader) DaemonSetRevision(ctx context.Context, key types.NamespacedName) (string, error) {
+	family, err := c.family(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	return family.Ref(), nil
 }
 
 func (c *reader) DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error) {

@@ -94,6 +94,10 @@ type Observation struct {
 	Candidates []Node
 	// Awaited says which further replacement is expected. It is empty when none is coming.
 	Awaited wait.Problems
+	// Launches names what the pool would launch now, where the method can tell.
+	Launches string
+	// Rejoined is the machine's node, when that is no longer the record's: a Node was deleted, and its kubelet registered again.
+	Rejoined *corev1.Node
 	// Data is what the method would store with a record that began now.
 	Data json.RawMessage
 }
@@ -134,43 +138,3 @@ func (Basic) AddCapacity(context.Context, Record) (wait.Problems, error) { retur
 
 // Balancers implements Method.
 func (Basic) Balancers(Record) evacuate.Balancers { return nil }
-
-const methodUnreachable wait.Code = "method_unreachable"
-
-// unreachable stands in for the method of another run's record when this run cannot use it, for want of AWS settings
-// say. It goes by the nodes alone, which is enough once a replacement has joined.
-type unreachable struct {
-	Basic
-	name  string
-	cause error
-}
-
-func (u unreachable) Traits() Traits { return BasicTraits(u.name, Terminates) }
-
-func (u unreachable) Observe(_ context.Context, records []Open, nodes []*corev1.Node) ([]Observation, error) {
-	observations := make([]Observation, len(records))
-	for i, record := range records {
-		seen := &observations[i]
-		switch {
-		case record.Live == nil:
-			seen.State = Terminated
-		case record.Surge:
-			seen.State = Detached
-		}
-		for _, node := range nodes {
-			if node.UID == record.Replacement.UID {
-				seen.Candidates = []Node{{Node: node, Machine: Machine{ID: record.Replacement.Machine}}}
-			}
-		}
-		seen.Awaited = wait.Problems{{
-			Code: methodUnreachable, Object: "The replacement of " + record.name(),
-			Cause:  "cannot be found without the method " + u.name + ": " + wait.Explain(u.cause)[0].Cause,
-			Remedy: "Apply the rollout that began with that node.",
-		}}
-	}
-	return observations, nil
-}
-
-func (u unreachable) Renew(context.Context, Locked, Record, MachineState) (wait.Problems, error) {
-	return nil, u.cause
-}

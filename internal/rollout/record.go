@@ -67,6 +67,8 @@ type Record struct {
 	Demands   map[string]string `json:"demands,omitempty"`
 	Workloads []drain.Workload  `json:"workloads,omitempty"`
 	Failure   Failure           `json:"failure,omitzero"`
+	// FailedUnder is a digest of the launch template and DaemonSets that a replacement failed with.
+	FailedUnder string `json:"failedUnder,omitempty"`
 	// Unspecified marks a record from format 1, which had no gates, until a run that covers it has added its own.
 	Unspecified bool `json:"unspecified,omitempty"`
 

@@ -2,11 +2,13 @@ package rollout_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -20,6 +22,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -116,13 +119,52 @@ func TestACanaryThatGotNoReplacementProvesNothing(t *testing.T) {
 	require.Equal(t, map[string]int{lab.Docker.Runtime: 2, lab.Broken.Runtime: 1}, c.Runtimes())
 }
 
-func TestARecordIsClosedOnceItsFailedReplacementIsScaledIn(t *testing.T) {
+func TestAFailedReplacementThatIsScaledInPassesNoGateUntilItsCauseChanges(t *testing.T) {
 	c, o := migrating(t, 3, lab.Broken), withoutSurge(migration(autoScaling))
 	_ = c.failAt(o, "is not Ready")
 	c.scaleIn(c.instanceOf(c.NodeNames()[2]))
+	_ = c.failAt(o, "was removed, and no node has passed in its place")
+	c.requireInstances(4, 2)
+
 	c.Must(c.SetImage(t.Context(), workers, lab.Containerd))
 	require.NoError(t, c.run(o))
 	c.requireMigrated(o, 2)
+}
+
+func TestANodeThatRegistersAgainIsDrainedBeforeItsInstanceIsTerminated(t *testing.T) {
+	c, node := stoppedAfterASurge(t, 1)
+	old := c.Node(node)
+	c.Must(c.Nodes.Remove(t.Context(), node))
+	c.Must(c.Nodes.Add(t.Context(), lab.Machine{Name: node, Image: lab.Docker, ProviderID: old.Spec.ProviderID}))
+	watcher := c.Watch(labtest.Promises{DrainFirst: true})
+
+	require.NoError(t, c.run(migration(autoScaling)))
+	require.Positive(t, c.evictions())
+	c.requireInstances(2, 1)
+	watcher.Kept()
+}
+
+func TestARunWithoutAWSGoesByTheNodesOfAnotherRunsRecord(t *testing.T) {
+	c, o := migrating(t, 2, lab.Broken), withoutSurge(migration(autoScaling))
+	_ = c.failAt(o, "is not Ready")
+	other := migration(external)
+	other.GateTimeout = brief
+	engine := c.Engine(other)
+	engine.Methods = func(context.Context, string) (rollout.Method, error) { return nil, errors.New("find a region") }
+	require.ErrorContains(t, c.RunEngine(t.Context(), engine, rollout.AnyNode), "is not Ready: container runtime is down")
+
+	c.scaleIn(c.instanceOf(c.NodeNames()[1]))
+	c.Eventually("the replacement is gone", func() bool { return len(c.AllNodes()) == 1 })
+	require.ErrorContains(t, c.RunEngine(t.Context(), engine, rollout.AnyNode), "cannot be found without the method auto_scaling")
+}
+
+func TestANodeThatWasUpgradedBetweenTwoRunsIsStillSoaked(t *testing.T) {
+	c, o := onMetal(t, "a", "b"), migration(external)
+	o.Gates, o.Selector = []gate.Definition{gate.Soak(time.Second)}, labels.Set{corev1.LabelHostname: "a"}
+	_ = c.failAt(o, "is still out of date")
+	c.Must(c.Nodes.Change(t.Context(), "a", func(m *lab.Machine) { m.Image = lab.Containerd }))
+	require.NoError(t, c.run(o))
+	require.True(t, c.announced("Soaking", "a"))
 }
 
 func TestProtectionThatIsAddedLaterIsHonoured(t *testing.T) {

@@ -76,6 +76,8 @@ type sight struct {
 	before, serving, after gate.Verdict
 	// better is an unclaimed candidate that passes, when the claimed one does not.
 	better *Node
+	// under is what a replacement would be launched under now. It is read only while one is failing.
+	under string
 	// healthy means that the old node was judged in place, and passed.
 	healthy bool
 }
@@ -113,6 +115,11 @@ func (n *renewal) active() bool { return n.phase == admitting || n.phase == work
 func (n *renewal) watched() bool { return n.phase == checking || n.active() }
 
 func (n *renewal) left() bool { return n.seen.State >= Terminating }
+
+// seemsAttached is a surged machine that shows in its group: the detach has yet to land, or the answer is older than it.
+func (n *renewal) seemsAttached() bool {
+	return n.phase == working && n.Surge && n.seen.State == Serving
+}
 
 // inPlace means that the old node is the one that has to pass the gates.
 func (n *renewal) inPlace() bool {

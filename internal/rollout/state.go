@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func newState(r *Rollout, p *Preview, t turns) *state {
 		if n.wanted && !allowed(n.name()) {
 			n.wanted, n.own = false, false
 		}
-		if n.own {
+		if n.wanted || n.own && n.servingNode() != nil { // with no node to go by, it may be another selection's
 			r.adopt(n)
 		}
 	}
@@ -134,6 +135,9 @@ func (s *state) fail(n *renewal, summary, gateName string, problems wait.Problem
 		// A step that fails on the way to a repair must not hide the gate that calls for the repair.
 		if gateName != "" || n.Failure.Gate == "" {
 			n.Failure = Failure{Gate: gateName, Code: problems[0].Code, Cause: sentence(problems[0])}
+		}
+		if gateName != "" && n.seen.replacement != nil && !n.seen.serving.Passed() {
+			n.FailedUnder = cmp.Or(n.FailedUnder, n.seen.under)
 		}
 		n.phase = stopped
 	}

@@ -63,9 +63,11 @@ func (o *operator) fix() {
 	clear(o.watcher.doNotDisrupt)
 	clear(o.watcher.protected)
 	o.cluster.Settle()
-	// The method external cannot know that a node which was scaled in is not going to be replaced.
-	if o.byHand && o.scaledIn {
-		if plan, _ := o.cluster.Plan(o.rollouts); strings.Contains(plan, "has joined in place of") {
+	// The method external cannot know that a node which was scaled in is not going to be replaced. And where a
+	// replacement failed only for want of processor time, no fix changes what the next would be launched from.
+	if o.scaledIn {
+		plan, _ := o.cluster.Plan(o.rollouts)
+		if strings.Contains(plan, "has joined in place of") || !o.watcher.exact && strings.Contains(plan, "no node has passed in its place") {
 			o.change(Step{Action: AcceptFailures})
 		}
 	}

@@ -79,14 +79,18 @@ func (w *watcher) beforeRun(run Run) {
 	if w.wasWell = len(w.brokenBefore) == 0 && !w.shortBefore && len(snapshot.Records) == 0; w.wasWell {
 		w.owed = 0
 		for _, machine := range snapshot.Machines {
-			w.untouched[machine.ID] = !machine.Detached
+			// After a failure, a machine that the failed run launched is still part of that failure.
+			w.untouched[machine.ID] = !machine.Detached && (!w.failed || w.untouched[machine.ID])
 		}
 	}
 	capped := slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.MaxNodes > 0 })
 	// Of two rollouts, the second may have repaired what stopped the first.
 	mayBeRepaired := len(run.Rollouts) > 1 && w.disrupted
 	// Termination protection shows only when its node is next, and harms nothing, so the nodes beside it may go on.
-	mayGoOn := capped || mayBeRepaired || len(w.protected) > 0
+	// The limits page says why external cannot keep to one node beside a rollout that accepts the old kubelet.
+	undercut := slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.Method == External && r.Kubelet == NewKubeletVersion }) &&
+		slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.Kubelet == OldKubeletVersion })
+	mayGoOn := capped || undercut || mayBeRepaired || len(w.protected) > 0
 	w.mustFailAgain = w.exact && w.failed && !w.changed && !mayGoOn && run.Guard == w.run.Guard && !run.Patient
 	w.runs, w.run, w.changed, w.disrupted = w.runs+1, run, false, false
 }

@@ -57,7 +57,6 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	for _, node := range nodes {
 		p.nodes[cloud.InstanceID(node.Spec.ProviderID)] = node
 	}
-	p.serving, p.nodeless = p.findServing(), p.findNodeless()
 	var leaving []string
 	for _, record := range records {
 		if instance, _ := instanceIn(group, record.Machine); !instance.Serves() || record.Leaving() {
@@ -67,6 +66,7 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	if p.machines, err = p.API.Machines(ctx, leaving); err == nil && len(leaving) > 0 {
 		err = p.API.ResolveVersions(ctx, group)
 	}
+	p.serving, p.nodeless = p.findServing(), p.findNodeless()
 	observations := make([]rollout.Observation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		observations[i], err = p.observe(records[i])
@@ -93,19 +93,22 @@ func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error)
 	case !inGroup, instance.Detaching():
 		seen.State = rollout.Detached
 	}
+	if node := p.nodes[record.Machine]; record.Live == nil && seen.State < rollout.Terminating && node != nil && node.UID != record.UID {
+		seen.Rejoined = node
+	}
 	if seen.State == rollout.Serving {
 		seen.Data, err = json.Marshal(data{Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Nodeless: p.nodeless})
 		return seen, err
 	}
-	seen.Candidates, seen.Awaited = p.candidates(record, stored), p.awaited()
+	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(record, stored), p.awaited(), fmt.Sprint(p.group.Templates)
 	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless})
 	return seen, err
 }
 
-// findServing leaves out the instances that are on their way out, which a stale answer may still show in service.
+// findServing leaves out the terminated instances that a stale answer still shows in service.
 func (p pool) findServing() []cloud.Instance {
 	return slices.DeleteFunc(slices.Clone(p.group.Instances), func(instance cloud.Instance) bool {
-		return !instance.Serves() || slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Machine == instance.ID && r.Leaving() })
+		return !instance.Serves() || p.machines[instance.ID].Terminated
 	})
 }
 

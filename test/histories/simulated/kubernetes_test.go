@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -109,8 +110,8 @@ func (c *connection) NodesWithStalePod(ctx context.Context, key types.Namespaced
 	return stale, err
 }
 
-func (c *connection) DaemonSetExists(ctx context.Context, _ types.NamespacedName) error {
-	return c.read(ctx)
+func (c *connection) DaemonSetRevision(ctx context.Context, key types.NamespacedName) (string, error) {
+	return fmt.Sprint(c.daemons[key.Name]), c.read(ctx)
 }
 
 func (c *connection) DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error) {

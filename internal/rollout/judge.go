@@ -1,0 +1,227 @@
+package rollout
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// The gates that the engine itself makes: there is a node to judge, and it meets the criteria.
+const (
+	replacementJoined = "replacement_joined"
+	upToDate          = "up_to_date"
+)
+
+// judge checks the gates that each record is at. A plan leaves out those after the move, which need time and more permissions.
+func (r *Rollout) judge(ctx context.Context, cluster Cluster, renewals []*renewal, afterMove bool) error {
+	records := recordsOf(renewals)
+	spare := func(candidate Node) bool { return candidate.Node != nil && !isClaimed(renewals, candidate) }
+	spares := map[*renewal][]Node{}
+	for _, n := range renewals {
+		for _, candidate := range n.seen.Candidates {
+			if spare(candidate) {
+				spares[n] = append(spares[n], candidate)
+			}
+		}
+	}
+	return each(ctx, r, where(renewals, (*renewal).watched), func(ctx context.Context, n *renewal) error {
+		if n.checks == nil {
+			n.checks = gate.Start(r.KnownGates, n.Gates)
+		}
+		j := judgement{Rollout: r, cluster: cluster, records: records, n: n}
+		if n.phase == admitting {
+			return j.admission(ctx)
+		}
+		if err := j.servingNode(ctx, spares[n]); err != nil || !afterMove {
+			return err
+		}
+		return j.afterMove(ctx)
+	})
+}
+
+type judgement struct {
+	*Rollout
+	cluster Cluster
+	records []Record
+	n       *renewal
+}
+
+func (r *Rollout) subject(n *renewal, node *Node) gate.Subject {
+	subject := gate.Subject{InPlace: n.inPlace(), Workloads: n.Workloads, Drain: r.Drain, Remedy: n.traits.Remedy, Limit: r.Method.Traits().Limit}
+	if node != nil {
+		subject.Node = node.Node
+	}
+	return subject
+}
+
+// admit asks for protection and consent as they are now.
+func (r *Rollout) admit(ctx context.Context, cluster Cluster, n *renewal) (verdict gate.Verdict, err error) {
+	if n.seen.old != nil {
+		verdict, err = gate.Start(r.KnownGates, n.Gates).Run(ctx, gate.BeforeNode, cluster, r.subject(n, n.seen.old))
+	}
+	if err != nil || !verdict.Passed() {
+		return verdict, err
+	}
+	refusals, err := n.method.Admit(ctx, n.Record)
+	return gate.Verdict{Problems: refusals, Final: true}, err
+}
+
+func (j judgement) admission(ctx context.Context) (err error) {
+	n := j.n
+	if n.seen.old != nil {
+		if *n.seen.old, err = j.describe(ctx, j.cluster, *n.seen.old, false, j.records); err != nil {
+			return err
+		}
+	}
+	if n.seen.before = (gate.Verdict{}); j.stillDue(n) {
+		n.seen.before, err = j.admit(ctx, j.cluster, n)
+	}
+	return err
+}
+
+func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
+	n := j.n
+	n.seen.serving, n.seen.after, n.seen.better = gate.Verdict{}, gate.Verdict{}, nil
+	switch {
+	case n.inPlace():
+		n.seen.healthy = false
+		if *n.seen.old, err = j.describe(ctx, j.cluster, *n.seen.old, false, j.records); err != nil {
+			return err
+		}
+		if n.seen.old.terminating() {
+			n.seen.serving = gate.Verdict{Gate: replacementJoined, Problems: wait.Problems{{
+				Code: "node_terminating", Object: "Node " + n.Name, Cause: "is being terminated, but is still in the cluster",
+				Remedy: "Delete the Node once its machine is gone, then apply again to continue.",
+			}}}
+			return nil
+		}
+		n.seen.serving, err = n.checks.Run(ctx, gate.OnReplacement, j.cluster, j.subject(n, n.seen.old))
+		n.seen.healthy = err == nil && n.seen.serving.Passed()
+	case !n.replaced() || n.phase == working && (n.Step == stepDrain || n.Step == stepRenew || n.Step == stepTerminate):
+	case n.seen.replacement == nil:
+		n.seen.serving = gate.Verdict{Gate: replacementJoined, Problems: n.seen.Awaited}
+		if n.FailedUnder != "" && n.seen.serving.Passed() {
+			return j.lostReplacement(ctx)
+		}
+	default:
+		n.seen.serving, err = j.replacement(ctx, n.seen.replacement)
+		for i := 0; i < len(spares) && err == nil && !n.seen.serving.Passed() && n.seen.better == nil; i++ {
+			var verdict gate.Verdict
+			if verdict, err = j.replacement(ctx, &spares[i]); verdict.Passed() && err == nil {
+				n.seen.better = &spares[i]
+			}
+		}
+		if n.seen.under = ""; err == nil && !n.seen.serving.Passed() && n.seen.Launches != "" {
+			n.seen.under, err = j.failingUnder(ctx, *n.seen.replacement)
+		}
+	}
+	return err
+}
+
+// failingUnder is empty for a replacement that would not be launched the same again.
+func (j judgement) failingUnder(ctx context.Context, replacement Node) (string, error) {
+	if replacement.Machine.Drift != "" {
+		return "", nil
+	}
+	for _, key := range gate.DaemonSetsOf(j.n.Gates) {
+		if replacement.Node == nil {
+			break
+		}
+		stale, err := j.cluster.NodesWithStalePod(ctx, key, replacement.Name)
+		if stale.Len() > 0 || err != nil && !errors.Is(err, daemonset.ErrNotFound) {
+			return "", err
+		}
+	}
+	return j.launchedUnder(ctx)
+}
+
+// lostReplacement keeps a gate failed when the failed replacement has only been scaled in, as an autoscaler does with
+// a node that never turned Ready. Otherwise each retry would take one more node from the group.
+func (j judgement) lostReplacement(ctx context.Context) error {
+	under, err := j.launchedUnder(ctx)
+	if n := j.n; under == n.FailedUnder {
+		n.seen.serving = gate.Verdict{Gate: replacementJoined, Final: true, Problems: wait.Problems{{
+			Code: "failed_replacement_removed", Object: "The failed replacement of " + n.name(),
+			Cause:  "was removed, and no node has passed in its place",
+			Remedy: "Fix the launch template or the DaemonSet. If the fault lay elsewhere, add a node to the group, which is then checked.",
+		}}}
+	}
+	return err
+}
+
+func (j judgement) launchedUnder(ctx context.Context) (string, error) {
+	text := j.n.seen.Launches
+	for _, key := range gate.DaemonSetsOf(j.n.Gates) {
+		revision, err := j.cluster.DaemonSetRevision(ctx, key)
+		if err != nil && !errors.Is(err, daemonset.ErrNotFound) {
+			return "", err
+		}
+		text += "\n" + revision
+	}
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))), nil
+}
+
+// replacement reads a candidate live, and judges it.
+func (j judgement) replacement(ctx context.Context, node *Node) (verdict gate.Verdict, err error) {
+	n, name := j.n, node.ref().name()
+	if node.Node != nil {
+		if node.Node, err = j.cluster.Node(ctx, node.ref().NodeRef); err != nil {
+			return verdict, err
+		}
+	}
+	if node.Node == nil {
+		return gate.Verdict{Gate: replacementJoined, Problems: wait.Problems{{
+			Code: "replacement_not_joined", Object: "The replacement " + name, Cause: "has not joined the cluster", Remedy: n.traits.Remedy,
+		}}}, nil
+	}
+	if *node, err = j.describe(ctx, j.cluster, *node, node.Machine.Group != "", j.records); err != nil {
+		return verdict, err
+	}
+	if reason := reasons(j.criteriaFor(n), *node); reason != "" {
+		return gate.Verdict{Gate: upToDate, Final: len(n.seen.Awaited) == 0, Problems: wait.Problems{{
+			Code: "replacement_out_of_date", Object: "The replacement " + name, Cause: "is out of date too: " + reason, Remedy: n.traits.Remedy,
+		}}}, nil
+	}
+	return n.checks.Run(ctx, gate.OnReplacement, j.cluster, j.subject(n, node))
+}
+
+// criteriaFor gives those that a replacement must meet. A run that covers the record overrides a stored demand with its own
+// of that kind, so that a revert passes. Its other criteria judge only a replacement that it launched itself.
+func (r *Rollout) criteriaFor(n *renewal) []Criterion {
+	var criteria []Criterion
+	stored := maps.Clone(n.Demands)
+	for _, criterion := range r.Criteria {
+		if _, demanded := stored[criterion.Name()]; n.covered && demanded || n.own && n.launched {
+			criteria = append(criteria, criterion)
+			delete(stored, criterion.Name())
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		if criterion := parseDemand(name, stored[name]); criterion != nil {
+			criteria = append(criteria, criterion)
+		}
+	}
+	return criteria
+}
+
+func (j judgement) afterMove(ctx context.Context) (err error) {
+	n := j.n
+	if !n.seen.serving.Passed() || n.phase == working && n.Step != stepVerify {
+		return nil
+	}
+	// A node that is going to be drained again has nothing to soak yet, unless that is where it failed.
+	node := n.servingNode()
+	renewed := n.left() || n.Renewed || n.inPlace() && n.Step == stepRenew && !n.wanted
+	if n.phase == checking && !renewed && (n.Failure.Gate == "" || n.Step != stepVerify) {
+		node = nil
+	}
+	n.seen.after, err = n.checks.Run(ctx, gate.AfterMove, j.cluster, j.subject(n, node))
+	return err
+}
