@@ -26,10 +26,13 @@ func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Proble
 			Remedy: "Check the region and account, or leave such nodes out with node_selector or auto_scaling_groups.",
 		})
 	}
-	found, err := wait.Gather(ctx, slices.Sorted(maps.Keys(instances)), func(ctx context.Context, group string) (wait.Problems, error) {
-		return m.groupRefusals(ctx, group, instances[group])
-	})
-	return append(problems, found...), err
+	for _, group := range slices.Sorted(maps.Keys(instances)) {
+		found, err := m.groupRefusals(ctx, group, instances[group])
+		if problems = append(problems, found...); err != nil {
+			return nil, err
+		}
+	}
+	return problems, nil
 }
 
 // Admit also asks for termination protection, which Auto Scaling, unlike EC2, would ignore.
