@@ -30,12 +30,12 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
-test: .tools/env build
+test: .tools/env .tools/prometheus build
 	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./test/scenarios ./...
 
 # Linking takes longer than these tests do, so packages that have only cluster tests are left out.
-UNIT_PACKAGES := ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/hook ./internal/kube \
-	./internal/placement ./internal/rollout ./internal/sweep ./internal/wait ./test/compat ./test/layers ./test/histories/simulated
+UNIT_PACKAGES := ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/health ./internal/hook \
+	./internal/kube ./internal/placement ./internal/rollout ./internal/schedule ./internal/sweep ./internal/wait ./test/compat ./test/layers ./test/histories/simulated
 
 test-unit:
 	go test -short -count=1 -vet=off -ldflags '-s -w' $(UNIT_PACKAGES)
@@ -57,6 +57,9 @@ docs: .tools/env
 
 docs-check: docs
 	@test -z "$$(git status --porcelain docs)" || { git status --short docs; echo "docs/ is out of date: run make docs and commit the result"; exit 1; }
+
+# One conda at a time, since they share a package cache.
+.tools/prometheus: | .tools/env
 
 # Each tools/NAME.txt pins the conda-forge packages of one environment.
 .tools/%: tools/%.txt

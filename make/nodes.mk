@@ -10,11 +10,11 @@ test-nodes test-nodes-main:
 	$(MAKE) --no-print-directory --jobs 3 node-tools
 	go test -vet=off -tags nodes -count=1 -parallel 2 -timeout 25m -exec "$(CURDIR)/test/nodes/isolate.sh" -run '$(NODE_TESTS)' ./test/nodes $(NODE_TEST_FLAGS)
 
-node-tools: .tools/env .tools/kubernetes-1.23 .tools/node-root build
+node-tools: .tools/env .tools/prometheus .tools/kubernetes-1.23 .tools/node-root build
 	go build -ldflags '-s -w' -o .tools/standin ./test/nodes/standin
 
 # One conda at a time, since they share a package cache.
-.tools/kubernetes-1.23: | .tools/env
+.tools/kubernetes-1.23: | .tools/prometheus
 
 .tools/node-root: test/nodes/make-root.sh
 	$< $@

@@ -31,7 +31,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list]
-  # kubecycle_socket_mounts
+  # kubecycle_socket_mounts, and the Jobs of checks
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list]

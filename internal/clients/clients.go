@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/flowcontrol"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -43,6 +44,7 @@ type Settings struct {
 	// EKSCluster, when set, replaces all of Kubernetes but the block's ProxyURL.
 	EKSCluster string
 	AWS        cloud.Config
+	Prometheus []check.Server
 	QPS        float32
 	Burst      int
 	// AllowTeardown names clusters, and node groups as cluster/group.
@@ -95,6 +97,11 @@ func (c *Clients) Cloud(ctx context.Context) (*cloud.Client, error) {
 		c.aws, err = cloud.NewClient(ctx, c.AWS)
 	}
 	return c.aws, err
+}
+
+// Signals is how a roll in this cluster reaches the user's alarms and queries.
+func (c *Clients) Signals(cluster *Cluster) check.Signals {
+	return check.Signals{Kube: cluster.Client, Cloud: c.Cloud, Servers: c.Prometheus}
 }
 
 // Cluster is a connection that has answered, and the cluster that answered.

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/apigateway"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -69,13 +70,14 @@ func (w WebIdentity) GetIdentityToken() ([]byte, error) {
 }
 
 // Endpoints replaces the address of single services.
-type Endpoints struct{ APIGateway, AutoScaling, EC2, EKS, ELB, ELBv2, IAM, STS string }
+type Endpoints struct{ APIGateway, AutoScaling, CloudWatch, EC2, EKS, ELB, ELBv2, IAM, STS string }
 
 // Client is a connection to one region of one account.
 type Client struct {
 	Region      string
 	APIGateway  *apigateway.Client
 	AutoScaling *autoscaling.Client
+	CloudWatch  *cloudwatch.Client
 	EC2         *ec2.Client
 	EKS         *eks.Client
 	ELB         *elb.Client
@@ -113,6 +115,10 @@ func NewClient(ctx context.Context, c Config) (*Client, error) {
 		AutoScaling: autoscaling.NewFromConfig(shared, func(o *autoscaling.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.AutoScaling)
 			o.HTTPClient = fenced{o.HTTPClient}
+		}),
+		CloudWatch: cloudwatch.NewFromConfig(shared, func(o *cloudwatch.Options) {
+			override(&o.BaseEndpoint, c.Endpoints.CloudWatch)
+			o.HTTPClient = pacedForAlarms(fenced{o.HTTPClient})
 		}),
 		EC2: ec2.NewFromConfig(shared, func(o *ec2.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.EC2)

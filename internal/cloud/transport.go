@@ -45,6 +45,11 @@ func pacedForELB(next aws.HTTPClient) aws.HTTPClient {
 	return paced{next: next, all: rate.NewLimiter(8, 25), writes: rate.NewLimiter(2.5, 12)}
 }
 
+// pacedForAlarms takes a third of the 9 calls a second that an account has for DescribeAlarms.
+func pacedForAlarms(next aws.HTTPClient) aws.HTTPClient {
+	return paced{next: next, all: rate.NewLimiter(3, 6), writes: rate.NewLimiter(rate.Inf, 0)}
+}
+
 func (p paced) Do(request *http.Request) (*http.Response, error) {
 	limiters := []*rate.Limiter{p.writes, p.all}
 	if isRead(request) {

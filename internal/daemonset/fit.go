@@ -54,3 +54,6 @@ func (f fit) runsOn(node *corev1.Node) bool {
 	_, barred := f.barredBy(node)
 	return !barred && f.selects(node)
 }
+
+// RunsOn reports whether the DaemonSet, or a variant that was split from it, is to have a pod on the node.
+func RunsOn(original *appsv1.DaemonSet, node *corev1.Node) bool { return fitOf(original).runsOn(node) }

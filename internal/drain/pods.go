@@ -16,10 +16,10 @@ import (
 // DoNotDisrupt is the annotation by which a pod or a node asks to be left alone.
 const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 
-// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node.
+// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node, as do those of checks.
 func Evictable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return !kube.PodFinished(pod) &&
+	return !kube.PodFinished(pod) && !metav1.HasLabel(pod.ObjectMeta, kube.CheckLabel) &&
 		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
 		(owner == nil || owner.Kind != "DaemonSet")
 }

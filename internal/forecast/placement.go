@@ -49,7 +49,8 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 
 // moves reports a pod that the drain evicts, and that needs a node afterwards.
 func (in *inspection) moves(p *pod) bool {
-	return !p.Daemon && !p.released && p.Priority >= 0 && p.workload != drain.Workload{} && in.Drain.RuleFor(p.Namespace, p.Labels).Evicts()
+	return !p.Daemon && !p.released && !p.Labels.Has(kube.CheckLabel) && p.Priority >= 0 && p.workload != drain.Workload{} &&
+		in.Drain.RuleFor(p.Namespace, p.Labels).Evicts()
 }
 
 func (in *inspection) anyMoving(is func(*pod) bool) bool {

@@ -8,15 +8,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // All returns every gate, in the order in which a stage checks them.
 func All() []Gate {
-	return []Gate{canDrain(), nodeReady(), podsReported(), daemonSetReady(), daemonPodsReady(), workloadsRecovered(), soak()}
+	return []Gate{
+		signalBefore(alarmGate), signalBefore(queryGate), probeAllowed(podNetworkGate), probeAllowed(jobGate), clusterHealthy(),
+		controlPlane(), canDrain(),
+		nodeReady(), podsReported(), daemonSetReady(), daemonPodsReady(), noWorse(),
+		probe(podNetworkGate), probe(jobGate),
+		workloadsRecovered(), signalAfter(alarmGate), signalAfter(queryGate), soak(),
+	}
 }
 
 // Stage is when a gate is checked.
@@ -24,17 +34,22 @@ type Stage int
 
 // The stages.
 const (
+	// BeforeStart judges the cluster, by the run's own definitions: before a node is begun, and again between its surge
+	// and its drain. A repair skips it, so that a revert is not blocked by the failure that it cures.
+	BeforeStart Stage = iota
 	// BeforeNode is before a node is begun, and again before each step that cannot be undone.
-	BeforeNode Stage = iota
+	BeforeNode
 	// OnReplacement is for the node that serves in the end: a new one, or the same one renewed in place.
 	OnReplacement
+	// Probe runs pods on that node once it has passed. It needs the Lease.
+	Probe
 	// AfterMove is once the pods have been evicted.
 	AfterMove
 )
 
 // Gate is one kind of check.
 type Gate struct {
-	// Name is stored in records, so it never changes.
+	// Name is stored in records, so it never changes. Gates of different stages may share one.
 	Name  string
 	Stage Stage
 	// Always means that it holds for every node, with no Definition.
@@ -58,7 +73,9 @@ type failure struct{ wait.Problems }
 
 // Definition asks for a gate. It is stored in records, so that any run can check it again, and never holds a credential.
 type Definition struct {
-	Name     string `json:"name"`
+	Name string `json:"name"`
+	// Key is the user's name for it. A definition takes the place of a stored one with the same Name and Key.
+	Key      string `json:"key,omitempty"`
 	Argument string `json:"argument,omitempty"`
 }
 
@@ -74,10 +91,40 @@ type Subject struct {
 	Drain forecast.Request
 	// Remedy says what to do about a bad replacement, and Limit names the argument that bounds the wait.
 	Remedy, Limit string
+
+	// Nodes holds all of the cluster's, and may lag a little. IsOld tells those that were there before Node, and InFlight
+	// holds those that the roll is working on.
+	Nodes    []*corev1.Node
+	IsOld    func(*corev1.Node) bool
+	InFlight sets.Set[types.UID]
+	// Old is the record's node while it lasts, and OldName its name. Peers are the old nodes that a probe may use.
+	Old     *corev1.Node
+	OldName string
+	Peers   []*corev1.Node
+	// Daemons and Crashing are the baseline, and Ignore is what the user has excused.
+	Daemons  health.ReadyDaemons
+	Crashing []string
+	Ignore   health.Ignored
+	// Moved means that the pods have been evicted, and SignalsWereQuiet that this run saw BeforeStart pass before that.
+	Moved, SignalsWereQuiet bool
+	// Skipped means that an earlier gate kept this one from the last look.
+	Skipped bool
 }
 
-// Cluster is what gates read.
-type Cluster interface {
+// Cluster is one look at the cluster and at the user's signals.
+type Cluster struct {
+	Reader
+	Signals *check.Answers
+	// Probes is nil without the Lease.
+	Probes *check.Probes
+}
+
+// Reader is what gates read of Kubernetes.
+type Reader interface {
+	// Node is nil when that incarnation is gone.
+	Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error)
+	Daemons(ctx context.Context) (health.Daemons, error)
+	VisitPods(ctx context.Context, namespace, labelSelector string, visit func(*corev1.Pod)) error
 	Forecast(ctx context.Context, request forecast.Request) (forecast.Forecast, error)
 	// DaemonSetProblems says why the node lacks a Ready pod of the DaemonSet. One that is deleted has no problem.
 	DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error)
@@ -92,6 +139,8 @@ type namedCheck struct {
 	name  string
 	stage Stage
 	check Check
+	// skipped is as in a Subject.
+	skipped bool
 }
 
 // Start makes the checks that hold always, and those that the definitions ask for. One that no gate answers to never passes.
@@ -99,17 +148,17 @@ func Start(gates []Gate, definitions []Definition) Checks {
 	var checks Checks
 	for _, gate := range gates {
 		if gate.Always {
-			checks = append(checks, namedCheck{gate.Name, gate.Stage, gate.New("")})
+			checks = append(checks, namedCheck{name: gate.Name, stage: gate.Stage, check: gate.New("")})
 		}
 		for _, definition := range definitions {
 			if definition.Name == gate.Name {
-				checks = append(checks, namedCheck{gate.Name, gate.Stage, gate.New(definition.Argument)})
+				checks = append(checks, namedCheck{name: gate.Name, stage: gate.Stage, check: gate.New(definition.Argument)})
 			}
 		}
 	}
 	for _, definition := range definitions {
 		if !slices.ContainsFunc(gates, func(gate Gate) bool { return gate.Name == definition.Name }) {
-			checks = append(checks, namedCheck{definition.Name, AfterMove, unusable(definition)})
+			checks = append(checks, namedCheck{name: definition.Name, stage: AfterMove, check: unusable(definition)})
 		}
 	}
 	return checks
@@ -140,8 +189,11 @@ func (v Verdict) Passed() bool { return len(v.Problems) == 0 }
 // the other stages report all that is wrong at once.
 func (checks Checks) Run(ctx context.Context, stage Stage, cluster Cluster, subject Subject) (Verdict, error) {
 	var verdict Verdict
-	for _, c := range checks {
-		if c.stage != stage || stage == AfterMove && !verdict.Passed() {
+	for i, c := range checks {
+		if c.stage != stage {
+			continue
+		}
+		if subject.Skipped, checks[i].skipped = c.skipped, stage == AfterMove && !verdict.Passed(); checks[i].skipped {
 			continue
 		}
 		problems, err := c.check(ctx, cluster, subject)

@@ -3,11 +3,15 @@ package gate
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -15,9 +19,15 @@ import (
 // Soaking is the code of a soak that is under way. It ends by itself, so no timeout runs meanwhile.
 const Soaking wait.Code = "soaking"
 
-// Soak asks that no container on the replacement restarts or runs out of memory for a period.
+// Soak asks that no container on the replacement restarts or runs out of memory for a period, unless it did so before.
+// Where no node stands in for the old one, it asks that of the evicted workloads.
 func Soak(period time.Duration) Definition {
 	return Definition{Name: "soak", Argument: period.String()}
+}
+
+// Soaks reports whether the definitions ask for a soak.
+func Soaks(definitions []Definition) bool {
+	return slices.ContainsFunc(definitions, func(definition Definition) bool { return definition.Name == Soak(0).Name })
 }
 
 type containerID struct {
@@ -36,17 +46,21 @@ func soak() Gate {
 }
 
 type soaker struct {
-	period   time.Duration
-	end      time.Time
-	baseline map[containerID]corev1.ContainerStatus
+	period      time.Duration
+	end, looked time.Time
+	baseline    map[containerID]corev1.ContainerStatus
 }
 
 func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
-	if subject.Node == nil {
+	if subject.Node == nil && (!subject.Moved || len(subject.Workloads) == 0) {
 		return nil, nil
 	}
-	over := s.baseline != nil && time.Now().After(s.end)
-	pods, err := cluster.PodsOn(ctx, subject.Node.Name)
+	if subject.Skipped && s.baseline != nil && s.looked.Before(s.end) { // time in which a signal gave no answer proves nothing
+		s.end = s.end.Add(time.Since(s.looked))
+	}
+	s.looked = time.Now()
+	over := s.baseline != nil && s.looked.After(s.end)
+	pods, err := soakingPods(ctx, cluster, subject)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +70,10 @@ func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (w
 		for _, status := range kube.ContainerStatuses(pod) {
 			id := containerID{pod.UID, status.Name}
 			statuses[id] = status
-			if cause := crashed(s.baseline[id], status); s.baseline != nil && cause != "" {
+			cause := crashed(s.baseline[id], status)
+			if s.baseline != nil && cause != "" && !slices.Contains(subject.Crashing, health.CrashKey(pod, status.Name, subject.OldName)) {
 				trouble = append(trouble, wait.Problem{
-					Code: "container_crashed", Object: fmt.Sprintf("Container %s of pod %s on node %s", status.Name, kube.Key(pod), subject.Node.Name),
+					Code: "container_crashed", Object: fmt.Sprintf("Container %s of pod %s on node %s", status.Name, kube.Key(pod), pod.Spec.NodeName),
 					Cause: cause + " during the soak", Remedy: "Fix the workload or the new node's image, then apply again to continue.",
 				})
 			}
@@ -70,9 +85,33 @@ func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (w
 	if s.baseline == nil {
 		s.baseline, s.end = statuses, time.Now().Add(s.period)
 	}
-	return wait.Problems{{
-		Code: Soaking, Object: "The soak of node " + subject.Node.Name, Cause: "lasts until " + s.end.UTC().Format(time.RFC3339),
-	}}, nil
+	what := "the workloads from node " + subject.OldName
+	if subject.Node != nil {
+		what = "node " + subject.Node.Name
+	}
+	return wait.Problems{{Code: Soaking, Object: "The soak of " + what, Cause: "lasts until " + s.end.UTC().Format(time.RFC3339)}}, nil
+}
+
+func soakingPods(ctx context.Context, cluster Cluster, subject Subject) (pods []*corev1.Pod, err error) {
+	if subject.Node != nil {
+		pods, err = cluster.PodsOn(ctx, subject.Node.Name)
+		return slices.DeleteFunc(pods, subject.Ignore.HasPod), err
+	}
+	names := map[string][]string{}
+	for _, workload := range subject.Workloads {
+		names[workload.Namespace] = append(names[workload.Namespace], workload.Name)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(names)) {
+		err := cluster.VisitPods(ctx, namespace, "", func(pod *corev1.Pod) {
+			if slices.Contains(names[namespace], drain.WorkloadOf(pod).Name) && !subject.Ignore.HasPod(pod) {
+				pods = append(pods, pod)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return pods, nil
 }
 
 func crashed(before, now corev1.ContainerStatus) string {

@@ -4,12 +4,15 @@ package kube
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
@@ -34,6 +37,8 @@ type Client struct {
 	kubernetes.Interface
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
+	// Transport adds the connection's credentials to whatever it sends, so it is only for a ServiceProxyURL.
+	Transport http.RoundTripper
 
 	// unthrottled renews the Lease, which must not queue behind a large batch.
 	unthrottled kubernetes.Interface
@@ -57,6 +62,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	httpClient, err := rest.HTTPClientFor(config)
 	if err == nil {
 		httpClient.Transport = &secondChance{next: httpClient.Transport}
+		client.Transport = httpClient.Transport
 		client.Interface, err = kubernetes.NewForConfigAndClient(config, httpClient)
 	}
 	if err == nil {
@@ -81,4 +87,17 @@ func (c *Client) ClusterUID(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("identify the cluster: %w", err)
 	}
 	return string(namespace.UID), nil
+}
+
+// ServerVersion is the API server's.
+func (c *Client) ServerVersion(ctx context.Context) (*version.Version, error) {
+	var info apiversion.Info
+	body, err := c.Discovery().RESTClient().Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &info)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the API server's version: %w", err)
+	}
+	return version.ParseGeneric(info.GitVersion)
 }

@@ -81,6 +81,11 @@ func (c *Client) Pods(ctx context.Context, namespace string, options metav1.List
 	return List[*corev1.Pod](ctx, "pods", c.CoreV1().Pods(namespace).List, options)
 }
 
+// VisitPods is Pods for a list that may be too large to keep.
+func (c *Client) VisitPods(ctx context.Context, namespace, labelSelector string, visit func(*corev1.Pod)) error {
+	return Visit(ctx, "pods", c.CoreV1().Pods(namespace).List, metav1.ListOptions{LabelSelector: labelSelector}, visit)
+}
+
 // OnNode is the field selector for the pods bound to a node, or to none when it is empty.
 func OnNode(name string) string { return fields.OneTermEqualSelector("spec.nodeName", name).String() }
 

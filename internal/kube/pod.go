@@ -14,6 +14,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+// CheckLabel is on the Jobs and pods of the user's checks. It is stored in clusters, so it never changes.
+const CheckLabel = "kubecycle.io/check"
+
 // Key is namespace/name.
 func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 

@@ -7,3 +7,10 @@ func BalancesLocally(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && len(service.Spec.Selector) > 0 &&
 		service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
+
+// ServiceProxyURL is where the API server passes requests on to a Service. Name is [scheme:]name:port.
+func (c *Client) ServiceProxyURL(namespace, name string) string {
+	address := c.CoreV1().RESTClient().Get().Namespace(namespace).Resource("services").Name(name).SubResource("proxy").URL()
+	address.RawQuery = ""
+	return address.String()
+}

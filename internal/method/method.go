@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/annotate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
@@ -24,6 +25,8 @@ type Settings struct {
 	NoReplacement bool
 	// AWS connects on first use, so that a roll that needs only Kubernetes never does.
 	AWS func(ctx context.Context) (autoscaling.Account, error)
+	// Signals is for the user's checks, also those in other runs' records.
+	Signals check.Signals
 }
 
 // Kind is a method before it has its settings.
@@ -59,7 +62,7 @@ func newAutoScaling(ctx context.Context, settings Settings, _ rollout.Options) (
 }
 
 func newExternal(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
-	return external.Method{Selector: options.Selector, NoReplacement: settings.NoReplacement}, nil
+	return external.Method{Selector: options.Selector, LabelSelector: options.LabelSelector, NoReplacement: settings.NoReplacement}, nil
 }
 
 func newRestartPods(_ context.Context, _ Settings, options rollout.Options) (rollout.Method, error) {
@@ -101,7 +104,7 @@ func (k Kind) Rollout(ctx context.Context, settings Settings, options rollout.Op
 // Around builds a roll by any method, with every gate, and with the listed methods for the records of other runs.
 func (s Settings) Around(method rollout.Method, options rollout.Options) *rollout.Rollout {
 	return &rollout.Rollout{
-		Options: options, Method: method, KnownGates: gate.All(), Progress: func(string) {},
+		Options: options, Method: method, KnownGates: gate.All(), Signals: s.Signals, Progress: func(string) {},
 		Methods: func(ctx context.Context, name string) (rollout.Method, error) {
 			kind, known := Named(name)
 			if !known {

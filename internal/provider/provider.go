@@ -50,7 +50,7 @@ func (kubecycle) Resources(context.Context) []func() resource.Resource {
 }
 
 func (kubecycle) DataSources(context.Context) []func() datasource.DataSource {
-	return []func() datasource.DataSource{nodes.NewDataSource, cni.NewSocketMounts, teardowns.NewBlockers, hooks.NewBootHook}
+	return []func() datasource.DataSource{nodes.NewDataSource, nodes.NewPreview, cni.NewSocketMounts, teardowns.NewBlockers, hooks.NewBootHook}
 }
 
 func (kubecycle) Actions(context.Context) []func() action.Action {

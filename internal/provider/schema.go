@@ -34,7 +34,8 @@ func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 					"proxy_url":    secret("An `http`, `https` or `socks5` proxy for requests to the cluster."),
 				},
 			},
-			"aws": awsAttribute(),
+			"aws":        awsAttribute(),
+			"prometheus": prometheusAttribute(),
 			"allow_teardown": list("The clusters (`prod`) and node groups (`prod/workers`) that this run may tear down. " +
 				"Set it for one run only, from a variable or with the comma-separated `KUBECYCLE_ALLOW_TEARDOWN`."),
 			"qps": schema.Float32Attribute{
@@ -122,6 +123,7 @@ func awsAttribute() schema.Attribute {
 			"endpoints": nested("Addresses of single services.", map[string]schema.Attribute{
 				"autoscaling": text("Auto Scaling."), "ec2": text("EC2."), "eks": text("EKS."), "sts": text("STS."),
 				"apigateway": text("API Gateway, for the VPC links that hold a load balancer."),
+				"cloudwatch": text("CloudWatch, for the alarms of checks."),
 				"iam":        text("IAM, for the instance profiles that Karpenter made."),
 				"elb":        text("Classic load balancers."), "elbv2": text("Application and network load balancers."),
 			}),

@@ -25,6 +25,7 @@ type providerModel struct {
 	Kubernetes    types.Object  `tfsdk:"kubernetes"`
 	EKS           types.Object  `tfsdk:"eks"`
 	AWS           types.Object  `tfsdk:"aws"`
+	Prometheus    types.List    `tfsdk:"prometheus"`
 	AllowTeardown types.List    `tfsdk:"allow_teardown"`
 	QPS           types.Float32 `tfsdk:"qps"`
 	BurstLimit    types.Int32   `tfsdk:"burst_limit"`
@@ -86,6 +87,7 @@ type awsModel struct {
 	Endpoints struct {
 		APIGateway  string `tfsdk:"apigateway"`
 		AutoScaling string `tfsdk:"autoscaling"`
+		CloudWatch  string `tfsdk:"cloudwatch"`
 		EC2         string `tfsdk:"ec2"`
 		EKS         string `tfsdk:"eks"`
 		ELB         string `tfsdk:"elb"`
@@ -116,7 +118,7 @@ func readSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnost
 	diags.Append(model.EKS.As(ctx, &eks, lenient)...)
 	diags.Append(model.AWS.As(ctx, &aws, lenient)...)
 
-	settings.AWS = aws.config(diags)
+	settings.AWS, settings.Prometheus = aws.config(diags), prometheusServers(ctx, model.Prometheus, diags)
 	if settings.EKSCluster = strings.TrimSpace(eks.ClusterName); settings.EKSCluster != "" {
 		settings.Kubernetes.Block.ProxyURL = strings.TrimSpace(eks.ProxyURL)
 	} else {

@@ -64,6 +64,10 @@ func (r *run) act(ctx context.Context) error {
 	if err := r.markNext(ctx); err != nil {
 		return err
 	}
+	for _, message := range r.news {
+		r.report(message)
+	}
+	r.news = nil
 	err := each(ctx, r.Rollout, r.renewals, func(ctx context.Context, n *renewal) error {
 		r.announce(ctx, n)
 		if !n.watched() {
@@ -191,13 +195,18 @@ func (r *run) mark(ctx context.Context, nodes []Node) error {
 	for i, node := range nodes {
 		marks[i] = &renewal{Record: Record{Ref: node.ref()}, number: i + 1, news: []news{{"Marked", r.Method.Traits().Renewing}}}
 	}
-	return each(ctx, r.Rollout, marks, func(ctx context.Context, n *renewal) error {
+	err := each(ctx, r.Rollout, marks, func(ctx context.Context, n *renewal) error {
 		err := wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
 			return r.Method.Renew(ctx, r.cluster, n.Record, Serving)
 		})
 		if err == nil {
+			n.phase = closed
 			r.announce(ctx, n)
 		}
 		return err
 	})
+	for _, n := range where(marks, func(n *renewal) bool { return n.phase == closed }) {
+		r.Tally.Renewed[n.Name] = 0
+	}
+	return err
 }

@@ -14,14 +14,14 @@ func (s *state) check(n *renewal, now time.Time) {
 		n.next = renew
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is still running")})
 	case n.seen.State == Terminated && n.Step == stepTerminate && n.seen.serving.Passed():
-		s.close(n)
+		s.close(n, now)
 	case s.stopRequested:
 		n.phase = stopped
 	case s.repairUnderWay():
 		n.since, n.recovering = time.Time{}, false // what it waits for may be the very thing that is being repaired
 	case s.repair(n, now):
 	case s.passes(n, now):
-		s.rest(n)
+		s.rest(n, now)
 	}
 }
 
@@ -61,13 +61,14 @@ func (s *state) repair(n *renewal, now time.Time) bool {
 }
 
 // rest is for a record whose gates pass. It stays open only for a node that is still to be finished.
-func (s *state) rest(n *renewal) {
+func (s *state) rest(n *renewal, now time.Time) {
 	if n.left() || !n.wanted && n.seen.State != Detached {
-		s.close(n)
+		s.close(n, now)
 		return
 	}
 	n.enter(stepParked)
 	n.phase, n.Failure, n.Workloads, n.Repairs = resting, Failure{}, nil, ""
+	n.began = time.Time{}
 	n.InPlace, n.Renewed, n.Surge = false, false, n.seen.State == Detached
 	if n.wanted && n.seen.old == nil { // it is in no queue
 		s.restart(n)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -16,10 +17,8 @@ import (
 
 // Cluster is all that a roll reads of Kubernetes.
 type Cluster interface {
-	gate.Cluster
+	gate.Reader
 	Nodes(ctx context.Context) ([]*corev1.Node, error)
-	// Node is nil when that incarnation is gone.
-	Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error)
 	// NodesWithStalePod looks at one node, or at all when only is empty. A DaemonSet that does not exist is an error.
 	NodesWithStalePod(ctx context.Context, key types.NamespacedName, only string) (sets.Set[string], error)
 	// DaemonSetRevision changes when the pods' content does. A DaemonSet that does not exist is daemonset.ErrNotFound.
@@ -37,6 +36,7 @@ type Locked interface {
 	// StopRequested reports the stop annotation on the Lease.
 	StopRequested() (note string, requested bool)
 
+	Probes() *check.Probes
 	WriteRecords(ctx context.Context, set map[string]json.RawMessage, remove []string) error
 	EditNode(ctx context.Context, ref kube.NodeRef, change func(*corev1.Node)) error
 	DeleteNode(ctx context.Context, ref kube.NodeRef) error

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,6 +21,8 @@ func (r *run) verdict(err error) error {
 	switch {
 	case r.failure != nil:
 		return r.failure
+	case err == nil && len(r.queue) > 0 && !r.stopRequested && !r.nextOpening.IsZero():
+		r.Tally.NextOpening = r.nextOpening
 	case err == nil && (len(r.queue) > 0 || slices.ContainsFunc(r.renewals, func(n *renewal) bool { return n.phase == stopped })):
 		return r.stopped()
 	}
@@ -46,9 +49,10 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 		stillReleased = r.cluster.RestorePods(cleanup)
 	}
 	unmarked := r.restore(cleanup, cause == nil && r.Method.Traits().Ending == StaysCordoned)
+	stillProbing := r.cluster.Probes().StopAll(cleanup)
 	if cause == nil {
-		if unmarked != nil {
-			return unmarked
+		if err := cmp.Or(unmarked, stillProbing); err != nil {
+			return err
 		}
 		return r.settleDaemonSets(ctx)
 	}
@@ -77,6 +81,9 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	}
 	if stillReleased != nil {
 		outcome = append(outcome, "Pods may run outside their ReplicaSets, until the next run: "+wait.Explain(stillReleased)[0].Cause+".")
+	}
+	if stillProbing != nil {
+		outcome = append(outcome, "The Jobs of checks may stay until their time is up: "+wait.Explain(stillProbing)[0].Cause+".")
 	}
 	if unmarked != nil {
 		outcome = append(outcome, "Nodes may still be cordoned or tainted, until the next run: "+wait.Explain(unmarked)[0].Cause+".")

@@ -142,6 +142,15 @@ func (TemplateDrift) Name() string { return "launch_template_drift" }
 // Reason implements Criterion.
 func (TemplateDrift) Reason(node Node) string { return node.Machine.Drift }
 
+// EveryNode takes all of them for out of date, to preview a roll that someone else makes.
+type EveryNode struct{}
+
+// Name implements Criterion.
+func (EveryNode) Name() string { return "all_nodes" }
+
+// Reason implements Criterion.
+func (EveryNode) Reason(Node) string { return "all_nodes is set" }
+
 // StalePods wants the current pod of each DaemonSet.
 type StalePods struct{ DaemonSets []types.NamespacedName }
 

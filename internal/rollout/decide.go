@@ -1,23 +1,27 @@
 package rollout
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // mostWorkloads is how many the open records may hold between them, within the 1 MiB of a ConfigMap.
-const mostWorkloads = 5000
+const mostWorkloads = 3000
 
 // decide moves every record on by what was last seen and done, and sets the action that is next.
 func (s *state) decide(now time.Time) {
 	s.changed = false
 	for _, n := range where(s.renewals, (*renewal).watched) {
 		phase, step := n.phase, n.Step
-		n.next = nothing
+		if n.next = nothing; n.began.IsZero() {
+			n.began = now
+		}
 		if better := n.seen.better; better != nil && !isClaimed(s.renewals, *better) {
 			n.take(*better)
 			s.changed = true
@@ -39,7 +43,9 @@ func (s *state) decide(now time.Time) {
 	if s.failure != nil {
 		s.halt()
 	}
+	s.noteLostNodes(now)
 	s.fillWindow(now)
+	s.giveUpOnLostNodes(now)
 	for _, n := range where(s.renewals, func(n *renewal) bool { return n.phase == admitting }) {
 		s.learnTemplateLabels(n)
 	}
@@ -84,6 +90,9 @@ func (s *state) start(n *renewal, now time.Time) {
 			s.total--
 		}
 		return
+	case s.windingDown() && !n.inherited:
+		s.putBack(n)
+		return
 	case !n.seen.before.Passed():
 		n.seen.before.Gate = "" // nothing has been done to the node, so there is nothing to check again
 		s.await(n, now, s.GateTimeout, n.summary(), n.seen.before)
@@ -92,10 +101,11 @@ func (s *state) start(n *renewal, now time.Time) {
 	if n.seen.State == Serving && n.Replacement == (Ref{}) || !n.stored {
 		n.Since, n.Data, n.Replacement = watermarkOf(s.nodes), n.seen.Data, Ref{}
 	}
-	n.Surge = n.willSurge()
+	s.noteBaseline(n)
+	n.Surge, n.signalsWereQuiet = n.willSurge(), !n.repairing
 	n.InPlace, n.phase, n.stored, s.settle = n.InPlace || n.traits.Ending == Returns, working, true, true
 	if n.InPlace && n.seen.old != nil {
-		n.Boot = gate.BootOf(n.seen.old.Node)
+		n.Boot, n.Probed = gate.BootOf(n.seen.old.Node), ""
 	}
 	if s.worked = true; n.own && n.number == 0 {
 		s.started++
@@ -112,6 +122,18 @@ func (s *state) start(n *renewal, now time.Time) {
 	if n.seen.State == Serving { // a replacement that is there already has yet to be judged
 		s.work(n, now)
 	}
+}
+
+// noteBaseline keeps what an earlier admission saw, since the node may be the worse for that one.
+func (s *state) noteBaseline(n *renewal) {
+	if daemons := maps.Clone(n.seen.daemons); len(daemons) > 0 {
+		maps.Copy(daemons, n.Daemons)
+		n.Daemons = daemons
+	}
+	if n.traits.NoReplacement && n.Probed != "" {
+		s.probedDestinations.Insert(n.Probed)
+	}
+	s.updateBaseline()
 }
 
 func (s *state) startDrain(n *renewal) {
@@ -140,10 +162,13 @@ func (s *state) surge(n *renewal, now time.Time) {
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "has not left its group yet")})
 	case !n.seen.serving.Passed():
 		s.await(n, now, s.GateTimeout, n.summary(), n.seen.serving)
+	case !n.seen.start.Passed():
+		s.await(n, now, s.GateTimeout, n.summary(), n.seen.start)
 	case n.seen.before.Final && !n.seen.before.Passed():
 		s.fail(n, "Cannot drain node "+n.name(), "", n.seen.before.Problems)
 	case !n.seen.before.Passed(): // as a failed gate, it lets a corrected launch template replace the surge
 		s.await(n, now, s.GateTimeout, "Cannot drain node "+n.name()+" onto its replacement", n.seen.before)
+	case s.awaitsTaints(n, now):
 	default:
 		s.startDrain(n)
 		n.admitted = true
@@ -238,8 +263,9 @@ func (s *state) renew(n *renewal, now time.Time) {
 		n.next = renew
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: problems})
 	case n.Step == stepTerminate:
-		s.close(n)
+		s.close(n, now)
 	default:
+		n.seen.healthy = n.seen.healthy && n.inPlace() && n.isProbed(n.seen.old.Node) // or it would be uncordoned before its checks
 		s.startVerify(n)
 	}
 }
@@ -248,12 +274,12 @@ func (s *state) verify(n *renewal, now time.Time) {
 	switch {
 	case n.seemsAttached():
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is in its group again")})
-	case !s.passes(n, now):
+	case s.awaitsTaints(n, now), !s.passes(n, now):
 	case n.renewsLast():
 		n.enter(stepTerminate)
 		n.next = renew
 	default:
-		s.close(n)
+		s.close(n, now)
 	}
 }
 
@@ -264,7 +290,7 @@ func (s *state) passes(n *renewal, now time.Time) bool {
 		if verdict, n.FailedUnder = n.seen.after, ""; !n.recovering {
 			n.recovering, n.since = true, now
 		}
-	} else if n.soaking && n.servingNode() != nil {
+	} else if node := n.servingNode(); n.soaking && node != nil && !health.BeingRemoved(node.Node) {
 		verdict.Final = true
 	}
 	if verdict.Problems.Has(gate.Soaking) && !n.soaking {
@@ -278,16 +304,17 @@ func (s *state) passes(n *renewal, now time.Time) bool {
 }
 
 // close ends a record. It proves its pool only if a node really passed that this run brought about.
-func (s *state) close(n *renewal) {
+func (s *state) close(n *renewal, now time.Time) {
 	n.phase = closed
 	tested := n.launched && (n.servingNode() != nil || n.traits.NoReplacement && len(n.Workloads) > 0)
-	if tested && n.own && !n.inherited && !n.controlPlane {
+	if tested && n.own && !n.inherited && !n.stage.controlPlane {
 		if s.proven[n.Pool] = true; n.replaced() && n.Replacement.UID != "" {
 			s.canaries[n.Pool] = n.Replacement.UID
 		}
 	}
 	if n.own {
 		s.done++
+		s.Tally.Renewed[n.name()] = now.Sub(n.began)
 		n.tell("Renewed", "done")
 	}
 	release(n, s.renewals, s.nodes)

@@ -37,7 +37,7 @@ func node(name string) Node {
 	if name[0] == 'm' {
 		plain.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
 	}
-	return Node{Node: plain}
+	return Node{Node: plain, stage: Options{}.stageOf(Node{Node: plain})}
 }
 
 func stateWith(surge, unavailable int, queue ...string) *state {
@@ -150,7 +150,7 @@ func TestAClosedRecordsReplacementCannotBeClaimedAgain(t *testing.T) {
 	joined.CreationTimestamp = metav1.Now()
 	done.Replacement, done.seen.State, s.nodes = joined.ref(), Terminated, []*corev1.Node{joined.Node}
 	require.True(t, waiting.MayClaim(joined.Node))
-	s.close(done)
+	s.close(done, time.Now())
 	require.False(t, waiting.MayClaim(joined.Node))
 }
 

@@ -28,22 +28,56 @@ func (r *Rollout) request(traits Traits) forecast.Request {
 	return forecast.Request{Drain: r.Drain, Marker: traits.Marker, KeepsHostname: traits.KeepsHostname}
 }
 
-// requestForAll has the nodes go a window at a time, pool by pool. Nodes that stay cordoned are all out of service at once.
+// requestForAll has the nodes go a window at a time, in as many pools at once as may be. Nodes that stay cordoned are all
+// out of service at once.
 func (r *Rollout) requestForAll(p *Preview, nodes []Node) forecast.Request {
 	traits, sizes := r.Method.Traits(), r.poolSizes(p)
 	request := r.request(traits)
 	request.AllNodes = p.nodes
-	for i, node := range nodes {
-		surge, unavailable := r.paceOf(node, sizes)
-		request.Window = max(request.Window, surge+unavailable)
-		if i == 0 || traits.Ending != StaysCordoned &&
-			(!r.sameTurn(node, nodes[i-1]) || len(request.Turns[len(request.Turns)-1]) >= surge+unavailable) {
-			request.Turns = append(request.Turns, nil)
+	for _, pools := range r.sideBySide(nodes) {
+		first, window := len(request.Turns), 0
+		for _, pool := range pools {
+			surge, unavailable := r.paceOf(pool[0], sizes)
+			window += surge + unavailable
+			for i, node := range pool {
+				turn, slot := first+i/(surge+unavailable), i%(surge+unavailable)
+				if turn == len(request.Turns) {
+					request.Turns = append(request.Turns, nil)
+				}
+				departure := forecast.Node{Node: node.Node, Fate: traits.fate(slot < surge), TemplateLabels: node.templateLabels}
+				request.Turns[turn] = append(request.Turns[turn], departure)
+			}
 		}
-		turn := &request.Turns[len(request.Turns)-1]
-		*turn = append(*turn, forecast.Node{Node: node.Node, Fate: traits.fate(len(*turn) < surge), TemplateLabels: node.templateLabels})
+		request.Window = max(request.Window, window)
+	}
+	if traits.Ending == StaysCordoned && len(nodes) > 0 {
+		request.Turns = [][]forecast.Node{slices.Concat(request.Turns...)}
 	}
 	return request
+}
+
+// sideBySide sorts nodes into pools, and the pools into the sets that are renewed at the same time.
+func (r *Rollout) sideBySide(nodes []Node) (together [][][]Node) {
+	nodes = slices.Clone(nodes)
+	slices.SortStableFunc(nodes, func(a, b Node) int { return a.stage.compare(b.stage) })
+	for len(nodes) > 0 {
+		var pools [][]Node
+		stage, place := nodes[0].stage, map[string]int{}
+		for ; len(nodes) > 0 && nodes[0].stage == stage; nodes = nodes[1:] {
+			pool := r.Method.Pool(nodes[0])
+			if _, seen := place[pool]; !seen {
+				place[pool] = len(pools)
+				pools = append(pools, nil)
+			}
+			pools[place[pool]] = append(pools[place[pool]], nodes[0])
+		}
+		atOnce := max(1, r.MaxParallelGroups)
+		if stage.controlPlane {
+			atOnce = 1
+		}
+		together = slices.AppendSeq(together, slices.Chunk(pools, atOnce))
+	}
+	return together
 }
 
 // requestFor is about one node that is about to be drained.

@@ -39,7 +39,7 @@ func (r *Rollout) inherit(ctx context.Context, cluster Cluster, p *Preview, reco
 	if err := r.observe(ctx, cluster, p.renewals, p.nodes); err != nil {
 		return err
 	}
-	if err := r.judge(ctx, cluster, p.renewals, false); err != nil {
+	if err := (look{Rollout: r, cluster: cluster, gates: r.gatesOf(cluster)}).judge(ctx, p.renewals); err != nil {
 		return err
 	}
 	for _, n := range p.renewals {

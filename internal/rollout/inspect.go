@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,13 +8,13 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -31,17 +30,57 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 			}
 		}
 		refusals, err := r.refusals(ctx, cluster, nodes)
+		if err != nil {
+			return err
+		}
+		membersDown, err := r.otherMembersDown(ctx, cluster, p, nodes)
 		p.Blockers, p.Delays = slices.Concat(p.unreadable, refusals, found.Refusals), found.Delays
 		if len(p.renewals) == 0 {
-			p.Blockers = append(p.Blockers, found.Unplaced...)
-		} else { // finishing or repairing a record may make the room, and each node is checked again in its turn
-			p.Delays = append(p.Delays, found.Unplaced...)
+			p.Blockers = slices.Concat(p.Blockers, membersDown, found.Unplaced)
+		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
+			p.Delays = slices.Concat(p.Delays, membersDown, found.Unplaced)
 		}
 		p.Downtime, p.Notices, p.Skipped = found.Downtime, append(r.notices(nodes), found.Notices...), found.Skipped
 		p.Unfinishable, p.runnerNode = found.RunnerRefusal, found.RunnerNode
 		r.order(p, found.Delayed)
 		return err
 	})
+}
+
+// InspectRun is Inspect for the nodes that one run would take. It leaves only those in Outdated.
+func (r *Rollout) InspectRun(ctx context.Context, cluster Cluster, p *Preview) error {
+	s := newState(r, p, turns{allowed: AnyNode})
+	s.plan(p.Outdated)
+	p.Outdated = s.queue
+	return r.Inspect(ctx, cluster, p, slices.Clone(s.queue))
+}
+
+func (r *Rollout) otherMembersDown(ctx context.Context, cluster Cluster, p *Preview, nodes []Node) (wait.Problems, error) {
+	first := slices.IndexFunc(nodes, func(node Node) bool { return node.stage.controlPlane })
+	if first < 0 || r.Method.Traits().Ending == IsMarked {
+		return nil, nil
+	}
+	return gate.OtherMembersDown(ctx, r.gatesOf(cluster), gate.Subject{Node: nodes[first].Node, Nodes: p.nodes, Ignore: r.Health.Ignore})
+}
+
+// InspectGates tells a plan what a run would find before the first of these nodes.
+func (r *Rollout) InspectGates(ctx context.Context, cluster Cluster, p *Preview, nodes []Node) error {
+	if len(nodes) == 0 || r.Method.Traits().Ending == IsMarked {
+		return nil
+	}
+	subject := gate.Subject{Nodes: p.nodes, InFlight: inFlightOf(p.renewals).Insert(nodes[0].UID), Ignore: r.Health.Ignore}
+	verdict, err := r.startChecks().Run(ctx, gate.BeforeStart, r.gatesOf(cluster), subject)
+	if p.Unmet = verdict.Problems; err != nil || r.Health.Require == health.Off {
+		return err
+	}
+	daemons, err := cluster.Daemons(ctx)
+	for _, problem := range slices.Concat(r.Health.Ignore.NodesDown(p.nodes), daemons.Unavailable(r.Health.Ignore)) {
+		if !slices.Contains(p.Unmet, problem) {
+			problem.Remedy = ""
+			p.Unwell = append(p.Unwell, problem)
+		}
+	}
+	return err
 }
 
 func (r *Rollout) notices(nodes []Node) (notices wait.Problems) {
@@ -108,53 +147,6 @@ const clockSkew = time.Minute
 func (o Options) untilCutoff() time.Duration {
 	created, _ := CriterionOf[CreatedBefore](o)
 	return max(0, time.Until(created.Cutoff))
-}
-
-// order puts the control plane first, then a pool that was begun, and the runner's own node last of all.
-// Within a pool, a node whose drain will be held up
-// goes last, so that it is not the canary. One that was begun, or that serves badly already, goes first.
-func (r *Rollout) order(p *Preview, delayed sets.Set[string]) {
-	begun, begunPools := sets.New[types.UID](), sets.New[string]()
-	for _, n := range where(p.renewals, func(n *renewal) bool { return n.wanted }) {
-		begun.Insert(n.UID)
-		begunPools.Insert(n.Pool)
-	}
-	slices.SortFunc(p.Outdated, func(a, b Node) int {
-		first := func(is func(Node) bool) int {
-			switch {
-			case is(a) == is(b):
-				return 0
-			case is(a):
-				return -1
-			}
-			return 1
-		}
-		return cmp.Or(
-			first(func(n Node) bool { return n.Name != p.runnerNode }),
-			first(func(n Node) bool { return kube.IsControlPlane(n) }),
-			first(func(n Node) bool { return begunPools.Has(r.Method.Pool(n)) }),
-			cmp.Compare(r.Method.Pool(a), r.Method.Pool(b)),
-			first(func(n Node) bool { return !delayed.Has(n.Name) }),
-			first(func(n Node) bool { return begun.Has(n.UID) || n.Machine.Detached }),
-			cmp.Compare(r.launchedInVain(b), r.launchedInVain(a)),
-			first(func(n Node) bool { return !kube.NodeReady(n.Node) || n.Spec.Unschedulable }),
-			cmp.Compare(a.Name, b.Name))
-	})
-}
-
-// launchedInVain is when a node joined that fails a demand although its group would launch the same again, or else zero.
-// The newest such node is most likely an earlier run's replacement, so taking it first keeps that failure to one place,
-// also when a rollout that demands less has closed its record.
-func (r *Rollout) launchedInVain(node Node) int64 {
-	if node.Machine.Group == "" || node.Machine.Drift != "" {
-		return 0
-	}
-	for _, criterion := range r.Criteria {
-		if _, isDemand := criterion.(demand); isDemand && criterion.Reason(node) != "" {
-			return node.CreationTimestamp.Unix()
-		}
-	}
-	return 0
 }
 
 // SocketUsers finds the DaemonSets that the roll does not wait for, and that mount a socket which the wanted runtime lacks.

@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -19,8 +23,31 @@ const (
 	upToDate          = "up_to_date"
 )
 
-// judge checks the gates that each record is at. A plan leaves out those after the move, which need time and more permissions.
-func (r *Rollout) judge(ctx context.Context, cluster Cluster, renewals []*renewal, afterMove bool) error {
+// look is one pass over the gates of every record.
+type look struct {
+	*Rollout
+	cluster Cluster
+	gates   gate.Cluster
+	// run is nil for a plan, which leaves out the gates that need time, the Lease or more permissions.
+	run *state
+	// cleared checks the stage BeforeStart, once however many nodes wait for it.
+	cleared func() (gate.Verdict, error)
+}
+
+func (r *Rollout) gatesOf(cluster Cluster) gate.Cluster {
+	return gate.Cluster{Reader: cluster, Signals: &check.Answers{Signals: r.Signals}}
+}
+
+func (r *run) newLook(ctx context.Context) look {
+	l := look{Rollout: r.Rollout, cluster: r.cluster, gates: r.gatesOf(r.cluster), run: r.state}
+	l.gates.Probes = r.cluster.Probes()
+	subject := gate.Subject{Nodes: r.nodes, InFlight: r.inFlight(), Ignore: r.Health.Ignore}
+	l.cleared = sync.OnceValues(func() (gate.Verdict, error) { return r.beforeStart.Run(ctx, gate.BeforeStart, l.gates, subject) })
+	return l
+}
+
+// judge checks the gates that each record is at.
+func (l look) judge(ctx context.Context, renewals []*renewal) error {
 	records := recordsOf(renewals)
 	spare := func(candidate Node) bool { return candidate.Node != nil && !isClaimed(renewals, candidate) }
 	spares := map[*renewal][]Node{}
@@ -32,15 +59,15 @@ func (r *Rollout) judge(ctx context.Context, cluster Cluster, renewals []*renewa
 			}
 		}
 	}
-	return each(ctx, r, where(renewals, (*renewal).watched), func(ctx context.Context, n *renewal) error {
+	return each(ctx, l.Rollout, where(renewals, (*renewal).watched), func(ctx context.Context, n *renewal) error {
 		if n.checks == nil {
-			n.checks = gate.Start(r.KnownGates, n.Gates)
+			n.checks = gate.Start(l.KnownGates, n.Gates)
 		}
-		j := judgement{Rollout: r, cluster: cluster, records: records, n: n}
+		j := judgement{look: l, records: records, n: n}
 		if n.phase == admitting {
 			return j.admission(ctx)
 		}
-		if err := j.servingNode(ctx, spares[n]); err != nil || !afterMove {
+		if err := j.servingNode(ctx, spares[n]); err != nil || l.run == nil {
 			return err
 		}
 		if n.phase == working && n.Step == stepSurge {
@@ -51,62 +78,33 @@ func (r *Rollout) judge(ctx context.Context, cluster Cluster, renewals []*renewa
 }
 
 type judgement struct {
-	*Rollout
-	cluster Cluster
+	look
 	records []Record
 	n       *renewal
 }
 
+// subject lets only a run that covers the record excuse something from its gates.
 func (r *Rollout) subject(n *renewal, node *Node) gate.Subject {
-	subject := gate.Subject{InPlace: n.inPlace(), Boot: n.Boot, Workloads: n.Workloads, Remedy: n.traits.Remedy, Limit: r.Method.Traits().Limit}
+	subject := gate.Subject{
+		InPlace: n.inPlace(), Boot: n.Boot, Workloads: n.Workloads, Remedy: n.traits.Remedy, Limit: r.Method.Traits().Limit,
+		Nodes: n.seen.nodes, IsOld: func(node *corev1.Node) bool { return !n.Since.precedes(node) }, OldName: n.Name,
+		Daemons: n.Daemons, SignalsWereQuiet: n.signalsWereQuiet,
+	}
 	if node != nil {
 		subject.Node = node.Node
+	}
+	if n.seen.old != nil && !n.left() {
+		subject.Old = n.seen.old.Node
+	}
+	if n.covered || n.repairing {
+		subject.Ignore = r.Health.Ignore
 	}
 	return subject
 }
 
-// admit asks for protection and consent as they are now.
-func (r *Rollout) admit(ctx context.Context, cluster Cluster, n *renewal) (verdict gate.Verdict, err error) {
-	if n.seen.old != nil {
-		subject := r.subject(n, n.seen.old)
-		subject.Drain = r.requestFor(n)
-		verdict, err = gate.Start(r.KnownGates, n.Gates).Run(ctx, gate.BeforeNode, cluster, subject)
-		if err != nil || !verdict.Passed() {
-			return verdict, err
-		}
-		if refusals, err := r.podsNotRecreated(ctx, cluster, *n.seen.old); err != nil || len(refusals) > 0 {
-			return gate.Verdict{Problems: refusals, Final: true}, err
-		}
-	}
-	refusals, err := n.method.Admit(ctx, n.Record)
-	return gate.Verdict{Problems: refusals, Final: true}, err
-}
-
-func (j judgement) admission(ctx context.Context) (err error) {
-	n := j.n
-	if n.seen.old != nil {
-		if *n.seen.old, err = j.describe(ctx, j.cluster, *n.seen.old, false, j.records); err != nil {
-			return err
-		}
-	}
-	if n.seen.before = (gate.Verdict{}); j.stillDue(n) {
-		n.seen.before, err = j.admit(ctx, j.cluster, n)
-	}
-	return err
-}
-
-// admissionOntoSurge asks again once the replacement has passed, since its zone, size and labels are only known then.
-func (j judgement) admissionOntoSurge(ctx context.Context) (err error) {
-	n := j.n
-	if n.seen.before = (gate.Verdict{}); !n.seemsAttached() && n.seen.serving.Passed() && !n.left() {
-		n.seen.before, err = j.admit(ctx, j.cluster, n)
-	}
-	return err
-}
-
 func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 	n := j.n
-	n.seen.serving, n.seen.after, n.seen.better = gate.Verdict{}, gate.Verdict{}, nil
+	n.seen.serving, n.seen.after, n.seen.better, n.seen.barring = gate.Verdict{}, gate.Verdict{}, nil, nil
 	switch {
 	case n.inPlace():
 		n.seen.healthy = false
@@ -120,8 +118,11 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 			}}}
 			return nil
 		}
-		n.seen.serving, err = n.checks.Run(ctx, gate.OnReplacement, j.cluster, j.subject(n, n.seen.old))
-		n.seen.healthy = err == nil && n.seen.serving.Passed()
+		n.seen.serving, err = n.checks.Run(ctx, gate.OnReplacement, j.gates, j.subject(n, n.seen.old))
+		if err == nil && n.seen.serving.Passed() && n.mayHaveChanged() && (n.phase == checking || n.Step == stepVerify) {
+			n.seen.serving, err = j.probe(ctx, n.seen.old)
+		}
+		n.seen.healthy = err == nil && n.seen.serving.Passed() && (!n.mayHaveChanged() || n.isProbed(n.seen.old.Node))
 	case !n.replaced() || n.phase == working && (n.Step == stepDrain || n.Step == stepRenew || n.Step == stepTerminate):
 	case n.seen.replacement == nil:
 		n.seen.serving = gate.Verdict{Gate: replacementJoined, Problems: n.seen.Awaited}
@@ -134,6 +135,11 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 			var verdict gate.Verdict
 			if verdict, err = j.replacement(ctx, &spares[i]); verdict.Passed() && err == nil {
 				n.seen.better = &spares[i]
+			}
+		}
+		if err == nil && n.seen.serving.Passed() && j.run != nil {
+			if n.seen.barring = j.run.barring(n, n.seen.replacement.Node); len(n.seen.barring) == 0 {
+				n.seen.serving, err = j.probe(ctx, n.seen.replacement)
 			}
 		}
 		if n.seen.under = ""; err == nil && !n.seen.serving.Passed() && n.seen.Launches != "" {
@@ -207,7 +213,7 @@ func (j judgement) replacement(ctx context.Context, node *Node) (verdict gate.Ve
 			Code: "replacement_out_of_date", Object: "The replacement " + name, Cause: "is out of date too: " + reason, Remedy: n.traits.Remedy,
 		}}}, nil
 	}
-	return n.checks.Run(ctx, gate.OnReplacement, j.cluster, j.subject(n, node))
+	return n.checks.Run(ctx, gate.OnReplacement, j.gates, j.subject(n, node))
 }
 
 // criteriaFor gives those that a replacement must meet. A run that covers the record overrides a stored demand with its own
@@ -231,15 +237,16 @@ func (r *Rollout) criteriaFor(n *renewal) []Criterion {
 
 func (j judgement) afterMove(ctx context.Context) (err error) {
 	n := j.n
-	if !n.seen.serving.Passed() || n.phase == working && n.Step != stepVerify {
+	if !n.seen.serving.Passed() || len(n.seen.barring) > 0 || n.phase == working && n.Step != stepVerify {
 		return nil
 	}
+	subject := j.subject(n, n.servingNode())
+	subject.Moved, subject.Crashing = true, j.run.baseline.Crashing
 	// A node that is going to be drained again has nothing to soak yet, unless that is where it failed.
-	node := n.servingNode()
 	renewed := n.left() || n.Renewed || n.inPlace() && n.Step == stepRenew && !n.wanted
 	if n.phase == checking && !renewed && (n.Failure.Gate == "" || n.Step != stepVerify) {
-		node = nil
+		subject.Node, subject.Moved = nil, false
 	}
-	n.seen.after, err = n.checks.Run(ctx, gate.AfterMove, j.cluster, j.subject(n, node))
+	n.seen.after, err = n.checks.Run(ctx, gate.AfterMove, j.gates, subject)
 	return err
 }

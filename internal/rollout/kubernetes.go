@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,10 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -35,6 +38,20 @@ type reader struct {
 
 	mu       sync.Mutex
 	families map[types.NamespacedName]*daemonset.Family
+	daemons  health.Daemons
+}
+
+func (c *reader) Daemons(ctx context.Context) (health.Daemons, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.daemons == nil {
+		all, err := c.DaemonSets(ctx, func(*appsv1.DaemonSet) bool { return true })
+		if err != nil {
+			return nil, err
+		}
+		c.daemons = health.DaemonsOf(all)
+	}
+	return c.daemons, nil
 }
 
 func (c *reader) family(ctx context.Context, key types.NamespacedName) (*daemonset.Family, error) {
@@ -123,7 +140,7 @@ func Holding(ctx context.Context, lease *kube.Lease) Locked {
 	forecaster := &forecast.Forecaster{Client: lease.Client, Patient: true}
 	return &holder{
 		reader: reader{Client: lease.Client, Forecaster: forecaster}, lease: lease, watch: lease.WatchNodes(ctx),
-		evacuator: &evacuate.Evacuator{Lease: lease, Forecaster: forecaster},
+		evacuator: &evacuate.Evacuator{Lease: lease, Forecaster: forecaster}, probes: check.NewProbes(lease),
 	}
 }
 
@@ -132,17 +149,20 @@ type holder struct {
 	lease     *kube.Lease
 	watch     *kube.NodeWatch
 	evacuator *evacuate.Evacuator
+	probes    *check.Probes
 }
 
 func (c *holder) Poll(ctx context.Context) ([]*corev1.Node, error) {
 	c.mu.Lock()
-	clear(c.families)
+	c.families, c.daemons = nil, nil
 	c.mu.Unlock()
 	c.Forget()
 	return c.watch.Nodes(ctx)
 }
 
 func (c *holder) StopRequested() (string, bool) { return c.lease.StopRequested() }
+
+func (c *holder) Probes() *check.Probes { return c.probes }
 
 func (c *holder) WriteRecords(ctx context.Context, set map[string]json.RawMessage, remove []string) error {
 	return c.records().Write(ctx, set, remove)
@@ -179,17 +199,15 @@ func (c *holder) SettleDaemonSet(ctx context.Context, key types.NamespacedName) 
 	return daemonset.Settle(ctx, c.lease, key)
 }
 
-// Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending, if asked.
-func (r *Rollout) Apply(
-	ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool, andPreview bool,
-) (left *Preview, err error) {
+// Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending.
+func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Preview, error) {
 	left, hasWork, err := r.HasWork(ctx, Reading(client))
 	if err != nil || !hasWork {
 		return left, err
 	}
 	hold := func(ctx context.Context, work func(context.Context, Locked) error) error {
 		return withLease(ctx, "roll by "+r.Method.Traits().Name, func(ctx context.Context, lease *kube.Lease) error {
-			if err := work(ctx, Holding(ctx, lease)); err != nil || !andPreview {
+			if err := work(ctx, Holding(ctx, lease)); err != nil {
 				return err
 			}
 			left, err = r.Preview(ctx, Reading(client)) // before another run can open records

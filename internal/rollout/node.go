@@ -24,6 +24,7 @@ type Node struct {
 
 	// templateLabels is as in a placement.Departure.
 	templateLabels sets.Set[string]
+	stage          stage
 }
 
 // Machine is what an Inventory or a Method knows of what runs a node.
@@ -76,8 +77,12 @@ func (n Node) terminating() bool { return n.Machine.Terminating || n.DeletionTim
 
 // inScope leaves the control plane to the caller.
 func (o Options) inScope(node Node) bool {
-	return labels.ValidatedSetSelector(o.Selector).Matches(labels.Set(kube.WithHostname(node.Node).Labels)) && !kube.IsServerless(node) &&
-		!node.Machine.Excluded && !node.terminating()
+	return o.matches(node.Node) && !kube.IsServerless(node) && !node.Machine.Excluded && !node.terminating()
+}
+
+func (o Options) matches(node *corev1.Node) bool {
+	nodeLabels := labels.Set(kube.WithHostname(node).Labels)
+	return labels.ValidatedSetSelector(o.Selector).Matches(nodeLabels) && (o.LabelSelector == nil || o.LabelSelector.Matches(nodeLabels))
 }
 
 func (o Options) selects(node Node) bool {

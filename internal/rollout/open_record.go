@@ -37,6 +37,11 @@ type OpenRecord struct {
 	Problems wait.Problems
 }
 
+// Blocks reports a record that is not known to pass its gates, and that the run has no repair for.
+func (o OpenRecord) Blocks() bool {
+	return (o.Intent == Await || o.Intent == Finish) && !o.Repair && (len(o.Problems) > 0 || o.Failure.Gate != "")
+}
+
 // Problem says in words what is to become of the record.
 func (o OpenRecord) Problem() wait.Problem {
 	problem := wait.Problem{Code: "record_open", Object: "Record " + o.ID + " of node " + o.Node}

@@ -9,12 +9,16 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/schedule"
 )
 
 // DefaultGateTimeout is how long a gate is waited for.
@@ -33,16 +37,38 @@ type Rollout struct {
 	Methods func(ctx context.Context, name string) (Method, error)
 	// KnownGates are those that exist, and Options.Gates those that this roll asks for.
 	KnownGates []gate.Gate
-	Progress   func(message string)
+	Signals    check.Signals
+	// IsDestination, unless it is nil, tells the nodes that were added to take the pods.
+	IsDestination func(*corev1.Node) bool
+	Progress      func(message string)
 	// Serial makes one request at a time, so that a run can be repeated exactly.
 	Serial bool
+
+	// Tally is filled in by the runs.
+	Tally Tally
+}
+
+// Tally is what a roll has done.
+type Tally struct {
+	// Renewed gives how long each node took.
+	Renewed map[string]time.Duration
+	// NextOpening is set when nodes were left for the next of the Windows.
+	NextOpening time.Time
 }
 
 // Options say which nodes are out of date, and at what pace to renew them.
 type Options struct {
-	Criteria            []Criterion
-	Selector            labels.Set
+	Criteria []Criterion
+	Selector labels.Set
+	// LabelSelector is nil for none.
+	LabelSelector       labels.Selector
 	IncludeControlPlane bool
+
+	Order       []labels.Selector
+	TopologyKey string
+	// MaxParallelGroups is zero for one.
+	MaxParallelGroups int
+	Windows           schedule.Windows
 
 	// MaxSurge and MaxUnavailable are nil for the method's default.
 	MaxSurge, MaxUnavailable *intstr.IntOrString
@@ -50,6 +76,7 @@ type Options struct {
 	MaxNodes int
 	Paused   bool
 
+	Health  health.Options
 	WaitFor []types.NamespacedName
 	// Gates are asked for beside those of WaitFor and the criteria's DaemonSets.
 	Gates       []gate.Definition
@@ -80,6 +107,15 @@ func (o Options) definitions() []gate.Definition {
 		definitions = append(definitions, gate.DaemonSetReady(key))
 	}
 	return definitions
+}
+
+// startChecks are the run's own, since they decide only whether it takes a node.
+func (r *Rollout) startChecks() gate.Checks {
+	definitions := slices.Clone(r.Gates)
+	if r.Health.Require == health.Healthy {
+		definitions = append(definitions, gate.ClusterHealthy())
+	}
+	return gate.Start(r.KnownGates, definitions)
 }
 
 // CriterionOf returns the criterion of one type.

@@ -25,6 +25,11 @@ type Preview struct {
 	// Cordoned names the nodes that a killed run left marked, and that any run puts back in service, even a paused one.
 	Cordoned []string
 
+	// Doubts are the arguments that are well formed, and probably not what was meant.
+	Doubts wait.Problems
+
+	// InspectGates fills in Unmet, the gates before the first node that do not pass, and Unwell, what is broken already.
+	Unmet, Unwell wait.Problems
 	// Inspect fills in the rest. Blockers stop a run before its first change, and Unfinishable before its last node.
 	// The others are as in a forecast.
 	Blockers, Unfinishable, Delays, Downtime, Notices, Skipped wait.Problems
@@ -73,7 +78,7 @@ func (r *Rollout) preview(ctx context.Context, cluster Cluster) (p *Preview, err
 	}
 	r.guessTemplateLabels(all)
 	r.sortOut(p, all)
-	p.Blockers = p.unreadable
+	p.Blockers, p.Doubts = p.unreadable, r.doubts(p)
 	return p, nil
 }
 
@@ -89,7 +94,7 @@ func (r *Rollout) sortOut(p *Preview, all []Node) {
 		if !r.inScope(node) {
 			continue
 		}
-		switch node.Reason = r.reason(node); {
+		switch node.Reason, node.stage = r.reason(node), r.stageOf(node); {
 		case len(open[node.UID]) == 0:
 			node.Reason = r.reasonWithoutRecord(node)
 		case node.Reason == "" && slices.ContainsFunc(open[node.UID], func(n *renewal) bool { return n.wanted }):
@@ -150,6 +155,23 @@ func (p *Preview) Pending() map[string]string {
 		pending[node.Name] = node.Reason
 	}
 	return pending
+}
+
+// LeftOut names the nodes that are out of date, and that no run with these arguments takes.
+func (p *Preview) LeftOut() (problems wait.Problems) {
+	if len(p.Spared) > 0 {
+		problems = append(problems, wait.Problem{
+			Code: "control_plane_left_out", Object: "The roll", Cause: "leaves out the control plane: " + wait.Names(p.Spared),
+			Remedy: "Set include_control_plane = true to renew those nodes first.",
+		})
+	}
+	if len(p.Unreachable) > 0 {
+		problems = append(problems, wait.Problem{
+			Code: "kubelet_silent", Object: "No pod", Cause: "can be restarted on " + wait.Names(p.Unreachable) + ". Their kubelets have stopped reporting",
+			Remedy: "Bring each back or remove it, then apply again.",
+		})
+	}
+	return problems
 }
 
 // AtMost counts the nodes that a run may disrupt, or finish with, if these turn out to be out of date.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -71,6 +72,12 @@ type Record struct {
 	Failure   Failure           `json:"failure,omitzero"`
 	// FailedUnder is a digest of the launch template and DaemonSets that a replacement failed with.
 	FailedUnder string `json:"failedUnder,omitempty"`
+	// Daemons were Ready on the node when it was begun, and must be on the one that serves in the end.
+	Daemons health.ReadyDaemons `json:"daemons,omitempty"`
+	// Probed is a digest of the checks that have run pods and passed, and of the node that they ran on.
+	Probed string `json:"probed,omitempty"`
+	// Baseline is the whole roll's.
+	Baseline *Baseline `json:"baseline,omitempty"`
 	// Unspecified marks a record from format 1, which had no gates, until a run that covers it has added its own.
 	Unspecified bool `json:"unspecified,omitempty"`
 
@@ -132,10 +139,15 @@ func watermarkOf(nodes []*corev1.Node) Watermark {
 	return mark
 }
 
+// precedes reports a node that has joined since.
+func (w Watermark) precedes(node *corev1.Node) bool {
+	return !node.CreationTimestamp.Before(&w.Time) && !slices.Contains(w.UIDs, node.UID)
+}
+
 // MayClaim reports a node that has joined since the record's watermark, or that it has claimed already.
 func (r Record) MayClaim(node *corev1.Node) bool {
-	joined := !node.CreationTimestamp.Before(&r.Since.Time) && !slices.Contains(r.Since.UIDs, node.UID)
-	return (joined || node.UID == r.Replacement.UID) && node.UID != r.UID && node.DeletionTimestamp == nil && !kube.IsServerless(node)
+	return (r.Since.precedes(node) || node.UID == r.Replacement.UID) && node.UID != r.UID &&
+		node.DeletionTimestamp == nil && !kube.IsServerless(node)
 }
 
 // decode reads every record. One that it cannot read is a problem, unless accepted.

@@ -11,6 +11,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -46,10 +47,19 @@ type renewal struct {
 	launched, repaired bool
 	// inherited means that it goes on from an earlier run, and repairing that it does so to repair a failure.
 	inherited, repairing bool
-	controlPlane         bool
+	stage                stage
 	// surges is the kind of slot that it holds, and number its place among the run's nodes.
 	surges bool
 	number int
+	// queued is its node as it left the queue, turn how many had left before it, and began when this run took it up.
+	queued Node
+	turn   int
+	began  time.Time
+	// signalsWereQuiet is as in a gate.Subject.
+	signalsWereQuiet bool
+	// tolerance is that of its pods, and barredSince when its replacement was first seen to keep them off.
+	tolerance   health.Tolerance
+	barredSince time.Time
 	// templateLabels is as in a placement.Departure, and beside holds the other nodes in flight at the last look.
 	templateLabels sets.Set[string]
 	beside         []forecast.Node
@@ -81,8 +91,12 @@ type sight struct {
 	nodes []*corev1.Node
 	// old is the record's node, and replacement the candidate that it has claimed. Each is nil when there is none.
 	old, replacement *Node
-	// before, serving and after are the verdicts of the three stages of gates. After is empty until serving passes.
-	before, serving, after gate.Verdict
+	// These are the verdicts of the stages of gates. Serving includes the probes, and after is empty until it passes.
+	start, before, serving, after gate.Verdict
+	// daemons is the old node's baseline, at its admission.
+	daemons health.ReadyDaemons
+	// barring holds the taints that keep its pods off the replacement for now.
+	barring []corev1.Taint
 	// better is an unclaimed candidate that passes, when the claimed one does not.
 	better *Node
 	// under is what a replacement would be launched under now. It is read only while one is failing.
@@ -174,10 +188,19 @@ func (n *renewal) enter(step Step) {
 	n.admitted, n.prepared, n.renewing, n.recovering, n.soaking, n.checks = false, false, false, false, false, nil
 }
 
+// addGates never removes a gate. A check under the same name is a correction, and takes the stored one's place.
 func (n *renewal) addGates(definitions []gate.Definition) {
 	for _, definition := range definitions {
+		corrected := func(old gate.Definition) bool {
+			return old.Key != "" && old.Key == definition.Key && old.Name == definition.Name
+		}
 		if !slices.Contains(n.Gates, definition) {
-			n.Gates, n.checks = append(slices.Clip(n.Gates), definition), nil
+			n.Gates, n.checks = append(slices.DeleteFunc(slices.Clone(n.Gates), corrected), definition), nil
 		}
 	}
+}
+
+// mayHaveChanged is for a node that is renewed in place, also by someone else after a run had ended.
+func (n *renewal) mayHaveChanged() bool {
+	return n.Renewed || n.phase == checking && n.Step == stepRenew && !n.wanted
 }

@@ -39,11 +39,16 @@ func AnyNode(string) bool { return true }
 // HasWork tells, without the Lease, whether Run has anything to do. If not, it still returns what would block a run.
 func (r *Rollout) HasWork(ctx context.Context, cluster Cluster) (*Preview, bool, error) {
 	p, err := r.Preview(ctx, cluster)
-	switch {
+	switch opening := r.Windows.NextOpening(time.Now()); {
 	case err != nil:
 		return nil, false, err
 	case r.Paused:
 		return p, len(p.Cordoned) > 0, nil
+	case !opening.IsZero() && len(p.stored) == 0 && len(p.Cordoned) == 0:
+		if len(p.Outdated) > 0 {
+			r.Tally.NextOpening = opening
+		}
+		return p, false, nil
 	case len(p.Pending()) > len(p.Unreachable) || len(p.Cordoned) > 0 || len(p.stored) > 0 && len(p.Records) == 0:
 		return p, true, nil
 	}
@@ -74,17 +79,21 @@ func (r *Rollout) run(ctx context.Context, cluster Locked, t *turns) error {
 	if err := cluster.RestorePods(ctx); err != nil {
 		return err
 	}
+	if err := ru.removeLeftProbes(ctx); err != nil {
+		return err
+	}
 	if r.Paused {
 		return ru.unmark(ctx, p.nodes, nil)
 	}
 	if err = ru.proceed(ctx); errors.Is(err, errYield) {
 		t.waited, t.awaited = t.waited+ru.elapsed()-ru.loopBegan, ru.stillAwaited()
-		return cmp.Or(ru.restore(ctx, false), err)
+		return cmp.Or(cluster.Probes().StopAll(ctx), ru.restore(ctx, false), err)
 	}
 	return ru.conclude(ctx, err)
 }
 
 func (r *run) proceed(ctx context.Context) error {
+	r.nextOpening = r.Windows.NextOpening(time.Now())
 	r.plan(r.preview.Outdated)
 	if err := r.Inspect(ctx, r.cluster, r.preview, r.queue); err != nil {
 		return err
@@ -100,6 +109,9 @@ func (r *run) proceed(ctx context.Context) error {
 	if r.Method.Traits().Ending == IsMarked {
 		toMark, r.queue = r.queue, nil
 	} else if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
+		return err
+	}
+	if err := r.findCrashing(ctx); err != nil {
 		return err
 	}
 	r.resume()
@@ -158,10 +170,14 @@ func (r *run) round(ctx context.Context) (err error) {
 	if err := r.observe(ctx, r.cluster, r.renewals, r.nodes); err != nil {
 		return err
 	}
-	if err := r.judge(ctx, r.cluster, r.renewals, true); err != nil {
+	if err := r.newLook(ctx).judge(ctx, r.renewals); err != nil {
+		return err
+	}
+	if err := r.cluster.Probes().Sweep(ctx); err != nil {
 		return err
 	}
 	_, r.stopRequested = r.cluster.StopRequested()
+	r.nextOpening = r.Windows.NextOpening(time.Now())
 	r.decide(r.began.Add(r.elapsed()))
 	if err := r.tidy(ctx); err != nil {
 		return err
@@ -178,7 +194,7 @@ func (r *run) stillAwaited() wait.Problems {
 	for _, n := range where(r.renewals, (*renewal).watched) {
 		problems = append(problems, n.waiting...)
 	}
-	if len(problems) == 0 {
+	if problems = append(problems, problemsOf(r.lost)...); len(problems) == 0 {
 		return wait.Problems{{Code: "roll_under_way", Object: "The roll", Cause: "was still under way"}}
 	}
 	return problems
@@ -186,8 +202,11 @@ func (r *run) stillAwaited() wait.Problems {
 
 // save writes every record that has changed, and removes those that are closed, accepted or upgraded.
 func (r *run) save(ctx context.Context) error {
-	wanted := map[string]json.RawMessage{}
+	wanted, baseline := map[string]json.RawMessage{}, &r.baseline
 	for _, n := range where(r.renewals, func(n *renewal) bool { return n.stored && (n.phase != closed || !n.tidied) }) {
+		if n.Baseline = nil; n.Step != stepParked {
+			n.Baseline, baseline = baseline, nil
+		}
 		text, err := json.Marshal(n.Record)
 		if err != nil {
 			return fmt.Errorf("encode record %s: %w", n.ID, err)

@@ -38,8 +38,24 @@ type state struct {
 	// runnerNode is the node that this process runs on, if it is in the queue.
 	runnerNode string
 
-	started, done, total int
-	stopRequested        bool
+	// baseline is as it is stored, and wasReady holds the nodes that were Ready then or have been since.
+	baseline Baseline
+	wasReady sets.Set[types.UID]
+	lost     []lostNode
+	// lastingTaints are those that a replacement has kept for the whole of gate_timeout.
+	lastingTaints sets.Set[string]
+	// probedDestinations holds the digests of the probes that have passed where there is no replacement.
+	probedDestinations sets.Set[string]
+	beforeStart        gate.Checks
+	// widest is the most nodes in flight, over all pools.
+	widest int
+
+	taken, started, done, total int
+	stopRequested               bool
+	// nextOpening is zero unless every maintenance window is closed.
+	nextOpening time.Time
+	// news is progress that belongs to no record.
+	news []string
 	// failure is the first one, with the problems of any that followed.
 	failure *wait.Failure
 	// changed means that the last decision moved something on, and settle that the DaemonSets must follow the nodes first.
@@ -51,7 +67,13 @@ func newState(r *Rollout, p *Preview, t turns) *state {
 	s := &state{
 		Rollout: r, allowed: allowed, waited: t.waited, awaited: t.awaited, nodes: p.nodes, renewals: p.renewals,
 		sizes: r.poolSizes(p), proven: map[string]bool{}, canaries: map[string]types.UID{},
+		wasReady: sets.New[types.UID](), lastingTaints: sets.New[string](), probedDestinations: sets.New[string](),
+		beforeStart: r.startChecks(), widest: r.widestWindow(),
 	}
+	if r.Tally.Renewed == nil {
+		r.Tally.Renewed = map[string]time.Duration{}
+	}
+	s.inheritBaseline()
 	for _, n := range s.renewals {
 		if n.wanted && !allowed(n.name()) {
 			n.wanted, n.own = false, false
@@ -74,7 +96,10 @@ func (s *state) plan(outdated []Node) {
 		switch {
 		case begun.Has(node.Name):
 			s.queue = append(s.queue, node)
-		case s.allowed(node.Name) && (s.MaxNodes == 0 || s.total < s.MaxNodes):
+		case !s.allowed(node.Name) || s.MaxNodes > 0 && s.total >= s.MaxNodes:
+		case !s.nextOpening.IsZero():
+			s.Tally.NextOpening = s.nextOpening
+		default:
 			s.queue = append(s.queue, node)
 			s.total++
 		}

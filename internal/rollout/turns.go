@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -53,7 +54,7 @@ type turns struct {
 // shouldYield is true for a run that has done nothing, and has only waited for a while, with time left to wait.
 func (s *state) shouldYield(held time.Duration) bool {
 	busy := func(n *renewal) bool {
-		return n.active() || n.seen.State == Terminating || n.waiting.Has(gate.Soaking)
+		return n.active() || n.seen.State == Terminating || n.waiting.Has(gate.Soaking) || n.waiting.Has(check.Running)
 	}
 	return held >= min(longestHold, s.GateTimeout/4) && s.waited+held+firstYield < s.GateTimeout &&
 		!s.worked && s.done == 0 && s.failure == nil && !s.wellSinceEarlierRuns() && !slices.ContainsFunc(s.renewals, busy)

@@ -1,17 +1,26 @@
 package rollout
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// widestWindow keeps the open records within the 1 MiB of a ConfigMap.
-const widestWindow = 200
+// These keep the open records within the 1 MiB of a ConfigMap. A record's gates are the definitions and its DaemonSets.
+const (
+	widestWindow   = 200
+	bytesOfGates   = 300_000
+	bytesOfDaemons = 1000
+)
+
+func (r *Rollout) widestWindow() int {
+	text, _ := json.Marshal(r.definitions()) // it holds only text
+	return max(1, min(widestWindow, bytesOfGates/(len(text)+bytesOfDaemons)))
+}
 
 // pace returns how many nodes of a pool of this size may be surged, and how many may be out of service, at once.
 func (r *Rollout) pace(poolSize int) (surge, unavailable int) {
@@ -36,32 +45,38 @@ func (r *Rollout) poolSizes(p *Preview) map[string]int {
 
 // paceOf is pace for the node's pool. Control plane nodes go one at a time, with no surge.
 func (r *Rollout) paceOf(node Node, poolSizes map[string]int) (surge, unavailable int) {
-	if kube.IsControlPlane(node) {
+	if node.stage.controlPlane {
 		return 0, 1
 	}
 	return r.pace(poolSizes[r.Method.Pool(node)])
 }
 
-// sameTurn reports nodes that may be in flight together.
-func (r *Rollout) sameTurn(a, b Node) bool {
-	return r.Method.Pool(a) == r.Method.Pool(b) && kube.IsControlPlane(a) == kube.IsControlPlane(b)
-}
-
 // fillWindow gives free slots to the next nodes. Nothing starts while a record of an earlier run has yet to pass.
 func (s *state) fillWindow(now time.Time) {
 	for s.mayStart() {
-		i, surges := s.nextNode()
+		i, surges := s.nextNode(len(s.lost))
 		if i < 0 {
 			return
 		}
 		n := s.begin(s.queue[i], s.Method, now)
-		n.wanted, n.own, n.covered, n.surges = true, true, true, surges
-		s.queue = slices.Delete(s.queue, i, i+1)
+		n.wanted, n.own, n.covered, n.surges, n.queued, n.turn = true, true, true, surges, s.queue[i], s.taken
+		s.queue, s.taken = slices.Delete(s.queue, i, i+1), s.taken+1
 	}
 }
 
 func (s *state) mayStart() bool {
-	return s.failure == nil && len(s.queue) > 0 && !s.stopRequested && s.wellSinceEarlierRuns()
+	return s.failure == nil && len(s.queue) > 0 && !s.windingDown() && s.wellSinceEarlierRuns()
+}
+
+// windingDown means that the nodes in flight are the last.
+func (s *state) windingDown() bool { return s.stopRequested || !s.nextOpening.IsZero() }
+
+// putBack gives up the slot of a node that has only waited to be admitted.
+func (s *state) putBack(n *renewal) {
+	if n.phase = closed; n.stored {
+		n.phase = resting
+	}
+	s.queue = slices.Insert(s.queue, 0, n.queued)
 }
 
 func (s *state) wellSinceEarlierRuns() bool {
@@ -69,30 +84,56 @@ func (s *state) wellSinceEarlierRuns() bool {
 }
 
 // nextNode returns the place in the queue of the node that may start now, or -1, and which kind of slot it takes.
-// One pool is renewed at a time. Its first node is a canary, and runs alone; so does every control plane node, and the runner's.
-func (s *state) nextNode() (index int, surges bool) {
-	head, active := s.queue[0], where(s.renewals, (*renewal).active)
-	pool := s.Method.Pool(head)
-	sameTurn := func(node Node) bool { return s.sameTurn(node, head) }
-	surge, unavailable := s.paceOf(head, s.sizes)
-	surged := len(where(active, func(n *renewal) bool { return n.surges }))
-	alone := kube.IsControlPlane(head) || !s.proven[pool]
-	if len(active) >= surge+unavailable || slices.ContainsFunc(active, func(n *renewal) bool {
-		return alone || n.Pool != pool || n.controlPlane
-	}) {
+// One stage is renewed at a time, and in it up to MaxParallelGroups pools. The run's first canary goes alone; so does
+// every control plane node, and the runner's.
+func (s *state) nextNode(lost int) (index int, surges bool) {
+	stage, active := s.queue[0].stage, where(s.renewals, (*renewal).active)
+	alone := stage.controlPlane || len(s.proven) == 0
+	if len(active) >= s.widest || slices.ContainsFunc(active, func(n *renewal) bool { return alone || n.stage != stage }) {
 		return -1, false
 	}
+	pools, tried := sets.New[string](), sets.New[string]()
+	for _, n := range active {
+		pools.Insert(n.Pool)
+	}
+	for i := 0; i < len(s.queue) && s.queue[i].stage == stage; i++ {
+		pool := s.Method.Pool(s.queue[i])
+		if tried.Has(pool) || !pools.Has(pool) && pools.Len() >= max(1, s.MaxParallelGroups) {
+			continue
+		}
+		pools.Insert(pool)
+		tried.Insert(pool)
+		if index, surges = s.nextOfPool(i, active, lost); index >= 0 {
+			return index, surges
+		}
+	}
+	return -1, false
+}
+
+// nextOfPool is nextNode for the pool whose first node is at head. Each pool has a canary and a window of its own.
+func (s *state) nextOfPool(head int, allActive []*renewal, lost int) (index int, surges bool) {
+	first := s.queue[head]
+	pool := s.Method.Pool(first)
+	sameTurn := func(node Node) bool { return node.stage == first.stage && s.Method.Pool(node) == pool }
+	active := where(allActive, func(n *renewal) bool { return n.Pool == pool })
+	surge, unavailable := s.paceOf(first, s.sizes)
+	free := surge + unavailable - len(active) - lost
+	if free <= 0 || len(active) > 0 && !s.proven[pool] {
+		return -1, false
+	}
+	surged := len(where(active, func(n *renewal) bool { return n.surges }))
 	// A node that an earlier run began holds its slot while it waits for its turn.
 	held := where(s.renewals, func(n *renewal) bool {
 		return n.phase == resting && slices.ContainsFunc(s.queue, func(node Node) bool { return node.UID == n.UID && sameTurn(node) })
 	})
-	for i, node := range s.queue {
+	for i := head; i < len(s.queue); i++ {
+		node := s.queue[i]
 		begun := slices.ContainsFunc(held, func(n *renewal) bool { return n.UID == node.UID })
 		standsIn := slices.ContainsFunc(slices.Concat(active, held), func(n *renewal) bool { return n.Replacement.Is(node.ref()) })
 		switch {
-		case !sameTurn(node), node.Name == s.runnerNode && (i > 0 || len(active) > 0):
+		case !sameTurn(node), node.Name == s.runnerNode && (i > 0 || len(allActive) > 0):
 			return -1, false
-		case !standsIn && (begun || len(active)+len(held) < surge+unavailable):
+		case !standsIn && (begun || len(held) < free):
 			return i, surged < surge || len(active)-surged >= unavailable
 		}
 	}
@@ -119,8 +160,7 @@ func (s *state) reopen(n *renewal, node Node, method Method) {
 		n.Replacement, n.Data = Ref{}, nil
 	}
 	n.Ref, n.Method, n.Pool, n.Zone, n.phase, n.since = node.ref(), name, method.Pool(node), node.zone(), admitting, time.Time{}
-	n.templateLabels = node.templateLabels
-	n.controlPlane = node.Node != nil && kube.IsControlPlane(node)
+	n.templateLabels, n.stage = node.templateLabels, node.stage
 	n.use(method)
 	s.adopt(n)
 	s.changed = true

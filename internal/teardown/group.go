@@ -15,6 +15,8 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -42,12 +44,15 @@ type Group struct {
 	MaxUnavailable int
 	// LoadBalancerDelay is as in a rollout.
 	LoadBalancerDelay time.Duration
+	// Health and Gates are as in a rollout.
+	Health health.Options
+	Gates  []gate.Definition
 	// RequireCapacity refuses to begin unless the other nodes can take all the pods now.
 	RequireCapacity bool
-	// WholeCluster means that every group is going: budgets and capacity do not count.
+	// WholeCluster means that every group is going: budgets, capacity and gates do not count.
 	WholeCluster bool
 
-	// staying are Auto Scaling groups that are never emptied.
+	// staying are Auto Scaling groups that are never emptied, and that take the pods.
 	staying []string
 	notes   wait.Problems
 }

@@ -7,7 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -131,7 +133,12 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 	}
 	cluster := rollout.Holding(ctx, lease)
 	for {
-		if err := g.roll(*found).Run(ctx, cluster, rollout.AnyNode); err != nil {
+		roll := g.roll(*found)
+		var err error
+		if roll.IsDestination, err = g.inStayingGroups(ctx); err != nil {
+			return err
+		}
+		if err := roll.Run(ctx, cluster, rollout.AnyNode); err != nil {
 			return err
 		}
 		nodes, err := list(ctx)
@@ -143,14 +150,32 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 	}
 }
 
+// inStayingGroups tells the nodes of the group that the guard has moved to. It is nil when there is none, or it is empty.
+func (g *Group) inStayingGroups(ctx context.Context) (func(*corev1.Node) bool, error) {
+	if len(g.staying) == 0 {
+		return nil, nil
+	}
+	groups, err := g.Cloud.Groups(ctx, g.staying...)
+	instances := sets.New[string]()
+	for _, group := range groups {
+		for _, instance := range group.Instances {
+			instances.Insert(instance.ID)
+		}
+	}
+	if err != nil || instances.Len() == 0 {
+		return nil, err
+	}
+	return func(node *corev1.Node) bool { return instances.Has(cloud.InstanceID(node.Spec.ProviderID)) }, nil
+}
+
 // roll is the engine of rollouts, set to empty these nodes.
 func (g *Group) roll(found members) *rollout.Rollout {
-	settings := method.Settings{AWS: func(context.Context) (autoscaling.Account, error) {
+	settings := method.Settings{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
 	}}
 	r := settings.Around(nodegroup.Method{Registrations: g.Cloud.Registrations}, rollout.Options{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
-		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay,
+		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates,
 	})
 	r.Progress = g.Progress
 	return nodegroup.Rollout(r, found.instances)

@@ -30,11 +30,16 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 	if err != nil || g.Kube == nil || g.WholeCluster {
 		return preview, err
 	}
-	roll, err := g.roll(found).Preview(ctx, rollout.Reading(g.Kube))
+	engine, reading := g.roll(found), rollout.Reading(g.Kube)
+	roll, err := engine.Preview(ctx, reading)
+	if err == nil {
+		err = engine.InspectGates(ctx, reading, roll, roll.Outdated)
+	}
 	if err != nil {
 		return preview, err
 	}
-	preview.Blockers = append(preview.Blockers, roll.Blockers...)
+	preview.Blockers, preview.Cautions = append(preview.Blockers, roll.Blockers...), append(preview.Cautions, roll.Unmet...)
+	preview.Unwell = roll.Unwell
 	for _, record := range roll.Records {
 		preview.Cautions = append(preview.Cautions, record.Problem())
 	}

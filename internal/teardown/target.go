@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
@@ -38,8 +39,9 @@ type Target struct {
 	Unreachable error
 	// Expiring is set when Kube's token may not outlast a teardown.
 	Expiring wait.Problems
-	// WithLease is set with Kube.
+	// WithLease and Signals are set with Kube.
 	WithLease kube.Locker
+	Signals   check.Signals
 	// AcceptFailures holds the ids of the open records that the run is to close.
 	AcceptFailures []string
 	// ExtraNames are what controllers called the cluster instead.
@@ -61,6 +63,8 @@ type Preview struct {
 	Cautions wait.Problems
 	// These are as in a forecast. Unplaced says little while the group that is to take the pods does not exist yet.
 	Unplaced, Downtime, Notices, Skipped wait.Problems
+	// Unwell is what is broken already.
+	Unwell wait.Problems
 	// Kept has a line for each thing of the cluster's that outlives it, and Occupants for each owner of something else in the VPC.
 	Kept, Occupants []string
 	// Scope is what the cluster says of itself.

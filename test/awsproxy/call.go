@@ -67,6 +67,8 @@ func (c *Call) Fail(status int, code, message string) Reply {
 	case c.speaksJSON():
 		body, _ := json.Marshal(map[string]string{"message": message})
 		return Reply{Status: status, Header: http.Header{"X-Amzn-Errortype": {code}}, Body: body}
+	case c.Service == "cloudwatch":
+		return inCBOR(status, map[string]string{"__type": code, "message": message})
 	case c.Service == "ec2":
 		return Reply{Status: status, Body: []byte("<Response><Errors>" + detail + "</Errors></Response>")}
 	default:

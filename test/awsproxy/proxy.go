@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +35,7 @@ type Proxy struct {
 	// Interfaces holds the network interfaces.
 	Interfaces *Interfaces
 	Links      *Links
+	Alarms     *Alarms
 	// Policies outlast a Reset.
 	Policies *Policies
 
@@ -59,7 +61,7 @@ type Backing struct {
 func Start(motoURL string, backing Backing) *Proxy {
 	moto := newClient(motoURL)
 	proxy := &Proxy{
-		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Policies: &Policies{},
+		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Alarms: &Alarms{}, Policies: &Policies{},
 		motoURL: motoURL, backing: backing,
 	}
 	proxy.forget()
@@ -73,6 +75,7 @@ func (p *Proxy) forget() {
 	p.Instances.forget()
 	p.Interfaces.forget()
 	p.Links.Clear()
+	p.Alarms.forget()
 	p.Policies.TakeDenied()
 	p.Instances.Listen(p.Interfaces.followInstance)
 	p.mu.Lock()
@@ -82,6 +85,7 @@ func (p *Proxy) forget() {
 	p.layers = []Layer{
 		p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, newTargets().layer,
 		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]string{}}).layer, newAddons().layer,
+		p.Alarms.layer,
 	}
 }
 
@@ -127,6 +131,8 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	if call.Service == "eks" {
 		call.Action = eksAction(r)
+	} else if call.Service == "monitoring" {
+		call.Service, call.Action = "cloudwatch", path.Base(r.URL.Path)
 	} else if call.Service == "apigateway" && r.Method == http.MethodGet && r.URL.Path == "/vpclinks" {
 		call.Action = "GetVpcLinks"
 	} else if call.Form, err = url.ParseQuery(string(body)); err == nil {

@@ -41,7 +41,7 @@ func (c *Cluster) CloudConfig(key string) cloud.Config {
 	url := c.AWS.URL
 	return cloud.Config{
 		Region: awsproxy.Region, AccessKey: key, SecretKey: "lab",
-		Endpoints: cloud.Endpoints{APIGateway: url, AutoScaling: url, EC2: url, EKS: url, ELB: url, ELBv2: url, IAM: url, STS: url},
+		Endpoints: cloud.Endpoints{APIGateway: url, AutoScaling: url, CloudWatch: url, EC2: url, EKS: url, ELB: url, ELBv2: url, IAM: url, STS: url},
 	}
 }
 

@@ -3,6 +3,7 @@ package labtest
 import (
 	"context"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
@@ -21,6 +22,8 @@ func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
 	roll.AWS = func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: c.Cloud, Region: c.Cloud.Region, ClusterUID: "lab"}, nil
 	}
+	roll.Signals.Kube = c.Client
+	roll.Signals.Cloud = func(context.Context) (*cloud.Client, error) { return c.Cloud, nil }
 	kind, _ := method.Named(roll.Method)
 	engine, err := kind.Rollout(c.T.Context(), roll.Settings, roll.Options)
 	c.Must(err)
@@ -30,6 +33,6 @@ func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
 
 // RunEngine applies a roll as the provider, under the Lease.
 func (c *Cluster) RunEngine(ctx context.Context, engine *rollout.Rollout, allowed func(node string) bool) error {
-	_, err := engine.Apply(ctx, c.Client, c.Client.Locker(engine.Progress), allowed, false)
+	_, err := engine.Apply(ctx, c.Client, c.Client.Locker(engine.Progress), allowed)
 	return err
 }

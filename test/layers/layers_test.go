@@ -29,16 +29,16 @@ var rows = [][]string{
 	{"rollout"},
 	{"evacuate"},
 	{"gate"},
-	{"forecast", "vpccni", "hook"},
+	{"forecast", "health", "check", "vpccni", "hook"},
 	{"daemonset", "drain", "sweep"},
 	{"kube", "cloud"},
-	{"placement", "cri", "wait"},
+	{"placement", "cri", "schedule", "wait"},
 	{"fence"},
 }
 
 // These packages import nothing that starts with one of these paths, although the rows would allow it.
 var bans = []struct{ packages, imports []string }{
-	{[]string{"rollout", "evacuate", "gate", "forecast", "drain"}, []string{internal + "cloud", "github.com/aws/"}},
+	{[]string{"rollout", "evacuate", "gate", "forecast", "health", "drain"}, []string{internal + "cloud", "github.com/aws/"}},
 }
 
 func TestPackagesImportOnlyFromRowsBelow(t *testing.T) {

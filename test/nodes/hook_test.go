@@ -75,7 +75,7 @@ func hookChangesEveryHost(c *cluster, tf *labtest.Terraform, machines []*machine
 		while [ -e /etc/hold ]; do sleep 0.2; done
 		systemctl start network-online.target
 		echo "$(hostname)" >>/etc/hook-ran`)))
-	require.Contains(t, tf.Plan(), "Hook setup will run on 2 nodes")
+	require.Contains(t, tf.Plan(), "Hook setup is planned to run on 2 nodes")
 	require.Empty(t, c.Changes())
 
 	machines[0].write("/etc/hold", "")

@@ -36,7 +36,7 @@ func outdated(t *testing.T) (c *labtest.Cluster, configuration string) {
 func rollAll(c *labtest.Cluster, configuration string) labtest.Downtime {
 	t, old, tf := c.T, c.NodeNames(), c.Terraform(configuration)
 	plan := tf.Plan("-out=tfplan")
-	require.NotContains(t, plan, "will refuse")
+	require.NotContains(t, plan, "to refuse")
 	require.NotContains(t, plan, "skipped")
 	watcher := c.WatchDowntime()
 	tf.Run("apply", "tfplan")
@@ -90,7 +90,7 @@ func TestAPlanWithNoRulesSaysWhatIsInTheWay(t *testing.T) {
 }`)
 	plan := tf.Plan()
 	for _, want := range []string{
-		`Apply will refuse to start the roll`, `Pod shop/reports-\S+ on node \S+ has nowhere to go`,
+		`reasons to refuse to start the roll`, `Pod shop/reports-\S+ on node \S+ has nowhere to go`,
 		`of claim data/data-cassandra-0 is stored on node`, `Pod shop/checkout-\S+ on node \S+ can never be evicted`,
 		`Deployment shop/admin will be down until its only Ready pod has started again`, `drain.start_replacements_first = true`,
 	} {

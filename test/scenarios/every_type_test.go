@@ -199,6 +199,6 @@ resource "kubecycle_node_runtime_migration" "this" {
   method                = "external"
   include_control_plane = terraform_data.late.output.yes
 }`).Plan()
-	requirePhrases(t, plan, "Up to 2 nodes will be renewed", "/var/run/dockershim.sock -> /run/containerd/containerd.sock", "every pod may restart")
+	requirePhrases(t, plan, "Up to 2 nodes planned for renewal", "/var/run/dockershim.sock -> /run/containerd/containerd.sock", "every pod may restart")
 	require.NotContains(t, plan, "No healthy pod restarts")
 }

@@ -32,7 +32,7 @@ func TestLaunchTemplateChangeWithTheRealAWSProvider(t *testing.T) {
 	tf.Apply("-var=image_id=" + lab.Containerd.ID)
 	c.Settled(2)
 	watcher := c.Watch(labtest.Promises{MinInService: 2})
-	require.Contains(t, tf.Apply("-var=image_id="+lab.Containerd2.ID), "Up to 2 nodes will be renewed")
+	require.Contains(t, tf.Apply("-var=image_id="+lab.Containerd2.ID), "Up to 2 nodes planned for renewal")
 	require.Equal(t, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
 	watcher.Kept()
 }

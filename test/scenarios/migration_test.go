@@ -35,7 +35,7 @@ func TestMigrationInOneApply(t *testing.T) {
 		"socket_path: /var/run/dockershim.sock -> /run/containerd/containerd.sock",
 		"update_strategy: RollingUpdate (max_unavailable 10%) -> OnDelete",
 		"No healthy pod restarts.",
-		"Up to 3 nodes will be renewed by auto_scaling")
+		"Up to 3 nodes planned for renewal by auto_scaling")
 	for _, node := range c.NodeNames() {
 		require.Contains(t, plan, node+": runtime docker://20.10.24, want containerd")
 	}
@@ -71,7 +71,7 @@ func TestMigrationInStages(t *testing.T) {
 		`- "`+old[2]+`" = "runtime docker://20.10.24, want containerd" -> null`)
 
 	tf.Configure(withMigrationArgument(configuration, "max_nodes_per_apply = 1"))
-	requirePhrases(t, tf.Apply(), "Up to 1 node will be renewed", "A DaemonSet may be left on two versions")
+	requirePhrases(t, tf.Apply(), "Up to 1 node planned for renewal", "A DaemonSet may be left on two versions")
 	require.Equal(t, map[string]int{lab.Docker.Runtime: 2, lab.Containerd.Runtime: 1}, c.Runtimes())
 
 	// Half-way, a deleted CNI pod comes back on either runtime.

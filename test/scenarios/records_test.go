@@ -170,7 +170,7 @@ func TestAfterAKillThePlanCountsTheNodeAndAPausedApplyUncordonsIt(t *testing.T) 
 	killAt("TerminateInstances")
 	c.Eventually("the node is gone", func() bool { return len(c.AllNodes()) == 2 })
 	tf.Configure(withMigrationArgument(configuration, `node_selector = { "lab/group" = "workers" }`))
-	require.Contains(t, tf.Plan("-lock=false"), "Up to 2 nodes will be renewed")
+	require.Contains(t, tf.Plan("-lock=false"), "Up to 2 nodes planned for renewal")
 	tf.Apply("-lock=false")
 	tf.EmptyPlan()
 }

@@ -59,7 +59,7 @@ func TestALaterPlanListsTheNodesOnceAndWarnsByTheNewArguments(t *testing.T) {
 	tf.Configure(configuration("drain = { evict_unmanaged_pods = true }"))
 	c.Gateway.Reset()
 	plan := tf.Plan()
-	require.NotContains(t, plan, "will refuse")
+	require.NotContains(t, plan, "to refuse")
 	require.Contains(t, plan, "Pod shop/bare will be gone for good")
 	require.Len(t, slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return r.Path != "/api/v1/nodes" }), 1)
 }
@@ -88,8 +88,8 @@ resource "kubecycle_node_rollout" "this" {
 	require.Empty(t, c.Gateway.Writes())
 
 	tf.Configure(configuration(2))
-	requirePhrases(t, tf.Plan("-out=plan"), "Up to 1 node will be renewed by auto_scaling (blue)", "by auto_scaling (green)",
-		"This apply may mark the other selected nodes out of date too")
+	requirePhrases(t, tf.Plan("-out=plan"), "Up to 1 node planned for renewal by auto_scaling (blue)", "by auto_scaling (green)",
+		"The other selected nodes count too")
 	for _, group := range []string{"blue", "green"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
 	}

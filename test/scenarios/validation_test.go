@@ -43,7 +43,7 @@ func TestBadArgumentsFailAtValidate(t *testing.T) {
 	for drain, want := range map[string]string{
 		`capacity_check = "soon"`:                                               `"soon" is not one of eventual, strict, off`,
 		`rules = [{ namespace = "ci" }, { selector = "app in (a" }]`:            `Invalid drain.rules[1].selector`,
-		`rules = [{ selector = " ", delete_local_volumes = true }]`:             "it is empty; leave it out to match all pods",
+		`rules = [{ selector = " ", delete_local_volumes = true }]`:             "it is empty; leave it out to match everything",
 		`rules = [{ namespace = "CI" }]`:                                        `Invalid drain.rules[0].namespace`,
 		`rules = [{ action = "skip" }]`:                                         `"skip" is not one of evict, wait, last, leave`,
 		`rules = [{ namespace = "dev", force_after = "10" }]`:                   `Invalid drain.rules[0].force_after`,

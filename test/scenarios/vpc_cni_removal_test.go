@@ -20,7 +20,7 @@ func TestOneConfigurationSwitchesARunningClusterToAnotherCNI(t *testing.T) {
 	example, err := lab.Example("switch-cni")
 	c.Must(err)
 	tf := c.Terraform(example)
-	requirePhrases(t, readOnly(c, tf, tf.Plan), "This apply will delete the VPC CNI", "ClusterRole aws-node: delete", "ClusterRoleBinding aws-node: delete",
+	requirePhrases(t, readOnly(c, tf, tf.Plan), "The plan is to delete the VPC CNI", "ClusterRole aws-node: delete", "ClusterRoleBinding aws-node: delete",
 		"DaemonSet kube-system/aws-node: delete", "ServiceAccount kube-system/aws-node: delete")
 
 	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"web": 2}, DrainFirst: true})

@@ -15,8 +15,9 @@ import (
 // Method implements rollout.Method.
 type Method struct {
 	rollout.Basic
-	// Selector is what a replacement must match.
-	Selector labels.Set
+	// Selector and LabelSelector, unless that is nil, are what a replacement must match.
+	Selector      labels.Set
+	LabelSelector labels.Selector
 	// NoReplacement lets a deleted node count as done.
 	NoReplacement bool
 }
@@ -24,7 +25,18 @@ type Method struct {
 // data lets any run tell the record's replacement.
 type data struct {
 	Selector      labels.Set `json:"selector,omitempty"`
+	LabelSelector string     `json:"labelSelector,omitempty"`
 	NoReplacement bool       `json:"noReplacement,omitempty"`
+}
+
+// selector is empty when any node will do.
+func (d data) selector() labels.Selector {
+	selector, err := labels.Parse(d.LabelSelector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	equalities, _ := labels.ValidatedSetSelector(d.Selector).Requirements()
+	return selector.Add(equalities...)
 }
 
 // Traits implements rollout.Method.
@@ -38,17 +50,19 @@ func (m Method) Traits() rollout.Traits {
 // Observe offers the nodes that have joined, under the record's selector or under this run's.
 func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
 	observations, _ := m.Basic.Observe(ctx, records, nodes) // it has no error
-	now, err := json.Marshal(data{Selector: m.Selector, NoReplacement: m.NoReplacement})
+	own := data{Selector: m.Selector, NoReplacement: m.NoReplacement}
+	if m.LabelSelector != nil {
+		own.LabelSelector = m.LabelSelector.String()
+	}
+	now, err := json.Marshal(own)
 	for i, record := range records {
 		var stored data
 		_ = json.Unmarshal(record.Data, &stored) // another method's data asks for nothing
 		seen, expected := &observations[i], !m.NoReplacement && !stored.NoReplacement
 		seen.Data = now
+		theirs, ours := stored.selector(), own.selector()
 		for _, node := range nodes {
-			matches := func(selector labels.Set) bool {
-				return labels.ValidatedSetSelector(selector).Matches(labels.Set(node.Labels))
-			}
-			wanted := expected && (matches(stored.Selector) || len(m.Selector) > 0 && matches(m.Selector))
+			wanted := expected && (theirs.Matches(labels.Set(node.Labels)) || !ours.Empty() && ours.Matches(labels.Set(node.Labels)))
 			if record.MayClaim(node) && (wanted || node.UID == record.Replacement.UID) {
 				seen.Candidates = append(seen.Candidates, rollout.Node{Node: node})
 			}
@@ -56,7 +70,7 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 		if expected {
 			seen.Awaited = wait.Problems{{
 				Code: "replacement_missing", Object: "No node", Cause: "has joined in place of " + record.Name,
-				Remedy: "Add a node that matches node_selector, or set expect_replacement = false, then apply again to continue.",
+				Remedy: "Add a node that matches the roll's selectors, or set expect_replacement = false, then apply again to continue.",
 			}}
 		}
 	}

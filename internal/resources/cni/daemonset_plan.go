@@ -21,6 +21,7 @@ import (
 // ModifyPlan derives planned values from state and configuration alone, since it runs
 // again at apply and must then agree. What it reads from the cluster goes into warnings.
 func (r *cniDaemonSet) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -86,7 +87,7 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 	if missing := plan.MissingContainers(spec); state.ID.IsNull() && tf.Failed(diags, "No such container", missing.Err()) {
 		return
 	}
-	if tf.Warned(diags, "Apply will refuse to change "+title, plan.Blockers().Err()) {
+	if tf.Warned(diags, "The plan found reasons to refuse a change to "+title, plan.Blockers().Err()) {
 		return
 	}
 	lines, err := plan.Summary()
@@ -101,7 +102,7 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 		lines = append(lines, "Some arguments are known only at apply, so more may change: "+bound)
 	}
 	if len(lines) > 0 {
-		diags.AddWarning(title+" will change", wait.Lines(lines))
+		diags.AddWarning("Planned changes to "+title, wait.Lines(lines))
 	}
 	tf.Warned(diags, "Check "+title+" before applying", plan.Notes().Err())
 }

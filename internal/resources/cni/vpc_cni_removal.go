@@ -49,6 +49,7 @@ func (r *vpcCNIRemoval) engine(ctx context.Context, m vpcCNIRemovalModel, cluste
 }
 
 func (r *vpcCNIRemoval) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -86,13 +87,13 @@ func (r *vpcCNIRemoval) explain(ctx context.Context, plan vpcCNIRemovalModel, cl
 		return err
 	}
 	if len(preview.Remaining) > 0 {
-		diags.AddWarning("This apply will "+string(plan.mode())+" the VPC CNI", wait.Lines(tf.Describe(preview.Remaining)))
+		diags.AddWarning("The plan is to "+string(plan.mode())+" the VPC CNI", wait.Lines(tf.Describe(preview.Remaining)))
 	}
 	if len(preview.Kept) > 0 {
 		diags.AddWarning("These parts of the VPC CNI stay as they are", wait.Lines(tf.Describe(preview.Kept)))
 	}
 	unready, _, err := removal.ReplacementProblems(ctx, preview)
-	tf.Warned(diags, "Apply will refuse, unless it fixes this first", append(preview.Refusals, unready...).Err())
+	tf.Warned(diags, "The plan found reasons to refuse, unless the same apply fixes them first", append(preview.Refusals, unready...).Err())
 	return err
 }
 

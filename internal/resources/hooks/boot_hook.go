@@ -68,7 +68,7 @@ func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *data
 			},
 			"command": schema.ListAttribute{
 				MarkdownDescription: "The program and its arguments, passed unchanged. Replaces the image's `ENTRYPOINT` and `CMD`.",
-				ElementType:         types.StringType, Optional: true, Validators: hookCommandValidators(),
+				ElementType:         types.StringType, Optional: true, Validators: tf.CommandValidators(),
 			},
 			"environment": schema.MapAttribute{
 				MarkdownDescription: "Variables, passed unchanged. " +

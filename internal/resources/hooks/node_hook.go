@@ -31,6 +31,7 @@ func (*nodeHook) Metadata(_ context.Context, req resource.MetadataRequest, resp 
 }
 
 func (r *nodeHook) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	if req.Plan.Raw.IsNull() {
 		return
 	}
@@ -61,7 +62,7 @@ func (r *nodeHook) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		if !req.Config.Raw.IsFullyKnown() {
 			count = "up to " + count
 		}
-		resp.Diagnostics.AddWarning(fmt.Sprintf("Hook %s will run on %s", h.Name, count),
+		resp.Diagnostics.AddWarning(fmt.Sprintf("Hook %s is planned to run on %s", h.Name, count),
 			"It runs as a privileged container on "+wait.Names(nodes)+".")
 	}
 }

@@ -74,7 +74,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			"command": schema.ListAttribute{
 				MarkdownDescription: "The program and its arguments, passed unchanged: `$(NAME)` is not expanded. " +
 					"Replaces the image's `ENTRYPOINT` and `CMD`. At most 64 KiB a word.",
-				ElementType: types.StringType, Optional: true, Validators: hookCommandValidators(),
+				ElementType: types.StringType, Optional: true, Validators: tf.CommandValidators(),
 			},
 			"environment": schema.MapAttribute{
 				MarkdownDescription: "Variables, passed unchanged. " +

@@ -28,15 +28,21 @@ const (
 	cannotRenew = "Cannot renew the nodes"
 )
 
-var pendingNodesPath, cordonedNodesPath = path.Root("pending_nodes"), path.Root("cordoned_nodes")
+var (
+	pendingNodesPath, cordonedNodesPath = path.Root("pending_nodes"), path.Root("cordoned_nodes")
+	completePath, lastRunPath           = path.Root("complete"), path.Root("last_run")
+)
 
 // rollState is everything of a roll resource but its criteria.
 type rollState struct {
 	rollArguments
 	Paused        types.Bool     `tfsdk:"paused"`
+	Triggers      types.Map      `tfsdk:"triggers"`
 	Timeouts      timeouts.Value `tfsdk:"timeouts"`
 	PendingNodes  types.Map      `tfsdk:"pending_nodes"`
 	CordonedNodes types.List     `tfsdk:"cordoned_nodes"`
+	Complete      types.Bool     `tfsdk:"complete"`
+	LastRun       types.Object   `tfsdk:"last_run"`
 	Cluster       types.Object   `tfsdk:"cluster"`
 }
 
@@ -65,6 +71,14 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	maps.Copy(attributes, r.criteria)
 	attributes["paused"] = tf.OptionalFlag("Only reports `pending_nodes`, and renews no node. It still uncordons `cordoned_nodes`. " +
 		"Defaults to `false`.")
+	attributes["triggers"] = triggersAttribute("When a value changes, the same apply looks again for nodes that are out of date. " +
+		"Give it the revision of a Helm release that changes a DaemonSet, say. A change marks no node out of date by itself.")
+	attributes["complete"] = schema.BoolAttribute{
+		MarkdownDescription: "Whether no node was pending at the last apply or refresh. " +
+			"A dependent's `precondition` can use it, since a roll that is paused, capped or outside its windows succeeds too.",
+		Computed: true,
+	}
+	attributes["last_run"] = lastRunAttribute()
 	attributes["timeouts"] = tf.ApplyTimeouts(ctx, rollTimeout)
 	attributes["cluster"] = tf.ClusterAttribute()
 	attributes["pending_nodes"] = schema.MapAttribute{
@@ -80,7 +94,7 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	resp.Schema = schema.Schema{
 		MarkdownDescription: r.description + " The first node of each group is a canary. " +
 			"The next starts only when the replacement is Ready and up to date, " +
-			"the listed DaemonSets are Ready on it, and the evicted workloads have recovered. The first failed gate stops everything, " +
+			"its DaemonSets are Ready, the checks pass and the evicted workloads have recovered. The first failed gate stops everything, " +
 			"and no roll or guard in the cluster takes another node until it passes. Destroying the resource touches no node.",
 		Attributes: attributes,
 	}
@@ -115,14 +129,17 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		tf.Warned(&resp.Diagnostics, summary, err)
 	case !tf.Failed(&resp.Diagnostics, summary, err):
 		r.Clients.Refreshed.Store(r.refreshKey(m), preview)
-		was := m.state()
-		now := rollState{
-			PendingNodes: tf.StringMap(preview.Pending()), CordonedNodes: tf.StringList(preview.Cordoned), Cluster: tf.IdentityValue(cluster.Identity),
-		}
-		if !now.PendingNodes.Equal(was.PendingNodes) || !now.CordonedNodes.Equal(was.CordonedNodes) || !now.Cluster.Equal(was.Cluster) {
+		now, pending := m.state(), preview.Pending()
+		now.PendingNodes, now.Complete = tf.StringMap(pending), types.BoolValue(len(pending) == 0)
+		now.CordonedNodes, now.Cluster = tf.StringList(preview.Cordoned), tf.IdentityValue(cluster.Identity)
+		if !slices.EqualFunc(now.refreshed(), m.state().refreshed(), attr.Value.Equal) {
 			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
 		}
 	}
+}
+
+func (s rollState) refreshed() []attr.Value {
+	return []attr.Value{s.PendingNodes, s.CordonedNodes, s.Complete, s.Cluster}
 }
 
 // Create saves nothing when it fails: progress is in the cluster, and the next apply goes on from there.
@@ -151,6 +168,9 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 	if result, ok := r.apply(ctx, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
+	} else if !result.LastRun.IsUnknown() { // the arguments stay as they were, so that the next plan has the same change
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, lastRunPath, result.LastRun)...)
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, completePath, false)...)
 	}
 }
 
@@ -158,12 +178,13 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 func (*roll[M]) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 func sameSelection(a, b rollModel) bool {
-	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal)
+	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal) && a.state().Triggers.Equal(b.state().Triggers)
 }
 
 func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
 	return slices.Concat(
 		state.SetAttribute(ctx, pendingNodesPath, s.PendingNodes), state.SetAttribute(ctx, cordonedNodesPath, s.CordonedNodes),
+		state.SetAttribute(ctx, completePath, s.Complete), state.SetAttribute(ctx, lastRunPath, s.LastRun),
 		state.SetAttribute(ctx, path.Root("cluster"), s.Cluster))
 }
 
@@ -178,15 +199,19 @@ func (r *roll[M]) apply(
 	if cluster == nil {
 		return state, false
 	}
-	var left *rollout.Preview
 	engine, err := newEngine(ctx, r.Clients, cluster, state.rollArguments, m)
-	if err == nil {
-		engine.Paused = state.Paused.ValueBool()
-		left, err = engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), allowed, state.PendingNodes.IsUnknown())
+	if tf.Failed(diags, cannotRenew, err) {
+		return state, false
 	}
-	if err == nil && state.PendingNodes.IsUnknown() {
-		state.PendingNodes = tf.StringMap(left.Pending())
+	engine.Paused = state.Paused.ValueBool()
+	started := time.Now()
+	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), allowed)
+	if state.LastRun = lastRunOf(started, engine.Tally); tf.Failed(diags, cannotRenew, err) {
+		return state, false
 	}
+	warnOfClosedWindows(engine, left, state.scope(engine.Options), diags)
+	pending := left.Pending()
+	state.PendingNodes, state.Complete = tf.OrElse(state.PendingNodes, tf.StringMap(pending)), types.BoolValue(len(pending) == 0)
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))
-	return state, !tf.Failed(diags, cannotRenew, err)
+	return state, true
 }

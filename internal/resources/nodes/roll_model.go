@@ -2,6 +2,8 @@ package nodes
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
@@ -11,13 +13,14 @@ import (
 	k8stypes "k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/external"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // criteria is the part of a model that says what makes a node out of date.
@@ -27,8 +30,11 @@ type criteria interface {
 	list() []rollout.Criterion
 }
 
-// rollArguments are the arguments of both resources and the action.
+// rollArguments are the arguments of both resources, the action and the preview.
 type rollArguments struct {
+	tf.Gates
+	orderArguments
+	LabelSelector       types.String `tfsdk:"label_selector"`
 	Method              types.String `tfsdk:"method"`
 	NodeSelector        types.Map    `tfsdk:"node_selector"`
 	AutoScalingGroups   types.Map    `tfsdk:"auto_scaling_groups"`
@@ -37,7 +43,6 @@ type rollArguments struct {
 	MaxSurge            types.String `tfsdk:"max_surge"`
 	MaxUnavailable      types.String `tfsdk:"max_unavailable"`
 	MaxNodesPerApply    types.Int32  `tfsdk:"max_nodes_per_apply"`
-	Soak                types.String `tfsdk:"soak"`
 	GateTimeout         types.String `tfsdk:"gate_timeout"`
 	ExpectReplacement   types.Bool   `tfsdk:"expect_replacement"`
 	AcceptFailure       types.Set    `tfsdk:"accept_failure"`
@@ -56,11 +61,11 @@ func parseMethod(text string) (method.Kind, error) {
 
 // selection holds the arguments that, with the criteria, decide which nodes are pending.
 func (a rollArguments) selection(c criteria) []attr.Value {
-	return append(c.values(), a.Method, a.NodeSelector, a.AutoScalingGroups, a.IncludeControlPlane, a.AcceptFailure)
+	return append(c.values(), a.Method, a.NodeSelector, a.LabelSelector, a.AutoScalingGroups, a.IncludeControlPlane, a.AcceptFailure)
 }
 
 // options leaves out whatever is unknown.
-func (a rollArguments) options(c criteria) rollout.Options {
+func (a rollArguments) options(ctx context.Context, c criteria) rollout.Options {
 	options := rollout.Options{
 		Criteria:            c.list(),
 		Selector:            tf.StringsOf(a.NodeSelector),
@@ -72,10 +77,13 @@ func (a rollArguments) options(c criteria) rollout.Options {
 		GateTimeout:         tf.TimeoutOr(a.GateTimeout, rollout.DefaultGateTimeout),
 		LoadBalancerDelay:   tf.LoadBalancerDelay(a.Drain),
 		Drain:               tf.DrainOptions(a.Drain),
+		Health:              a.HealthOptions(),
+		Gates:               a.Definitions(ctx),
 	}
-	if soak := tf.Parsed(tf.ParseDuration, a.Soak.ValueString()); soak > 0 {
-		options.Gates = append(options.Gates, gate.Soak(soak))
+	if selector, err := tf.ParseSelector(a.LabelSelector.ValueString()); err == nil {
+		options.LabelSelector = selector
 	}
+	a.addTo(ctx, &options)
 	return options
 }
 
@@ -91,6 +99,15 @@ func (a rollArguments) settings() method.Settings {
 	return settings
 }
 
+// scope goes into the summaries of warnings, since Terraform shows only the first of several with the same one.
+func (a rollArguments) scope(options rollout.Options) string {
+	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(a.settings().Groups))) + " " + options.NodeSelector())
+	if scope == "" {
+		return ""
+	}
+	return " (" + scope + ")"
+}
+
 func daemonSetKeys(refs types.List) []k8stypes.NamespacedName {
 	var keys []k8stypes.NamespacedName
 	for _, ref := range tf.ElementsOf(refs) {
@@ -100,12 +117,19 @@ func daemonSetKeys(refs types.List) []k8stypes.NamespacedName {
 }
 
 func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Diagnostics) {
-	options, settings := a.options(c), a.settings()
+	options, settings := a.options(ctx, c), a.settings()
 	invalid := func(name, detail string) { diags.AddAttributeError(path.Root(name), "Invalid "+name, detail) }
 	tf.ValidateDrain(ctx, a.Drain, diags)
+	if a.GateTimeout.IsUnknown() {
+		options.GateTimeout = 0
+	}
+	a.Validate("gate_timeout", options.GateTimeout, diags)
 	kind, err := parseMethod(a.Method.ValueString())
 	if err != nil {
 		return
+	}
+	if kind.Ending == rollout.IsMarked && (len(a.Checks.Elements()) > 0 || options.Health.Require == health.Healthy) {
+		invalid("method", kind.Name+` only marks nodes for another tool, so it would never run checks or wait for health = "healthy". Remove them.`)
 	}
 	if !kind.Surges && !kube.IsZero(options.MaxSurge) {
 		invalid("max_surge", "Only the method auto_scaling can launch a node ahead of a drain. Use max_unavailable.")
@@ -133,9 +157,10 @@ func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cl
 	if err != nil { // it is not known yet, and any method selects the same nodes
 		kind, _ = method.Named(external.Method{}.Traits().Name)
 	}
-	options, settings := a.options(c), a.settings()
+	options, settings := a.options(ctx, c), a.settings()
 	options.AcceptFailures = tf.AcceptedFailures(a.AcceptFailure, shared.AcceptFailures)
 	options.IncludeControlPlane = options.IncludeControlPlane || a.IncludeControlPlane.IsUnknown()
+	settings.Signals = shared.Signals(cluster)
 	settings.AWS = func(ctx context.Context) (autoscaling.Account, error) {
 		client, err := shared.Cloud(ctx)
 		if err != nil {

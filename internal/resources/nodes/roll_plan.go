@@ -16,6 +16,7 @@ import (
 // ModifyPlan derives pending_nodes from state and configuration alone, since it runs again
 // at apply and must then agree. What it reads from the cluster goes into warnings.
 func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	var m, before M
 	if !req.State.Raw.IsNull() {
 		resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
@@ -41,6 +42,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	case !named, len(cordoned.Elements()) > 0 && !plan.Paused.Equal(types.BoolValue(false)) && !plan.Paused.IsNull():
 	case len(left) == len(pending.Elements()), plan.Paused.ValueBool():
 		planned = pending
+	case plan.mayHaveWindows(): // the plan may be applied at any hour
 	case tf.Known(ctx, plan.Paused, plan.MaxNodesPerApply) && (limit == 0 || limit >= len(pending.Elements())-len(left)):
 		planned = tf.StringMap(left)
 	}
@@ -51,16 +53,33 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, cordonedNodesPath, cordoned)...)
 
 	cluster := r.ForPlan(ctx, before.state().Cluster, resp)
-	if cluster == nil || named && len(pending.Elements()) == 0 && (refreshed == nil || len(refreshed.Records)+len(refreshed.Blockers) == 0) {
+	planOutcome(ctx, req, before.state(), resp)
+	nothingToSay := refreshed == nil || len(refreshed.Records)+len(refreshed.Blockers)+len(refreshed.Doubts) == 0
+	asRefreshed := named && r.refreshKey(m) == r.refreshKey(before)
+	if cluster == nil || asRefreshed && len(pending.Elements()) == 0 && nothingToSay {
 		return
 	}
 	warnings := rollWarnings{
 		arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown(),
 	}
-	if named {
+	if asRefreshed {
 		warnings.preview = refreshed
 	}
 	warnings.warn(ctx, r.Clients, cluster, &resp.Diagnostics)
+}
+
+// planOutcome makes complete and last_run unknown exactly when the rest of the plan is an update.
+func planOutcome(ctx context.Context, req resource.ModifyPlanRequest, before rollState, resp *resource.ModifyPlanResponse) {
+	if req.State.Raw.IsNull() {
+		return
+	}
+	set := func(complete types.Bool, lastRun types.Object) {
+		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, completePath, complete)...)
+		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, lastRunPath, lastRun)...)
+	}
+	if set(before.Complete, before.LastRun); !resp.Plan.Raw.Equal(req.State.Raw) {
+		set(types.BoolUnknown(), types.ObjectUnknown(lastRunTypes))
+	}
 }
 
 // warnOfWhatStays is for the last plan that can speak of a roll's open records. It must never hold up a destroy.
@@ -75,4 +94,6 @@ func (r *roll[M]) warnOfWhatStays(ctx context.Context, state M, diags *diag.Diag
 }
 
 // refreshKey is the key in Clients.Refreshed.
-func (r *roll[M]) refreshKey(m M) string { return fmt.Sprint(r.name, m.state().selection(m)) }
+func (r *roll[M]) refreshKey(m M) string {
+	return fmt.Sprint(r.name, m.state().selection(m), m.state().Order, m.state().TopologyKey)
+}

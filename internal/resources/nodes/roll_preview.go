@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -30,16 +29,11 @@ type rollWarnings struct {
 	preview *rollout.Preview
 }
 
-// warn puts the roll's scope into each summary, since Terraform shows only the first of several warnings with the same one.
 func (w rollWarnings) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {
-	groups := slices.Sorted(maps.Keys(w.arguments.settings().Groups))
-	scope := strings.TrimSpace(wait.Names(groups) + " " + w.arguments.options(w.criteria).Selector.String())
-	if scope != "" {
-		scope = " (" + scope + ")"
-	}
-	var findings diag.Diagnostics
-	w.find(ctx, shared, cluster, &findings)
-	for _, finding := range findings {
+	scope := w.arguments.scope(w.arguments.options(ctx, w.criteria))
+	var found diag.Diagnostics
+	w.find(ctx, shared, cluster, &found)
+	for _, finding := range found {
 		diags.AddWarning(finding.Summary()+scope, finding.Detail())
 	}
 }
@@ -58,14 +52,11 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	if !w.named && w.mayGrow(ctx, engine.Options) {
 		nodes = preview.Selected
 	}
-	if len(preview.Spared) > 0 {
-		diags.AddWarning("Control plane nodes stay out of date",
-			wait.Names(preview.Spared)+" will not be renewed.\n\nSet include_control_plane = true to renew them first.")
+	tf.Warned(diags, "A selector matches nothing", preview.Doubts.Err())
+	if skew, err := engine.VersionSkew(ctx, cluster.Client); !tf.Warned(diags, "Cannot read the API server's version", err) {
+		tf.Warned(diags, "The API server does not allow the wanted kubelet version", skew.Err())
 	}
-	if len(preview.Unreachable) > 0 {
-		diags.AddWarning("Nodes with no running kubelet stay out of date", "No pod can be restarted on "+wait.Names(preview.Unreachable)+
-			". The other nodes are rolled.\n\nBring each back or remove it, then apply again.")
-	}
+	tf.Warned(diags, "Some nodes stay out of date", preview.LeftOut().Err())
 	w.warnOfRecords(preview.Records, diags)
 	if w.paused {
 		w.warnOfTwoVersions(len(nodes), "is paused", diags)
@@ -82,8 +73,12 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	if tf.Warned(diags, "Cannot tell what would block the roll", engine.Inspect(ctx, reading, preview, nodes)) {
 		return
 	}
-	tf.Warned(diags, "Apply will refuse to start the roll, unless this changes first", preview.Blockers.Err())
-	tf.Warned(diags, "Apply will stop before the last node", preview.Unfinishable.Err())
+	tf.Warned(diags, "The plan found reasons to refuse to start the roll", preview.Blockers.Err())
+	if !tf.Warned(diags, "Cannot check the gates", engine.InspectGates(ctx, reading, preview, nodes)) {
+		tf.Warned(diags, "The plan found gates that do not pass", preview.Unmet.Err())
+		tf.Warned(diags, "These were broken before the roll", preview.Unwell.Err())
+	}
+	tf.Warned(diags, "The plan found a reason to stop before the last node", preview.Unfinishable.Err())
 	tf.Warned(diags, "Drains may be held up", preview.Delays.Err())
 	tf.Warned(diags, "The roll causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, "The roll also affects these", preview.Notices.Err())
@@ -109,15 +104,18 @@ func (w rollWarnings) warnOfRecords(records []rollout.OpenRecord, diags *diag.Di
 }
 
 func (w rollWarnings) warnOfNodes(preview *rollout.Preview, most int, mayGrow bool, diags *diag.Diagnostics) {
-	detail := "No node is out of date yet."
+	detail := "No node was out of date yet."
 	if pending := preview.Pending(); len(pending) > 0 {
-		detail = "Out of date now:\n" + wait.Lines(tf.Describe(pending))
+		detail = "These were out of date:\n" + wait.Lines(tf.Describe(pending))
 	}
 	if mayGrow {
-		detail += "\nThis apply may mark the other selected nodes out of date too. It renews none that joins after it begins."
+		detail += "\nThe other selected nodes count too, since the same apply can mark them out of date. It renews none that joins after it begins."
+	}
+	if w.arguments.mayHaveWindows() {
+		detail += "\nA node is begun only while one of the windows is open."
 	}
 	method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")
-	diags.AddWarning(fmt.Sprintf("Up to %s will be renewed by %s", wait.Count(most, "node"), method), detail)
+	diags.AddWarning(fmt.Sprintf("Up to %s planned for renewal by %s", wait.Count(most, "node"), method), detail)
 }
 
 // mayGrow reports whether this same apply may mark more nodes out of date.

@@ -1,12 +1,17 @@
 package nodes
 
 import (
+	"maps"
+
 	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
@@ -21,7 +26,7 @@ func daemonSetRefs(description string) schema.Attribute {
 
 // rollAttributes is the schema of rollArguments.
 func rollAttributes() map[string]schema.Attribute {
-	return map[string]schema.Attribute{
+	attributes := map[string]schema.Attribute{
 		"method": schema.StringAttribute{
 			MarkdownDescription: "How a node is renewed. " +
 				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; " +
@@ -37,6 +42,7 @@ func rollAttributes() map[string]schema.Attribute {
 				"Fargate, Auto Mode and hybrid nodes are never selected.",
 			ElementType: types.StringType, Optional: true, Validators: tf.LabelValidators(),
 		},
+		"label_selector": tf.OptionalText("A label selector that a node must also match, such as `tier in (web, api), !gpu`.", tf.ParseSelector),
 		"auto_scaling_groups": schema.MapAttribute{
 			MarkdownDescription: "Launch template versions by the name of an Auto Scaling group or managed node group. " +
 				"Only nodes in these groups are rolled. " +
@@ -57,13 +63,41 @@ func rollAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "The most nodes that one run renews; the rest stay pending. Defaults to no limit.",
 			Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 		},
-		"soak": tf.OptionalText("How long a replacement must stay healthy once the workloads have recovered. "+
-			"A container that restarts or runs out of memory on it fails the soak. Defaults to `0s`.", tf.ParseDuration),
-		"gate_timeout": tf.OptionalText("How long to wait for a replacement, and again for the workloads to recover. "+
+		"gate_timeout": tf.OptionalText("How long to wait for the gates before a node, again for its replacement, "+
+			"and again for the workloads to recover. "+
 			"Defaults to `"+tf.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
 		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
 			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
 		"accept_failure": tf.AcceptFailureAttribute(),
 		"drain":          tf.DrainAttribute("How long one node's drain may take.", "Defaults to `eventual`."),
 	}
+	maps.Copy(attributes, orderAttributes())
+	return tf.WithGateAttributes(attributes, "each replacement", "How long a replacement must stay healthy once the workloads have recovered. "+
+		"A container that restarts or runs out of memory on it fails the soak, unless it was crashing before the roll.")
+}
+
+func triggersAttribute(description string) schema.Attribute {
+	return schema.MapAttribute{MarkdownDescription: description, ElementType: types.StringType, Optional: true}
+}
+
+// anyRollAttributes is the schema of rollNodesModel.
+func anyRollAttributes() map[string]schema.Attribute {
+	attributes := rollAttributes()
+	maps.Copy(attributes, rolloutAttributes())
+	attributes["runtime"] = tf.OptionalText("Marks a node out of date if it does not run this runtime: "+
+		"`docker`, `containerd` or `cri-o`.", cri.ParseRuntime)
+	attributes["runtime_version"] = schema.StringAttribute{
+		MarkdownDescription: runtimeVersionDescription, Optional: true,
+		Validators: []validator.String{tf.Parses(cri.ParseConstraint), stringvalidator.AlsoRequires(path.MatchRoot("runtime"))},
+	}
+	return attributes
+}
+
+// restated gives a resource's attributes to an action or a data source, whose Attribute is the same interface by another name.
+func restated[A schema.Attribute](attributes map[string]schema.Attribute) map[string]A {
+	converted := map[string]A{}
+	for name, attribute := range attributes {
+		converted[name], _ = attribute.(A)
+	}
+	return converted
 }

@@ -53,6 +53,7 @@ func (r *guard[M, P]) Metadata(_ context.Context, req resource.MetadataRequest, 
 }
 
 func (r *guard[M, P]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	var plan, prior M
 	diags := &resp.Diagnostics
 	takePlanned(ctx, resp.Private, diags)

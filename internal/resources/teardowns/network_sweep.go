@@ -100,6 +100,7 @@ func (r *networkSweep) recordedCloud(ctx context.Context, state networkSweepMode
 }
 
 func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	defer tf.AsOfThePlan(&resp.Diagnostics)
 	var state networkSweepModel
 	diags := &resp.Diagnostics
 	if takePlanned(ctx, resp.Private, diags); req.State.Raw.IsNull() {
@@ -136,7 +137,7 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Result, allowed bool) {
 	rest := findings.Where(func(f sweep.Finding) bool { return !f.Orphan }).Lines()
 	orphans := findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines()
-	detail := changeList("As things are now, it will:", orphans, "No interface has outlived its instance so far.") +
+	detail := changeList("It is to:", orphans, "No interface has outlived its instance so far.") +
 		"\n\nThe same goes for the cluster's interfaces whose instance is terminated by then.\n\n"
 	if allowed {
 		detail += changeList("If "+cluster+" is deleting or gone by then, it will also:", rest,

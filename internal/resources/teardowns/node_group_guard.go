@@ -97,7 +97,7 @@ func (m nodeGroupGuardModel) awaitOtherGuards(ctx context.Context, run *clients.
 func (m nodeGroupGuardModel) explain(
 	ctx context.Context, run *clients.Clients, target teardown.Target, prior nodeGroupGuardModel, diags *diag.Diagnostics,
 ) {
-	engine := m.engine(target)
+	engine := m.engine(ctx, target)
 	groups, passed, err := m.groupsLeft(ctx, run, engine, prior)
 	if tf.Warned(diags, cannotReadGroups, err) {
 		return
@@ -129,7 +129,7 @@ func (m nodeGroupGuardModel) warnOfPassing(passed []teardown.GroupName, diags *d
 func (m nodeGroupGuardModel) claim(
 	ctx context.Context, run *clients.Clients, target teardown.Target, prior nodeGroupGuardModel, diags *diag.Diagnostics,
 ) {
-	engine := m.engine(target)
+	engine := m.engine(ctx, target)
 	run.Guarded.Store(m.claimKey(), m.ID.ValueString())
 	groups, passed, err := m.groupsLeft(ctx, run, engine, prior)
 	if err == nil && len(groups) > 0 {
@@ -151,11 +151,11 @@ func (m nodeGroupGuardModel) claim(
 }
 
 func (m nodeGroupGuardModel) release(ctx context.Context, target teardown.Target) error {
-	return m.engine(target).Release(ctx, m.group())
+	return m.engine(ctx, target).Release(ctx, m.group())
 }
 
 func (m *nodeGroupGuardModel) refresh(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) {
-	engine := m.engine(target)
+	engine := m.engine(ctx, target)
 	held, err := engine.Held(ctx, m.group())
 	var pending, cordoned []string
 	for _, name := range held {
@@ -171,7 +171,7 @@ func (m *nodeGroupGuardModel) refresh(ctx context.Context, target teardown.Targe
 }
 
 func (m nodeGroupGuardModel) destruction(ctx context.Context, target teardown.Target, diags *diag.Diagnostics) *destruction {
-	engine := m.engine(target)
+	engine := m.engine(ctx, target)
 	groups, err := engine.Held(ctx, m.group())
 	if tf.Failed(diags, cannotReadGroups, err) {
 		return nil

@@ -24,6 +24,7 @@ import (
 
 type nodeGroupGuardModel struct {
 	guardModel
+	tf.Gates
 	NodeGroup        types.String `tfsdk:"node_group"`
 	AutoScalingGroup types.String `tfsdk:"auto_scaling_group"`
 	MaxUnavailable   types.Int32  `tfsdk:"max_unavailable"`
@@ -74,7 +75,7 @@ func (m nodeGroupGuardModel) group() teardown.GroupName {
 	return teardown.GroupName{Name: tf.Parsed(parseNodeGroup, m.NodeGroup.ValueString()).name, Managed: true}
 }
 
-func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
+func (m nodeGroupGuardModel) engine(ctx context.Context, target teardown.Target) *teardown.Group {
 	target.AcceptFailures = tf.AcceptedFailures(m.AcceptFailure, target.AcceptFailures)
 	options := tf.DrainOptions(m.Drain)
 	if options.CapacityCheck == "" && m.RequireCapacity.Equal(types.BoolValue(false)) {
@@ -83,6 +84,7 @@ func (m nodeGroupGuardModel) engine(target teardown.Target) *teardown.Group {
 	return &teardown.Group{
 		Target: m.own(target), MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)),
 		RequireCapacity: options.CapacityCheck == "", LoadBalancerDelay: tf.LoadBalancerDelay(m.Drain), Drain: options,
+		Health: m.HealthOptions(), Gates: m.Definitions(ctx),
 	}
 }
 
@@ -94,6 +96,11 @@ func (*nodeGroupGuard) ValidateConfig(ctx context.Context, req resource.Validate
 			"It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
 	}
 	tf.ValidateDrain(ctx, config.Drain, &resp.Diagnostics)
+	limit := tf.DrainOptions(config.Drain).Timeout
+	if !tf.Known(ctx, config.Drain) {
+		limit = 0
+	}
+	config.Validate("drain.timeout", limit, &resp.Diagnostics)
 	check, required := tf.DrainOptions(config.Drain).CapacityCheck, config.RequireCapacity
 	if check != "" && required.Equal(types.BoolValue(check != drain.Strict)) {
 		resp.Diagnostics.AddAttributeError(path.Root("require_capacity"), "Invalid require_capacity",
@@ -111,9 +118,9 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"stops the DaemonSet pods that a `NoExecute` taint can, " +
 			"and sees to it that no network interface outlives its instance. " +
 			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. " +
-			"When it names the whole cluster, budgets and capacity are ignored, " +
+			"When it names the whole cluster, budgets, capacity and gates are ignored, " +
 			"and pods with `emptyDir` data or no controller are evicted too.",
-		Attributes: withGuardAttributes(map[string]schema.Attribute{
+		Attributes: withGuardAttributes(tf.WithGateAttributes(map[string]schema.Attribute{
 			"node_group": schema.StringAttribute{
 				MarkdownDescription: "A managed node group: its name, id or ARN. Set this or `auto_scaling_group`.",
 				Optional:            true,
@@ -130,7 +137,7 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. " +
 				"They get five minutes to join, or `drain.timeout` if that is shorter. " +
 				"Set it to `false` when an autoscaler adds nodes on demand. Defaults to `true`, unless `drain.capacity_check` is set."),
-			"drain": tf.DrainAttribute("For one node's drain, and again for its workloads to recover.",
+			"drain": tf.DrainAttribute("For the gates before a node, for its drain, and again for its workloads to recover.",
 				"When it is unset, `require_capacity` decides."),
 			"accept_failure": tf.AcceptFailureAttribute(),
 			"pending_groups": schema.ListAttribute{
@@ -148,6 +155,7 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 				CreateDescription: "Defaults to `20m`.", UpdateDescription: "For emptying the old group. Defaults to `3h`.",
 				DeleteDescription: "For emptying the group. Defaults to `3h`.",
 			}),
-		}),
+		}, "a node that is to take the pods",
+			"How long the workloads that were evicted from a node must run with no restart before the next is drained.")),
 	}
 }

@@ -12,12 +12,13 @@ import (
 // showPreview spells out every change, however many: a wrong delete must be there to be seen.
 // Each summary is the resource's own, since Terraform shows only the first of several that are alike.
 func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Preview) {
-	diags.AddWarning(summary, changeList("As things are now, it will:", preview.Work, "As things are now, there is nothing to do.")+
+	diags.AddWarning(summary, changeList("It is to:", preview.Work, "There is nothing to do.")+
 		"\n\nIt looks again when it runs, and treats what has appeared by then in the same way.")
 	tf.Warned(diags, summary+", but these will stop it", preview.Blockers.Err())
 	tf.Warned(diags, summary+", and these may hold it up", preview.Cautions.Err())
 	tf.Warned(diags, summary+", which causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, summary+", which also affects these", preview.Notices.Err())
+	tf.Warned(diags, summary+", while these are broken already", preview.Unwell.Err())
 	showWhatStays(diags, summary, preview.Kept, preview.Occupants)
 	tf.Warned(diags, summary+withSkips, preview.Skipped.Err())
 }

@@ -31,3 +31,12 @@ func Warned(diags *diag.Diagnostics, summary string, err error) bool {
 func LogProgress(ctx context.Context) func(string) {
 	return func(message string) { tflog.Info(ctx, message) }
 }
+
+// AsOfThePlan dates the warnings of a plan, since apply -auto-approve prints them after the work is done.
+func AsOfThePlan(diags *diag.Diagnostics) {
+	for i, finding := range *diags {
+		if finding.Severity() == diag.SeverityWarning {
+			(*diags)[i] = diag.NewWarningDiagnostic(finding.Summary(), "As of the plan:\n"+finding.Detail())
+		}
+	}
+}

@@ -15,67 +15,45 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 )
 
-// fields reads an object whose attributes may be unset or unknown.
-type fields struct{ types.Object }
-
-func (f fields) text(name string) types.String {
-	text, _ := f.Attributes()[name].(types.String)
-	return text
-}
-
-func (f fields) flag(name string) types.Bool {
-	flag, _ := f.Attributes()[name].(types.Bool)
-	return flag
-}
-
-func (f fields) rules() (rules []fields) {
-	list, _ := f.Attributes()["rules"].(types.List)
-	for _, element := range list.Elements() {
-		rule, _ := element.(types.Object)
-		rules = append(rules, fields{rule})
-	}
-	return rules
-}
-
 // DrainOptions reads a "drain" attribute. Whatever is unset, unknown or not in its schema gets its default.
 func DrainOptions(settings types.Object) drain.Options {
-	f := fields{settings}
+	f := Fields{settings}
 	options := drain.Options{
-		Timeout:                TimeoutOr(f.text("timeout"), drain.DefaultTimeout),
+		Timeout:                TimeoutOr(f.Text("timeout"), drain.DefaultTimeout),
 		DeleteEmptyDirData:     f.flag("delete_emptydir_data").ValueBool(),
 		EvictUnmanagedPods:     f.flag("evict_unmanaged_pods").ValueBool(),
 		StartReplacementsFirst: f.flag("start_replacements_first").ValueBool(),
-		CapacityCheck:          Parsed(parseCapacityCheck, f.text("capacity_check").ValueString()),
+		CapacityCheck:          Parsed(parseCapacityCheck, f.Text("capacity_check").ValueString()),
 	}
-	for _, rule := range f.rules() {
+	for _, rule := range FieldsOfEach(f.list("rules")) {
 		options.Rules = append(options.Rules, ruleOf(rule))
 	}
 	return options
 }
 
 // ruleOf matches nothing while its pods are not known.
-func ruleOf(f fields) drain.Rule {
+func ruleOf(f Fields) drain.Rule {
 	rule := drain.Rule{
-		Namespace:          Parsed(parseNamespace, f.text("namespace").ValueString()),
-		Action:             Parsed(parseAction, f.text("action").ValueString()),
+		Namespace:          Parsed(parseNamespace, f.Text("namespace").ValueString()),
+		Action:             Parsed(parseAction, f.Text("action").ValueString()),
 		DeleteEmptyDirData: f.flag("delete_emptydir_data").ValueBoolPointer(),
 		EvictUnmanagedPods: f.flag("evict_unmanaged_pods").ValueBoolPointer(),
 		DeleteLocalVolumes: f.flag("delete_local_volumes").ValueBool(),
 		AllowStranded:      f.flag("allow_stranded").ValueBool(),
-		ForceAfter:         Parsed(ParseTimeout, f.text("force_after").ValueString()),
+		ForceAfter:         Parsed(ParseTimeout, f.Text("force_after").ValueString()),
 	}
 	switch {
-	case f.IsNull(), f.IsUnknown(), !f.text("namespace").IsNull() && rule.Namespace == "":
+	case f.IsNull(), f.IsUnknown(), !f.Text("namespace").IsNull() && rule.Namespace == "":
 		rule.Selector = labels.Nothing()
-	case !f.text("selector").IsNull():
-		rule.Selector = Parsed(parseSelector, f.text("selector").ValueString())
+	case !f.Text("selector").IsNull():
+		rule.Selector = Parsed(ParseSelector, f.Text("selector").ValueString())
 	}
 	return rule
 }
 
 // LoadBalancerDelay reads drain.load_balancer_delay, which may be zero.
 func LoadBalancerDelay(settings types.Object) time.Duration {
-	return Parsed(ParseDuration, cmp.Or(fields{settings}.text("load_balancer_delay").ValueString(), evacuate.DefaultLoadBalancerDelay.String()))
+	return Parsed(ParseDuration, cmp.Or(Fields{settings}.Text("load_balancer_delay").ValueString(), evacuate.DefaultLoadBalancerDelay.String()))
 }
 
 // ValidateDrain finds the rules whose arguments are each well formed, and together cannot mean what was intended.
@@ -94,7 +72,7 @@ func ValidateDrain(ctx context.Context, settings types.Object, diags *diag.Diagn
 			invalid("With no namespace and no selector, force_after would override every budget in the cluster. Name the pods.")
 		case rule.Action == drain.Leave:
 			invalid(`A pod with action = "leave" is never evicted, so force_after has nothing to force. Remove one of the two.`)
-		case rule.ForceAfter >= options.Timeout && Known(ctx, fields{settings}.text("timeout")):
+		case rule.ForceAfter >= options.Timeout && Known(ctx, Fields{settings}.Text("timeout")):
 			invalid("The drain gives up after " + Brief(options.Timeout) + ", before force_after is reached. " +
 				"Raise drain.timeout, or lower force_after.")
 		}

@@ -47,7 +47,7 @@ func DrainAttribute(timeout, capacityDefault string) schema.Attribute {
 func ruleAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"namespace": OptionalText("The pods' namespace. Defaults to all.", parseNamespace),
-		"selector":  OptionalText("A label selector, such as `app in (cache, thumbnails)`. Defaults to all pods.", parseSelector),
+		"selector":  OptionalText("A label selector, such as `app in (cache, thumbnails)`. Defaults to all pods.", ParseSelector),
 		"action": OptionalText("`evict`, the default; `wait` until the pod ends by itself; `last`, to evict it after all others; "+
 			"or `leave`, to let it end with its node.", parseAction),
 		"delete_emptydir_data": OptionalFlag("Takes the place of `drain.delete_emptydir_data` for these pods."),
@@ -70,11 +70,11 @@ func parseAction(text string) (drain.Action, error) {
 
 func parseNamespace(text string) (string, error) { return ParseShortName(strings.TrimSpace(text)) }
 
-// parseSelector refuses an empty one, which would give a rule's consents to every pod.
-func parseSelector(text string) (labels.Selector, error) {
+// ParseSelector refuses an empty one, which would give a rule's consents to every pod.
+func ParseSelector(text string) (labels.Selector, error) {
 	selector, err := labels.Parse(text)
 	if err == nil && selector.Empty() {
-		err = errors.New("it is empty; leave it out to match all pods")
+		err = errors.New("it is empty; leave it out to match everything")
 	}
 	if err != nil {
 		return labels.Nothing(), fmt.Errorf(`%q is not a label selector such as "app=web" or "app in (a, b), !canary": %w`, text, err)

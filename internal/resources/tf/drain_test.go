@@ -12,12 +12,12 @@ import (
 )
 
 func TestARuleIsReadAsPeopleTypeIt(t *testing.T) {
-	object := func(values map[string]attr.Value) fields {
+	object := func(values map[string]attr.Value) Fields {
 		kinds := map[string]attr.Type{}
 		for name := range values {
 			kinds[name] = types.StringType
 		}
-		return fields{types.ObjectValueMust(kinds, values)}
+		return Fields{types.ObjectValueMust(kinds, values)}
 	}
 	text, web := types.StringValue, map[string]string{"app": "web"}
 	for name, test := range map[string]struct {

@@ -72,7 +72,7 @@ func ReachEKS(
 		err = leadsElsewhere(identity.ARN, "the provider's Kubernetes connection, to "+cluster.Host()+", leads to another cluster")
 	}
 	identity.UID, target.Kube, target.Expiring = cluster.Identity.UID, cluster.Client, cluster.Expiring
-	target.WithLease = cluster.Locker(target.Progress)
+	target.WithLease, target.Signals = cluster.Locker(target.Progress), provider.Signals(cluster)
 	return target, identity, err
 }
 

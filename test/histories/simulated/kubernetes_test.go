@@ -156,10 +156,6 @@ func (c *connection) WorkloadStatus(ctx context.Context, _ drain.Workload) (drai
 	return drain.WorkloadStatus{Desired: len(c.pods), Ready: c.ready()}, err
 }
 
-func (c *connection) PodsOn(ctx context.Context, _ ...string) ([]*corev1.Pod, error) {
-	return nil, c.read(ctx)
-}
-
 func (c *connection) Records(ctx context.Context) (map[string]json.RawMessage, error) {
 	return maps.Clone(c.records), c.read(ctx)
 }

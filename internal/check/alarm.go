@@ -1,0 +1,57 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	cwtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// ParseAlarm reads the name or ARN of a CloudWatch alarm.
+func ParseAlarm(text string) (string, error) {
+	alarm := strings.TrimSpace(text)
+	name, isAlarm := alarm, true
+	if parsed, err := arn.Parse(alarm); strings.HasPrefix(alarm, "arn:") {
+		name, isAlarm = strings.CutPrefix(parsed.Resource, "alarm:")
+		isAlarm = isAlarm && err == nil && parsed.Service == "cloudwatch" && parsed.Region != ""
+	}
+	if !isAlarm || name == "" || len([]rune(name)) > 255 {
+		return "", fmt.Errorf("%q is not the name or ARN of a CloudWatch alarm", text)
+	}
+	return alarm, nil
+}
+
+func (s Signals) alarm(ctx context.Context, c Check) Result {
+	var alarm *cloud.Alarm
+	client, err := s.Cloud(ctx)
+	if err == nil {
+		alarm, err = client.Alarm(ctx, c.Alarm)
+	}
+	switch what := "CloudWatch alarm " + c.Alarm; {
+	case err != nil:
+		why := wait.Explain(err)[0]
+		return Result{Lasting: !wait.Transient(err) && ctx.Err() == nil, Problems: c.problem("signal_unavailable",
+			what+" cannot be read. "+why.Object+" "+why.Cause, why.Remedy)}
+	case alarm == nil:
+		where := client.Region
+		if arn.IsARN(c.Alarm) {
+			where = "this account"
+		}
+		return Result{Lasting: true, Problems: c.problem("alarm_missing", what+" does not exist in "+where,
+			"Check the alarm's name and region. A composite alarm shows only where cloudwatch:DescribeAlarms is allowed on all resources.")}
+	case alarm.State == cwtypes.StateValueOk:
+		return Result{}
+	case alarm.State == cwtypes.StateValueAlarm:
+		return Result{Failed: true, Problems: c.problem("alarm_firing", what+" is in ALARM: "+excerpt(alarm.Reason), fixTheCause)}
+	default:
+		return Result{Problems: c.problem("alarm_without_data", what+" is in "+string(alarm.State)+": "+excerpt(alarm.Reason),
+			`Wait until the alarm has data. If no data means that all is well, set its treat_missing_data to "notBreaching".`)}
+	}
+}
+
+const fixTheCause = "Fix its cause or revert the change, then apply again to continue."

@@ -1,0 +1,50 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	cwtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
+)
+
+// Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it.
+type Alarm struct {
+	State  cwtypes.StateValue
+	Reason string
+}
+
+// Alarm returns an alarm of any type, or nil when there is none. An ARN may name another region.
+func (c *Client) Alarm(ctx context.Context, nameOrARN string) (found *Alarm, err error) {
+	name, region := nameOrARN, c.Region
+	if parsed, err := arn.Parse(nameOrARN); err == nil {
+		name, region = strings.TrimPrefix(parsed.Resource, "alarm:"), parsed.Region
+	}
+	see := func(itsARN *string, state cwtypes.StateValue, reason *string) {
+		if name == nameOrARN || aws.ToString(itsARN) == nameOrARN { // a namesake in this account says nothing of another's
+			found = &Alarm{State: state, Reason: aws.ToString(reason)}
+		}
+	}
+	pages := cloudwatch.NewDescribeAlarmsPaginator(c.CloudWatch, &cloudwatch.DescribeAlarmsInput{
+		AlarmNames: []string{name}, AlarmTypes: cwtypes.AlarmType("").Values(),
+	})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx, func(o *cloudwatch.Options) { o.Region = region })
+		if err != nil {
+			return nil, fmt.Errorf("describe alarm %s: %w", name, err)
+		}
+		for _, alarm := range page.MetricAlarms {
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+		}
+		for _, alarm := range page.CompositeAlarms {
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+		}
+		for _, alarm := range page.LogAlarms {
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+		}
+	}
+	return found, nil
+}

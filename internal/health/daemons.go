@@ -1,0 +1,144 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// settling is how long a container that has restarted must run to count. With no readiness probe, a pod in a crash loop is
+// Ready between its crashes.
+const settling = 10 * time.Second
+
+// Daemon is a DaemonSet together with the variants that were split from it.
+type Daemon struct {
+	*appsv1.DaemonSet
+	names []string
+	// wanted and unavailable count its pods in the whole cluster.
+	wanted, unavailable int
+}
+
+// Daemons holds a cluster's by namespace/name.
+type Daemons map[string]*Daemon
+
+// DaemonsOf leaves out those that are being deleted.
+func DaemonsOf(all []*appsv1.DaemonSet) Daemons {
+	daemons := Daemons{}
+	for _, set := range all {
+		if !daemonset.IsVariant(set) && set.DeletionTimestamp == nil {
+			daemons[kube.Key(set)] = &Daemon{DaemonSet: set}
+		}
+	}
+	for _, set := range all {
+		if daemon := daemons[daemonset.OriginalOf(set).String()]; daemon != nil {
+			daemon.names = append(daemon.names, set.Name)
+			daemon.wanted += int(set.Status.DesiredNumberScheduled)
+			daemon.unavailable += int(set.Status.NumberUnavailable)
+		}
+	}
+	return daemons
+}
+
+// Owns reports a pod of the DaemonSet that is neither finished nor being deleted.
+func (d *Daemon) Owns(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet" && pod.Namespace == d.Namespace && slices.Contains(d.names, owner.Name) && kube.PodActive(pod)
+}
+
+// trouble is empty when one of the node's pods is a Ready one of the DaemonSet.
+func (d *Daemon) trouble(node *corev1.Node, pods []*corev1.Pod, now time.Time) string {
+	cause := "has no pod on node " + node.Name
+	for _, pod := range pods {
+		restarted := slices.IndexFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.RestartCount > 0 && status.State.Running != nil && now.Sub(status.State.Running.StartedAt.Time) < settling
+		})
+		switch where := "is not Ready on node " + node.Name + ": pod " + pod.Name + ": "; {
+		case !d.Owns(pod):
+		case !kube.PodReadyOn(pod, node):
+			cause = where + kube.WhyNotReadyOn(pod, node)
+		case restarted >= 0:
+			cause = where + "container " + pod.Status.ContainerStatuses[restarted].Name + " has only just restarted"
+		default:
+			return ""
+		}
+	}
+	return cause
+}
+
+// ReadyDaemons maps the DaemonSets that were Ready on a node to how many pods each then lacked in the whole cluster. It is
+// stored in records.
+type ReadyDaemons map[string]int
+
+// ReadyOn takes the baseline of a node that runs these pods.
+func (ds Daemons) ReadyOn(node *corev1.Node, pods []*corev1.Pod, ignored Ignored, now time.Time) ReadyDaemons {
+	ready := ReadyDaemons{}
+	for key, daemon := range ds {
+		if !ignored.Has(key) && daemon.trouble(node, pods, now) == "" {
+			ready[key] = daemon.unavailable
+		}
+	}
+	return ready
+}
+
+// Regression is a DaemonSet that was Ready on the old node, and is not on the new one.
+type Regression struct {
+	*Daemon
+	Problem wait.Problem
+	// lacked is its entry in ReadyDaemons.
+	lacked int
+}
+
+// Regressions leaves out a DaemonSet that has gone, or that does not select the new node.
+func (ds Daemons) Regressions(before ReadyDaemons, node *corev1.Node, pods []*corev1.Pod, ignored Ignored, now time.Time) (found []Regression) {
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		daemon := ds[key]
+		if daemon == nil || ignored.Has(key) || !slices.ContainsFunc(pods, daemon.Owns) && !daemonset.RunsOn(daemon.DaemonSet, node) {
+			continue
+		}
+		if cause := daemon.trouble(node, pods, now); cause != "" {
+			found = append(found, Regression{Daemon: daemon, lacked: before[key], Problem: wait.Problem{
+				Code: "daemonset_regressed", Object: "DaemonSet " + key, Cause: "was Ready on the old node, and " + cause,
+				Remedy: orIgnore("Fix that pod, or the node's image", key),
+			}})
+		}
+	}
+	return found
+}
+
+// FailsOn reports a pod of the DaemonSet that is not Ready, among the pods of one node.
+func (d *Daemon) FailsOn(pods []*corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return d.Owns(pod) && !kube.PodReady(pod) })
+}
+
+// MayBeWidespread tells from the DaemonSet's status alone whether IsWidespread is worth a list of its pods.
+func (r Regression) MayBeWidespread() bool {
+	return r.unavailable-r.lacked > 1 && r.IsWidespread(r.unavailable, r.wanted)
+}
+
+// IsWidespread reports a DaemonSet that has begun to fail on at least half of the old nodes that it worked on, so that
+// the new node is not the cause. One pod that restarts somewhere, or a node that was long broken, proves nothing.
+func (r Regression) IsWidespread(failing, of int) bool {
+	return failing > r.lacked && 2*(failing-r.lacked) >= of-r.lacked
+}
+
+// Unavailable names the DaemonSets that lack pods.
+func (ds Daemons) Unavailable(ignored Ignored) (problems wait.Problems) {
+	for _, key := range slices.Sorted(maps.Keys(ds)) {
+		if daemon := ds[key]; daemon.unavailable > 0 && !ignored.Has(key) {
+			problems = append(problems, wait.Problem{
+				Code: "daemonset_unavailable", Object: "DaemonSet " + key,
+				Cause: fmt.Sprintf("is not available on %d of its %s", daemon.unavailable, wait.Count(daemon.wanted, "node")),
+			})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,51 @@
+package nodes
+
+import (
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+var lastRunTypes = map[string]attr.Type{
+	"started_at": types.StringType, "finished_at": types.StringType, "nodes": types.MapType{ElemType: types.Int64Type},
+}
+
+func lastRunAttribute() schema.Attribute {
+	return schema.SingleNestedAttribute{
+		MarkdownDescription: "The last apply that created or updated this resource, also an update that failed.", Computed: true,
+		Attributes: map[string]schema.Attribute{
+			"started_at":  tf.ComputedText("When it began, in RFC 3339."),
+			"finished_at": tf.ComputedText("When it ended."),
+			"nodes": schema.MapAttribute{
+				MarkdownDescription: "The nodes that it finished, with the seconds that it spent on each.", ElementType: types.Int64Type, Computed: true,
+			},
+		},
+	}
+}
+
+func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
+	nodes := map[string]attr.Value{}
+	for name, took := range tally.Renewed {
+		nodes[name] = types.Int64Value(int64(took.Round(time.Second).Seconds()))
+	}
+	return types.ObjectValueMust(lastRunTypes, map[string]attr.Value{
+		"started_at":  types.StringValue(started.UTC().Format(time.RFC3339)),
+		"finished_at": types.StringValue(time.Now().UTC().Format(time.RFC3339)),
+		"nodes":       types.MapValueMust(types.Int64Type, nodes),
+	})
+}
+
+// warnOfClosedWindows is for a run that has succeeded.
+func warnOfClosedWindows(engine *rollout.Rollout, left *rollout.Preview, scope string, diags *diag.Diagnostics) {
+	if next := engine.Tally.NextOpening; !next.IsZero() && len(left.Outdated) > 0 {
+		diags.AddWarning("The roll waits for a maintenance window"+scope, "No window is open, which leaves "+wait.Count(len(left.Outdated), "node")+
+			" out of date.\n\nThe next one opens at "+next.Format(time.RFC3339)+" ("+next.Location().String()+"). Apply again then.")
+	}
+}
