@@ -1,4 +1,4 @@
-.PHONY: bench test-faults test-histories
+.PHONY: bench test-faults test-histories test-churn
 
 bench: .tools/env .tools/bench build
 	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 90m ./...
@@ -9,3 +9,6 @@ test-faults: .tools/env
 test-histories: .tools/env build
 	go test -count=1 -vet=off ./test/histories/simulated -histories 10000
 	go test -count=1 -vet=off -parallel 4 -timeout 90m ./test/histories/live -histories 50 -clusters 4
+
+test-churn: .tools/env
+	go test -count=1 -vet=off -timeout 60m ./test/gates -run TestChurn -runs 50

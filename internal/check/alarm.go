@@ -54,4 +54,4 @@ func (s Signals) alarm(ctx context.Context, c Check) Result {
 	}
 }
 
-const fixTheCause = "Fix its cause or revert the change, then apply again to continue."
+const fixTheCause = "Fix its cause, then apply again to continue. To revert while it fires, leave the check out of that apply."

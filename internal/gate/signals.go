@@ -31,6 +31,14 @@ func UserCheck(c check.Check) Definition {
 	return Definition{Name: name, Key: c.Name, Argument: string(argument)}
 }
 
+// IsSignal reports an alarm or a query.
+func (d Definition) IsSignal() bool { return d.Name == alarmGate || d.Name == queryGate }
+
+// IsSameCheck reports two versions of one of the user's checks.
+func (d Definition) IsSameCheck(other Definition) bool {
+	return d.Key != "" && d.Key == other.Key && d.Name == other.Name
+}
+
 // userCheckIn is the reverse of UserCheck.
 func userCheckIn(definition Definition) (c check.Check, ok bool) {
 	return c, json.Unmarshal([]byte(definition.Argument), &c) == nil && UserCheck(c).Name == definition.Name

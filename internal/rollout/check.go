@@ -40,6 +40,7 @@ func (s *state) repair(n *renewal, now time.Time) bool {
 		return false
 	}
 	if n.inPlace() && n.wanted && (n.Renewed || !n.seen.healthy) {
+		s.dropSignals(n)
 		s.restart(n)
 		n.repairing = true
 		return true
@@ -53,11 +54,22 @@ func (s *state) repair(n *renewal, now time.Time) bool {
 		s.queue = slices.Delete(s.queue, i, i+1)
 		s.total--
 	}
+	s.dropSignals(n)
 	repair := s.begin(replacement, method, now)
 	repair.Repairs, repair.repairing, repair.surges, repair.inherited = n.ID, true, false, true
 	repair.addGates(n.Gates)
 	n.repaired, n.launched, n.FailedUnder = true, true, ""
 	return true
+}
+
+// dropSignals frees a record that is being repaired of the alarms and queries that its roll no longer asks for. They judge
+// the whole cluster, so the nodes that the revert has yet to reach may keep them firing.
+func (s *state) dropSignals(n *renewal) {
+	if n.covered {
+		n.checks, n.Gates = nil, slices.DeleteFunc(slices.Clone(n.Gates), func(stored gate.Definition) bool {
+			return stored.IsSignal() && !slices.ContainsFunc(s.Gates, stored.IsSameCheck)
+		})
+	}
 }
 
 // rest is for a record whose gates pass. It stays open only for a node that is still to be finished.

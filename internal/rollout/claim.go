@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 )
 
 // claim gives each record at most one new machine, and no machine to two records, so that one healthy replacement
@@ -53,7 +55,10 @@ func (n *renewal) reachable() bool { return !n.seen.Awaited.Has(methodUnreachabl
 
 func (n *renewal) take(candidate Node) {
 	if !n.Replacement.Is(candidate.ref()) && n.seen.State != Serving {
-		n.checks, n.soaking, n.FailedUnder = nil, false, ""
+		if !n.silence.Passed() {
+			n.vanished++
+		}
+		n.checks, n.soaking, n.FailedUnder, n.silence = nil, false, "", gate.Verdict{}
 	}
 	n.Replacement, n.seen.replacement = candidate.ref(), &candidate
 }

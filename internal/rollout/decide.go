@@ -8,11 +8,15 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // mostWorkloads is how many the open records may hold between them, within the 1 MiB of a ConfigMap.
 const mostWorkloads = 3000
+
+// mostVanished is how many of one node's replacements may go silent in their soak and be taken for spot reclaims.
+const mostVanished = 2
 
 // decide moves every record on by what was last seen and done, and sets the action that is next.
 func (s *state) decide(now time.Time) {
@@ -286,12 +290,19 @@ func (s *state) verify(n *renewal, now time.Time) {
 // passes waits for the node that serves in the end, and then, with a timeout of their own, for the workloads.
 func (s *state) passes(n *renewal, now time.Time) bool {
 	verdict := n.seen.serving
-	if verdict.Passed() {
+	if verdict.Passed() && !n.silence.Passed() {
+		verdict = n.silence
+	} else if verdict.Passed() {
 		if verdict, n.FailedUnder = n.seen.after, ""; !n.recovering {
 			n.recovering, n.since = true, now
 		}
 	} else if node := n.servingNode(); n.soaking && node != nil && !health.BeingRemoved(node.Node) {
-		verdict.Final = true
+		// A spot reclaim looks the same until the node is gone, so the soak fails only if the node comes back or stays.
+		if mayBeReclaimed := kube.NodeSilent(node.Node) && !n.inPlace() && n.vanished < mostVanished; mayBeReclaimed {
+			n.silence = gate.Verdict{Gate: verdict.Gate, Problems: verdict.Problems, Final: true}
+		} else {
+			verdict.Final = true
+		}
 	}
 	if verdict.Problems.Has(gate.Soaking) && !n.soaking {
 		n.soaking = true

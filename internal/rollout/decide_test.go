@@ -3,6 +3,7 @@ package rollout
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -229,27 +232,43 @@ func TestRecordsThatCannotBeReadAreNamed(t *testing.T) {
 }
 
 func TestTheWidestWindowAndItsWorkloadsFitTheirConfigMap(t *testing.T) {
-	s := stateWith(5000, 5000)
-	surge, unavailable := s.pace(5000)
-	size := 0
-	for i := range surge + unavailable {
-		name := fmt.Sprintf("ip-10-100-100-%d.eu-west-1.compute.internal", i)
-		ref := Ref{NodeRef: kube.NodeRef{Name: name, UID: uuid.NewUUID()}, Machine: "i-0123456789abcdef0"}
-		record := Record{
-			Format: format, ID: newID(ref, ""), Ref: ref, Replacement: ref, Method: "auto_scaling", Pool: strings.Repeat("p", 64), Step: stepVerify,
-			Since: Watermark{UIDs: make([]types.UID, 10)}, Data: fmt.Appendf(nil, "%q", strings.Repeat("d", 300)),
-			Gates: []gate.Definition{gate.Soak(time.Hour), gate.DaemonSetReady(types.NamespacedName{Namespace: "kube-system", Name: "aws-node"})},
-		}
-		for j := range record.Since.UIDs {
-			record.Since.UIDs[j] = uuid.NewUUID()
-		}
-		for range mostWorkloads / widestWindow {
-			record.Workloads = append(record.Workloads,
-				drain.Workload{Kind: "StatefulSet", Namespace: strings.Repeat("n", 25), Name: strings.Repeat("w", 40), Ready: 100})
-		}
-		text, err := json.Marshal(record)
-		require.NoError(t, err)
-		size += len(record.key()) + len(text)
+	baseline := &Baseline{
+		NeverReady: slices.Repeat([]string{"0123abcd"}, 5000), Crashing: slices.Repeat([]string{strings.Repeat("c", 90)}, mostCrashing),
 	}
-	require.Less(t, size, corev1.MaxSecretSize)
+	daemons := health.ReadyDaemons{}
+	for i := range 25 {
+		daemons[fmt.Sprint("kube-system/a-daemonset-name-", i)] = 10
+	}
+	for _, checks := range []int{0, 1, 20} {
+		r := &Rollout{Options: Options{WaitFor: []types.NamespacedName{{Namespace: "kube-system", Name: "aws-node"}}}}
+		for i := range checks {
+			job := &check.Job{Command: []string{strings.Repeat(`"`, check.LongestText)}}
+			r.Gates = append(r.Gates, gate.UserCheck(check.Check{Name: fmt.Sprint(i), Job: job}))
+		}
+		size, widest := 0, r.widestWindow()
+		require.Equal(t, checks == 0, widest == widestWindow)
+		for i := range widest {
+			name := fmt.Sprintf("ip-10-100-100-%d.eu-west-1.compute.internal", i)
+			ref := Ref{NodeRef: kube.NodeRef{Name: name, UID: uuid.NewUUID()}, Machine: "i-0123456789abcdef0"}
+			record := Record{
+				Format: format, ID: newID(ref, ""), Ref: ref, Replacement: ref, Method: "auto_scaling", Pool: strings.Repeat("p", 64), Step: stepVerify,
+				Since: Watermark{UIDs: make([]types.UID, 10)}, Data: fmt.Appendf(nil, "%q", strings.Repeat("d", 300)),
+				Gates: r.definitions(), Daemons: daemons,
+			}
+			if i == 0 {
+				record.Baseline = baseline
+			}
+			for j := range record.Since.UIDs {
+				record.Since.UIDs[j] = uuid.NewUUID()
+			}
+			for range mostWorkloads / widest {
+				record.Workloads = append(record.Workloads,
+					drain.Workload{Kind: "StatefulSet", Namespace: strings.Repeat("n", 25), Name: strings.Repeat("w", 40), Ready: 100})
+			}
+			text, err := json.Marshal(record)
+			require.NoError(t, err)
+			size += len(record.key()) + len(text)
+		}
+		require.Less(t, size, corev1.MaxSecretSize, checks)
+	}
 }

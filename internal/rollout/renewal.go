@@ -79,6 +79,9 @@ type renewal struct {
 	heldBack bool
 	// recovering means that the replacement has passed, and soaking that it has to stay well.
 	recovering, soaking bool
+	// silence is the failure of a replacement whose kubelet stopped reporting in its soak, and vanished counts those that then went.
+	silence  gate.Verdict
+	vanished int
 	// since is when the present wait began, and waiting what it is for.
 	since   time.Time
 	waiting wait.Problems
@@ -191,11 +194,8 @@ func (n *renewal) enter(step Step) {
 // addGates never removes a gate. A check under the same name is a correction, and takes the stored one's place.
 func (n *renewal) addGates(definitions []gate.Definition) {
 	for _, definition := range definitions {
-		corrected := func(old gate.Definition) bool {
-			return old.Key != "" && old.Key == definition.Key && old.Name == definition.Name
-		}
 		if !slices.Contains(n.Gates, definition) {
-			n.Gates, n.checks = append(slices.DeleteFunc(slices.Clone(n.Gates), corrected), definition), nil
+			n.Gates, n.checks = append(slices.DeleteFunc(slices.Clone(n.Gates), definition.IsSameCheck), definition), nil
 		}
 	}
 }

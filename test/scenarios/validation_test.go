@@ -57,6 +57,33 @@ func TestBadArgumentsFailAtValidate(t *testing.T) {
 	}
 	cases[guard+`drain = { rules = [{ namespace = "a" }, { namespace = "b" }, { force_after = "1m" }] }`] = "Invalid drain.rules[2] "
 	cases[guard+`require_capacity = true; drain = { capacity_check = "off" }`] = `It contradicts drain.capacity_check = "off"`
+	for arguments, want := range map[string]string{
+		`label_selector = "tier in web"`:                                             `"tier in web" is not a label selector`,
+		`order = ["a=b", ""]`:                                                        "Invalid order[1]",
+		`topology_key = "zone a"`:                                                    `"zone a" is not a label key`,
+		`max_parallel_groups = 0`:                                                    "max_parallel_groups value must be at least 1",
+		`windows = [{ start = "22:00", duration = "6h" }]`:                           `"22:00" is not a cron line`,
+		`windows = [{ start = "@daily", duration = "0s" }]`:                          "a window of no length is never open",
+		`windows = [{ start = "@daily", duration = "1h", time_zone = "Berlin" }]`:    `"Berlin" is not a time zone`,
+		`health = { require = "good" }`:                                              `"good" is not one of no_worse, healthy, off`,
+		`health = { ignore = ["Shop/Web"] }`:                                         `"Shop/Web" is neither namespace/name nor the name of a node`,
+		`checks = { none = {} }`:                                                     `Invalid checks["none"]`,
+		`checks = { two = { cloudwatch_alarm = "a", job = { image = "b" } } }`:       `Invalid checks["two"]`,
+		`checks = { "a/b" = { cloudwatch_alarm = "a" } }`:                            "a check's name has up to 63 letters",
+		`checks = { a = { cloudwatch_alarm = "arn:aws:sns:x" } }`:                    "is not the name or ARN of a CloudWatch alarm",
+		`checks = { a = { prometheus = { query = "up == 0" } } }`:                    "Set exactly one of prometheus.service and prometheus.url",
+		`checks = { a = { prometheus = { query = "up ==", url = "http://a" } } }`:    "it is not PromQL",
+		`checks = { a = { prometheus = { query = "up", service = "prometheus" } } }`: "write namespace/name:port",
+		`checks = { a = { prometheus = { query = "up", url = "a:9090" } } }`:         "prometheus.url: it is not an address",
+		`checks = { a = { job = { image = "b", command = ["curl -f web"] } } }`:      "No shell splits the command",
+		`checks = { a = { job = { image = "b", timeout = "1h" } } }`:                 "Raise gate_timeout",
+		`checks = { a = { pod_network = { image = "Busy Box" } } }`:                  `"Busy Box" is not an image name`,
+		`checks = { for i in range(21) : i => { cloudwatch_alarm = "a" } }`:          "must contain at most 20 elements",
+	} {
+		cases[rollout+arguments] = want
+	}
+	cases[guard+`checks = { a = { job = { image = "b", timeout = "1h" } } }`] = "Raise drain.timeout."
+	cases[`kubecycle_node_rollout: method = "annotate"; checks = { a = { cloudwatch_alarm = "a" } }`] = "it would never run checks"
 	const cluster = `kubecycle_eks_teardown_guard: cluster_name = "prod"; `
 	cases[cluster+`steps = ["karpenter"]; delete_volumes = true`] = "It belongs to the step nodes"
 	cases[cluster+`steps = ["nodes"]; delete_shared_load_balancers = ["web"]`] = "It belongs to the step load_balancers"

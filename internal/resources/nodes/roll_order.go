@@ -3,6 +3,7 @@ package nodes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -71,8 +72,8 @@ func parseLabelKey(text string) (string, error) {
 
 func parseWindowLength(text string) (time.Duration, error) {
 	length, err := tf.ParseDuration(text)
-	if err == nil && length < time.Minute {
-		err = fmt.Errorf("%q is shorter than a minute", text)
+	if err == nil && length == 0 {
+		err = errors.New("a window of no length is never open")
 	}
 	return length, err
 }

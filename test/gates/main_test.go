@@ -1,0 +1,172 @@
+// Package gates_test rolls clusters that are unwell, or whose owners' checks say so, on the real control plane.
+package gates_test
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m, 2) }
+
+// brief is the limit of a wait that is meant to fail.
+const brief = 3 * time.Second
+
+type cluster struct {
+	*labtest.Cluster
+	// old names the nodes that it began with.
+	old []string
+}
+
+// fleet has a workload and an agent on Containerd nodes, whose group now launches Containerd2.
+func fleet(t *testing.T, size int32, tags map[string]string) *cluster {
+	c := &cluster{Cluster: labtest.NewWithAWS(t)}
+	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: lab.Workers, Size: size, Image: lab.Containerd, Tags: tags}))
+	c.Settled(int(size))
+	c.Install(lab.Agent, lab.Workload("web", 3, 2))
+	c.Settled(int(size))
+	c.Must(c.SetImage(t.Context(), lab.Workers, lab.Containerd2))
+	c.old = c.NodeNames()
+	return c
+}
+
+func replacing(checks ...check.Check) labtest.Roll {
+	o := labtest.Roll{Method: "auto_scaling", Options: rollout.Options{
+		Criteria: []rollout.Criterion{rollout.TemplateDrift{}}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
+	}}
+	for _, each := range checks {
+		o.Gates = append(o.Gates, gate.UserCheck(each))
+	}
+	return o
+}
+
+var alarm = check.Check{Name: "errors", Alarm: "checkout-5xx"}
+
+func pod(timeout time.Duration) check.Pod {
+	return check.Pod{Image: "busybox", Namespace: "kube-system", Timeout: timeout}
+}
+
+func job(command ...string) check.Check {
+	return check.Check{Name: "smoke", Job: &check.Job{Pod: pod(labtest.Patience), Command: command}}
+}
+
+func query(url, text string) check.Check {
+	return check.Check{Name: "latency", Prometheus: &check.Prometheus{URL: url, Query: text}}
+}
+
+func isNew(machine lab.Machine) bool { return machine.Image.ID == lab.Containerd2.ID }
+
+// playChecks has "true" pass, "sleep" go on, and any other command fail on the new image, from which no pod connects.
+func (c *cluster) playChecks() {
+	c.Nodes.Behave(lab.PlayChecks(func(command []string, on lab.Machine) int32 {
+		switch {
+		case command[0] == "sleep":
+			return -1
+		case command[0] == "true" || !isNew(on):
+			return 0
+		}
+		return 7
+	}, func(from lab.Machine) bool { return !isNew(from) }))
+}
+
+func (c *cluster) run(o labtest.Roll) error {
+	return c.RunEngine(c.T.Context(), c.Engine(o), rollout.AnyNode)
+}
+
+// runWith calls act once, before the step that a line of progress with this text announces.
+func (c *cluster) runWith(o labtest.Roll, text string, act func()) error {
+	engine, once := c.Engine(o), sync.OnceFunc(act)
+	engine.Progress = func(message string) {
+		if c.T.Log(message); strings.Contains(message, text) {
+			once()
+		}
+	}
+	return c.RunEngine(c.T.Context(), engine, rollout.AnyNode)
+}
+
+// failAt runs until a gate fails for the wanted cause. On a busy machine a brief timeout may pass at an earlier one.
+func (c *cluster) failAt(o labtest.Roll, want string) {
+	c.T.Helper()
+	o.GateTimeout = brief
+	c.Eventually("the roll fails with: "+want, func() bool {
+		err := c.run(o)
+		require.Error(c.T, err)
+		c.T.Log(err)
+		return strings.Contains(err.Error(), want)
+	})
+}
+
+// plan reads as the user who may only read.
+func (c *cluster) plan(o labtest.Roll) *rollout.Preview {
+	c.T.Helper()
+	client, err := kube.NewClient(c.REST(c.Gateway.URL, lab.Planner))
+	c.Must(err)
+	engine, reading := c.Engine(o), rollout.Reading(client)
+	preview, err := engine.Preview(c.T.Context(), reading)
+	c.Must(err)
+	c.Must(engine.InspectRun(c.T.Context(), reading, preview))
+	c.Must(engine.InspectGates(c.T.Context(), reading, preview, preview.Outdated))
+	return preview
+}
+
+func (c *cluster) launched() int {
+	launched, _ := c.Instances()
+	return launched
+}
+
+func (c *cluster) requireStoppedAtTheCanary() {
+	c.T.Helper()
+	require.Equal(c.T, len(c.old)+1, c.launched())
+	require.Subset(c.T, c.NodeNames(), c.old)
+	c.RequireUnmarked()
+	c.requireNoChecksLeft()
+}
+
+func (c *cluster) requireNoChecksLeft() {
+	c.T.Helper()
+	jobs, err := c.Kube.BatchV1().Jobs("").List(c.T.Context(), metav1.ListOptions{})
+	c.Must(err)
+	require.Empty(c.T, jobs.Items)
+	c.Eventually("the pods of checks are gone", func() bool {
+		pods, err := c.Kube.Pods(c.T.Context(), "", metav1.ListOptions{LabelSelector: lab.CheckPods})
+		return err == nil && len(pods) == 0
+	})
+}
+
+func (c *cluster) requireAllOn(image lab.Image, size int) {
+	c.T.Helper()
+	require.Equal(c.T, map[string]int{image.Runtime: size}, c.Runtimes())
+	require.Empty(c.T, c.plan(replacing()).Pending())
+	c.RequireUnmarked()
+}
+
+func (c *cluster) setDead(node string, dead bool) {
+	c.Must(c.Nodes.Change(context.WithoutCancel(c.T.Context()), node, func(m *lab.Machine) { m.Dead = dead }))
+}
+
+func (c *cluster) prometheus(password string) *lab.Prometheus {
+	prometheus, err := lab.StartPrometheus(c.T.Context(), c.T.TempDir(), "", password)
+	c.Must(err)
+	c.T.Cleanup(prometheus.Stop)
+	return prometheus
+}
+
+func tainting(key string) func(*corev1.Node) {
+	return func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
+}
