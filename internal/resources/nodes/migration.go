@@ -26,8 +26,9 @@ type migrationModel struct {
 // NewRuntimeMigration returns kubecycle_node_runtime_migration.
 func NewRuntimeMigration() resource.Resource {
 	return &roll[migrationModel]{
-		name:        "_node_runtime_migration",
-		description: "Renews every selected node that does not run the wanted container runtime.",
+		name: "_node_runtime_migration",
+		description: "Renews every selected node that does not run the wanted container runtime. " +
+			"A node with the annotation `kops.k8s.io/needs-update` is renewed too, unless the method is `annotate`.",
 		criteria: map[string]schema.Attribute{
 			"runtime": schema.StringAttribute{
 				MarkdownDescription: "The runtime that every node should run: `docker`, `containerd` or `cri-o`.",
