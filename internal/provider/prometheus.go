@@ -23,8 +23,8 @@ func prometheusAttribute() schema.Attribute {
 		MarkdownDescription: "Credentials for the Prometheus servers that checks name by `url`. " +
 			"They are given here so that they reach no state and no record, and each is sent only to its own address.",
 		Optional: true, Validators: []validator.List{listvalidator.NoNullValues()},
-		NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-			"url":            required("The address, as the checks give it."),
+		NestedObject: schema.NestedAttributeObject{Validators: tf.Requires("url"), Attributes: map[string]schema.Attribute{
+			"url":            text("Required. The address, as the checks give it."),
 			"bearer_token":   secret("A token for the `Authorization` header."),
 			"username":       text("For basic authentication."),
 			"password":       secret("For basic authentication.", stringvalidator.AlsoRequires(sibling("username"))),

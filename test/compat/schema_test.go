@@ -114,6 +114,16 @@ func TestSchemaKeepsReleasedConfigurationsWorking(t *testing.T) {
 	require.Equal(t, released, now, "the schema has grown: run go test ./test/compat -update")
 }
 
+// The framework refuses an unknown element, such as [var.window], whose object has a required attribute.
+func TestNoElementOfACollectionHasARequiredAttribute(t *testing.T) {
+	now := current(t)
+	for path, is := range now {
+		if parent := now[path[:max(0, strings.LastIndex(path, "."))]]; strings.Contains(is.use, "required") {
+			require.Contains(t, []string{"type", "nested SINGLE"}, parent.kind, "%s: use tf.Requires", path)
+		}
+	}
+}
+
 func TestBreaksAreRecognised(t *testing.T) {
 	released := snapshot{"r": {"type", "-"}, "r.a": {"String", "optional"}, "r.b": {"String", "required"}, "r.c": {"Bool", "computed"}, "r.d": {"Bool", "optional"}}
 	now := snapshot{

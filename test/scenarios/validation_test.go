@@ -65,6 +65,7 @@ func TestBadArgumentsFailAtValidate(t *testing.T) {
 		`windows = [{ start = "22:00", duration = "6h" }]`:                           `"22:00" is not a cron line`,
 		`windows = [{ start = "@daily", duration = "0s" }]`:                          "a window of no length is never open",
 		`windows = [{ start = "@daily", duration = "1h", time_zone = "Berlin" }]`:    `"Berlin" is not a time zone`,
+		`windows = [{ start = "@daily" }]`:                                           "It needs duration.",
 		`health = { require = "good" }`:                                              `"good" is not one of no_worse, healthy, off`,
 		`health = { ignore = ["Shop/Web"] }`:                                         `"Shop/Web" is neither namespace/name nor the name of a node`,
 		`checks = { none = {} }`:                                                     `Invalid checks["none"]`,

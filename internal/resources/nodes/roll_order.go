@@ -35,9 +35,6 @@ type orderArguments struct {
 }
 
 func orderAttributes() map[string]schema.Attribute {
-	required := func(description string, valid validator.String) schema.Attribute {
-		return schema.StringAttribute{MarkdownDescription: description, Required: true, Validators: []validator.String{valid}}
-	}
 	return map[string]schema.Attribute{
 		"order": schema.ListAttribute{
 			MarkdownDescription: fmt.Sprintf("Up to %d label selectors. The nodes of each are finished before those of the next begin, "+
@@ -57,9 +54,9 @@ func orderAttributes() map[string]schema.Attribute {
 			MarkdownDescription: fmt.Sprintf("Up to %d maintenance windows. While none is open, a run begins no node, finishes those in flight, "+
 				"and succeeds with a warning that gives the next opening. With none, any time will do.", mostWindows),
 			Optional: true, Validators: []validator.List{listvalidator.SizeAtMost(mostWindows), listvalidator.NoNullValues()},
-			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-				"start":     required("When it opens: a cron line of five fields, such as `0 22 * * MON-THU`.", tf.Parses(schedule.ParseStart)),
-				"duration":  required("How long it stays open, such as `6h`.", tf.Parses(parseWindowLength)),
+			NestedObject: schema.NestedAttributeObject{Validators: tf.Requires("start", "duration"), Attributes: map[string]schema.Attribute{
+				"start":     tf.OptionalText("Required. When it opens: a cron line of five fields, such as `0 22 * * MON-THU`.", schedule.ParseStart),
+				"duration":  tf.OptionalText("Required. How long it stays open, such as `6h`.", parseWindowLength),
 				"time_zone": tf.OptionalText("The IANA name of the zone that `start` is in. Defaults to `UTC`.", schedule.ParseZone),
 			}},
 		},
