@@ -1,6 +1,6 @@
 .PHONY: test-clis test-release
 
-MAIN_SCENARIOS := TestMigration|TestCNIUpgrade|TestTemplateChange|TestSavedPlan
+MAIN_SCENARIOS := TestMigration|TestCNIUpgrade|TestTemplateChange|TestSavedPlan|TestAPrecondition
 
 test-clis: .tools/env .tools/terraform15 .tools/opentofu build
 	go test -count=1 -parallel 3 -timeout 25m ./test/scenarios -run '$(MAIN_SCENARIOS)' -cli terraform15/terraform
