@@ -82,7 +82,7 @@ func imageLayer() ([]byte, error) {
 		_, unwritten := archive.Write(content)
 		err = errors.Join(err, unwritten)
 	}
-	for _, applet := range []string{"sh", "chroot"} {
+	for _, applet := range []string{"sh", "chroot", "httpd", "wget"} {
 		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
 	}
 	err = errors.Join(err, archive.Close())
