@@ -34,7 +34,7 @@ test: .tools/env .tools/prometheus build
 	go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m ./test/scenarios ./...
 
 # Linking takes longer than these tests do, so packages that have only cluster tests are left out.
-UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/health ./internal/hook \
+UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/gate ./internal/health ./internal/hook \
 	./internal/kube ./internal/placement ./internal/rollout ./internal/schedule ./internal/sweep ./internal/wait ./test/compat ./test/layers ./test/histories/simulated
 
 test-unit:

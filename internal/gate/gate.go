@@ -197,15 +197,22 @@ func (checks Checks) Run(ctx context.Context, stage Stage, cluster Cluster, subj
 			continue
 		}
 		problems, err := c.check(ctx, cluster, subject)
-		if failed, final := errors.AsType[failure](err); final {
-			problems, verdict.Final = failed.Problems, true
-		} else if err != nil {
+		failed, final := errors.AsType[failure](err)
+		switch {
+		case final && !verdict.Final: // it goes before those that might yet have passed
+			verdict = Verdict{Gate: c.name, Problems: slices.Concat(failed.Problems, verdict.Problems), Final: true}
+			continue
+		case final:
+			problems = failed.Problems
+		case err != nil:
 			return verdict, err
-		}
-		if verdict.Passed() && len(problems) > 0 {
+		case verdict.Passed() && len(problems) > 0:
 			verdict.Gate = c.name
 		}
 		verdict.Problems = append(verdict.Problems, problems...)
+	}
+	if verdict.Final {
+		verdict.Problems = slices.DeleteFunc(verdict.Problems, func(problem wait.Problem) bool { return problem.Code == check.Running })
 	}
 	return verdict, nil
 }

@@ -47,7 +47,9 @@ func (n *nodeGroups) layer(call *Call, next Handler) Reply {
 	case call.Action == "DeleteNodegroup":
 		_, err = n.proxy.Inside.AutoScaling.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group, ForceDelete: aws.Bool(true)})
 	default:
-		reply.Body, err = jsonpatch.MergePatch(reply.Body, fmt.Appendf(nil, `{"nodegroup":{"resources":{"autoScalingGroups":[{"name":%q}]}}}`, group))
+		// Moto makes up a key pair for remote access, which would have hashicorp/aws replace the group.
+		patch := fmt.Appendf(nil, `{"nodegroup":{"remoteAccess":null,"resources":{"autoScalingGroups":[{"name":%q}]}}}`, group)
+		reply.Body, err = jsonpatch.MergePatch(reply.Body, patch)
 	}
 	if err != nil {
 		return call.Broken(err)

@@ -58,6 +58,7 @@ resource "kubecycle_node_rollout" "this" {
 	}
 	failed := tf.Fails("apply", "-auto-approve", `-var=script=echo "on $NODE_NAME: $1"; exit 7`)
 	require.Contains(t, failed, "Check smoke: its Job on node a failed with exit code 7 (Error). Its log ends: on a: $(NODE_NAME) $$ 'text'")
+	require.NotContains(t, failed, "Check network:")
 	noPodIsLeft()
 
 	// The pods of a can connect to those of b, and get their replies. Nothing from b can connect to them.
