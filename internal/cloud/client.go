@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -84,6 +85,9 @@ type Client struct {
 	ELBv2       *elbv2.Client
 	IAM         *iam.Client
 	STS         *sts.Client
+
+	// launchData holds a digest by Template, since a version never changes.
+	launchData sync.Map
 }
 
 // NewClient builds the clients without calling AWS.

@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 )
 
 // Group is an Auto Scaling group.
@@ -21,8 +19,11 @@ type Group struct {
 	Created   time.Time
 	Desired   int
 	Instances []Instance
-	// Templates are what it launches from: one, or several under a mixed instances policy.
+	// Templates are what it launches from: the base one, and then those of Overrides.
 	Templates []Template
+	Overrides []Override
+	// Balanced means that it registers its instances with a load balancer, and WarmPool that it has one.
+	Balanced, WarmPool bool
 	// Suspended lists its suspended processes.
 	Suspended []string
 	// NodeGroup and Cluster are set behind a managed node group.
@@ -36,9 +37,42 @@ func (g Group) IsNamed(name string) bool {
 	return name != "" && (name == g.Name || name == g.NodeGroup)
 }
 
-// Instance is a member of a group.
+// Override is an entry of a mixed instances policy.
+type Override struct {
+	// InstanceType is empty for one that selects types by their attributes.
+	InstanceType string
+	// Template is a place in Templates. Image, unless it is empty, takes the place of that template's.
+	Template int
+	Image    string
+}
+
+// OverridesFor returns the ways in which the group may launch an instance of this type, or of any when it is empty.
+// AWS does not say which of several selections by attributes a type falls under.
+func (g Group) OverridesFor(instanceType string) (found []Override) {
+	for _, override := range g.Overrides {
+		if override.InstanceType == instanceType && instanceType != "" {
+			return []Override{override}
+		}
+		if override.InstanceType == "" || instanceType == "" {
+			found = append(found, override)
+		}
+	}
+	if len(found) == 0 && len(g.Templates) > 0 {
+		return []Override{{}}
+	}
+	return found
+}
+
+// Weighted reports a group whose sizes count capacity units, and not instances.
+func (g Group) Weighted() bool {
+	return slices.ContainsFunc(g.Instances, func(instance Instance) bool { return instance.Weight > 0 })
+}
+
+// Instance is a member of a group, or of its warm pool.
 type Instance struct {
-	ID, Zone string
+	ID, Zone, Type string
+	// Weight is zero in a group with no weights.
+	Weight   int
 	State    asgtypes.LifecycleState
 	Template Template
 	// ScaleInProtected keeps the group from choosing it, and not from terminating it on request.
@@ -55,27 +89,6 @@ func (i Instance) Detaching() bool { return strings.HasPrefix(string(i.State), "
 
 // Terminating reports an instance that the group is terminating.
 func (i Instance) Terminating() bool { return strings.HasPrefix(string(i.State), "Terminat") }
-
-// Template is a launch template version, or a launch configuration, which has only a name.
-type Template struct {
-	ID      string `json:"id,omitempty"`
-	Name    string `json:"name"`
-	Version string `json:"version,omitempty"`
-}
-
-func (t Template) String() string {
-	if t.ID == "" {
-		return "launch configuration " + t.Name
-	}
-	return "launch template " + t.Name + " version " + t.Version
-}
-
-// Launches reports whether the group would still launch from t. Its versions must be resolved.
-func (g Group) Launches(t Template) bool {
-	return slices.ContainsFunc(g.Templates, func(own Template) bool {
-		return own.ID == t.ID && own.Version == t.Version && (own.ID != "" || own.Name == t.Name)
-	})
-}
 
 // InstanceID returns the EC2 instance in a node's provider id, or "" when it names none.
 func InstanceID(providerID string) string {
@@ -105,22 +118,24 @@ func groupFrom(from asgtypes.AutoScalingGroup) Group {
 	group := Group{
 		Name: aws.ToString(from.AutoScalingGroupName), Desired: int(aws.ToInt32(from.DesiredCapacity)),
 		Created: aws.ToTime(from.CreatedTime), TargetGroups: from.TargetGroupARNs, LoadBalancers: from.LoadBalancerNames,
+		Balanced: len(from.TargetGroupARNs)+len(from.LoadBalancerNames)+len(from.TrafficSources) > 0,
+		WarmPool: from.WarmPoolConfiguration != nil,
 	}
 	if policy := from.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
 		group.Templates = []Template{templateFrom(policy.LaunchTemplate.LaunchTemplateSpecification, nil)}
 		for _, override := range policy.LaunchTemplate.Overrides {
+			own := Override{InstanceType: aws.ToString(override.InstanceType), Image: aws.ToString(override.ImageId)}
 			if override.LaunchTemplateSpecification != nil {
+				own.Template = len(group.Templates)
 				group.Templates = append(group.Templates, templateFrom(override.LaunchTemplateSpecification, nil))
 			}
+			group.Overrides = append(group.Overrides, own)
 		}
 	} else {
 		group.Templates = []Template{templateFrom(from.LaunchTemplate, from.LaunchConfigurationName)}
 	}
 	for _, instance := range from.Instances {
-		group.Instances = append(group.Instances, Instance{
-			ID: aws.ToString(instance.InstanceId), Zone: aws.ToString(instance.AvailabilityZone), State: instance.LifecycleState,
-			Template: templateFrom(instance.LaunchTemplate, instance.LaunchConfigurationName), ScaleInProtected: aws.ToBool(instance.ProtectedFromScaleIn),
-		})
+		group.Instances = append(group.Instances, instanceFrom(instance))
 	}
 	for _, process := range from.SuspendedProcesses {
 		group.Suspended = append(group.Suspended, aws.ToString(process.ProcessName))
@@ -136,30 +151,11 @@ func groupFrom(from asgtypes.AutoScalingGroup) Group {
 	return group
 }
 
-func templateFrom(spec *asgtypes.LaunchTemplateSpecification, launchConfiguration *string) Template {
-	if spec == nil {
-		return Template{Name: aws.ToString(launchConfiguration)}
+func instanceFrom(from asgtypes.Instance) Instance {
+	weight, _ := strconv.Atoi(aws.ToString(from.WeightedCapacity))
+	return Instance{
+		ID: aws.ToString(from.InstanceId), Zone: aws.ToString(from.AvailabilityZone), Type: aws.ToString(from.InstanceType), Weight: weight,
+		State: from.LifecycleState, Template: templateFrom(from.LaunchTemplate, from.LaunchConfigurationName),
+		ScaleInProtected: aws.ToBool(from.ProtectedFromScaleIn),
 	}
-	return Template{ID: aws.ToString(spec.LaunchTemplateId), Name: aws.ToString(spec.LaunchTemplateName), Version: aws.ToString(spec.Version)}
-}
-
-// ResolveVersions replaces $Latest and $Default in the group's templates with the versions they mean now.
-func (c *Client) ResolveVersions(ctx context.Context, group *Group) error {
-	for i, template := range group.Templates {
-		if _, err := strconv.Atoi(template.Version); template.ID == "" || err == nil {
-			continue
-		}
-		out, err := c.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: []string{template.ID}})
-		if err != nil {
-			return fmt.Errorf("describe launch template %s of group %s: %w", template.ID, group.Name, err)
-		}
-		for _, found := range out.LaunchTemplates {
-			version := found.DefaultVersionNumber
-			if template.Version == "$Latest" {
-				version = found.LatestVersionNumber
-			}
-			group.Templates[i].Version = strconv.FormatInt(aws.ToInt64(version), 10)
-		}
-	}
-	return nil
 }

@@ -25,6 +25,7 @@ const (
 type Machine struct {
 	// Terminated is true from shutting-down on.
 	Terminated bool
+	Image      string
 	Tags       map[string]string
 }
 
@@ -38,7 +39,9 @@ func (c *Client) Machines(ctx context.Context, ids []string) (map[string]Machine
 				for _, instance := range reservation.Instances {
 					terminated := instance.State != nil &&
 						(instance.State.Name == ec2types.InstanceStateNameShuttingDown || instance.State.Name == ec2types.InstanceStateNameTerminated)
-					machines[aws.ToString(instance.InstanceId)] = Machine{Terminated: terminated, Tags: TagsOf(instance.Tags)}
+					machines[aws.ToString(instance.InstanceId)] = Machine{
+						Terminated: terminated, Image: aws.ToString(instance.ImageId), Tags: TagsOf(instance.Tags),
+					}
 				}
 			}
 		})
@@ -49,16 +52,21 @@ func (c *Client) Machines(ctx context.Context, ids []string) (map[string]Machine
 	return machines, nil
 }
 
-// TerminationProtected reports the protection that Auto Scaling, unlike EC2, would ignore.
-func (c *Client) TerminationProtected(ctx context.Context, id string) (bool, error) {
-	out, err := c.EC2.DescribeInstanceAttribute(ctx, &ec2.DescribeInstanceAttributeInput{InstanceId: &id, Attribute: ec2types.InstanceAttributeNameDisableApiTermination})
-	if HasCode(err, "InvalidInstanceID.NotFound") {
-		return false, nil
+// Protection is "termination", "stop" or empty. Either makes EC2 refuse to terminate the instance, and Auto Scaling ignores both.
+func (c *Client) Protection(ctx context.Context, id string) (string, error) {
+	for _, name := range []ec2types.InstanceAttributeName{ec2types.InstanceAttributeNameDisableApiTermination, ec2types.InstanceAttributeNameDisableApiStop} {
+		switch out, err := c.EC2.DescribeInstanceAttribute(ctx, &ec2.DescribeInstanceAttributeInput{InstanceId: &id, Attribute: name}); {
+		case HasCode(err, "InvalidInstanceID.NotFound"):
+			return "", nil
+		case err != nil:
+			return "", fmt.Errorf("read the protection of %s: %w", id, err)
+		case out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value):
+			return "termination", nil
+		case out.DisableApiStop != nil && aws.ToBool(out.DisableApiStop.Value):
+			return "stop", nil
+		}
 	}
-	if err != nil {
-		return false, fmt.Errorf("read the termination protection of %s: %w", id, err)
-	}
-	return out.DisableApiTermination != nil && aws.ToBool(out.DisableApiTermination.Value), nil
+	return "", nil
 }
 
 // Detach takes instances out of a group, which launches others in their place. They are

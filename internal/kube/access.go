@@ -26,10 +26,13 @@ func (c *Client) May(ctx context.Context, need authorizationv1.ResourceAttribute
 	return allowed, err
 }
 
+// Skipped is the code of CheckSkipped.
+const Skipped wait.Code = "check_skipped"
+
 // CheckSkipped says what is lost without a permission that the released roles lack.
 func CheckSkipped(permission, unchecked string) wait.Problem {
 	return wait.Problem{
-		Code: "check_skipped", Object: "Without the permission to " + permission + ",", Cause: unchecked,
+		Code: Skipped, Object: "Without the permission to " + permission + ",", Cause: unchecked,
 		Remedy: "Grant the roles in examples/permissions again. Until then the run goes on without these checks.",
 	}
 }

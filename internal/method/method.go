@@ -56,9 +56,15 @@ func always(method rollout.Method) func(context.Context, Settings, rollout.Optio
 	return func(context.Context, Settings, rollout.Options) (rollout.Method, error) { return method, nil }
 }
 
-func newAutoScaling(ctx context.Context, settings Settings, _ rollout.Options) (rollout.Method, error) {
-	account, err := settings.AWS(ctx)
-	return autoscaling.Method{Inventory: autoscaling.Inventory{Account: account, Groups: settings.Groups}}, err
+func newAutoScaling(ctx context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
+	inventory, err := settings.inventory(ctx, options)
+	return autoscaling.Method{Inventory: inventory, Options: options}, err
+}
+
+func (s Settings) inventory(ctx context.Context, options rollout.Options) (autoscaling.Inventory, error) {
+	account, err := s.AWS(ctx)
+	_, images := rollout.CriterionOf[rollout.ImageDrift](options)
+	return autoscaling.Inventory{Account: account, Groups: s.Groups, Images: images}, err
 }
 
 func newExternal(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
@@ -80,8 +86,7 @@ func Named(name string) (Kind, bool) {
 
 // UseGroups reports whether the arguments ask about Auto Scaling groups, whatever the method.
 func (s Settings) UseGroups(options rollout.Options) bool {
-	_, followsTemplates := rollout.CriterionOf[rollout.TemplateDrift](options)
-	return s.Groups != nil || followsTemplates
+	return s.Groups != nil || options.FollowsGroups()
 }
 
 // Rollout builds a roll by this method.
@@ -92,13 +97,9 @@ func (k Kind) Rollout(ctx context.Context, settings Settings, options rollout.Op
 	}
 	r := settings.Around(method, options)
 	if k.InGroups || settings.UseGroups(options) {
-		account, err := settings.AWS(ctx)
-		if err != nil {
-			return nil, err
-		}
-		r.Inventory = autoscaling.Inventory{Account: account, Groups: settings.Groups}
+		r.Inventory, err = settings.inventory(ctx, options)
 	}
-	return r, nil
+	return r, err
 }
 
 // Around builds a roll by any method, with every gate, and with the listed methods for the records of other runs.

@@ -142,6 +142,15 @@ func (TemplateDrift) Name() string { return "launch_template_drift" }
 // Reason implements Criterion.
 func (TemplateDrift) Reason(node Node) string { return node.Machine.Drift }
 
+// ImageDrift wants instances of the image that their group would launch now.
+type ImageDrift struct{}
+
+// Name implements Criterion.
+func (ImageDrift) Name() string { return "image_drift" }
+
+// Reason implements Criterion.
+func (ImageDrift) Reason(node Node) string { return node.Machine.ImageDrift }
+
 // EveryNode takes all of them for out of date, to preview a roll that someone else makes.
 type EveryNode struct{}
 

@@ -18,6 +18,9 @@ const mostWorkloads = 3000
 // mostVanished is how many of one node's replacements may go silent in their soak and be taken for spot reclaims.
 const mostVanished = 2
 
+// launchPatience lets a pool try another zone or instance type after a launch has failed.
+const launchPatience = 30 * time.Second
+
 // decide moves every record on by what was last seen and done, and sets the action that is next.
 func (s *state) decide(now time.Time) {
 	s.changed = false
@@ -31,6 +34,7 @@ func (s *state) decide(now time.Time) {
 			s.changed = true
 			continue
 		}
+		n.giveUpOnLaunch(now)
 		switch {
 		case n.last.err != nil:
 			failure := wait.AsFailure(n.summary(), n.last.err)
@@ -52,6 +56,18 @@ func (s *state) decide(now time.Time) {
 	s.giveUpOnLostNodes(now)
 	for _, n := range where(s.renewals, func(n *renewal) bool { return n.phase == admitting }) {
 		s.learnTemplateLabels(n)
+	}
+}
+
+// giveUpOnLaunch ends the wait for a pool that keeps failing to launch. A failure from before this run may have been fixed since.
+func (n *renewal) giveUpOnLaunch(now time.Time) {
+	switch failed := n.seen.FailedLaunch; {
+	case failed == "" || failed == n.earlierFailedLaunch || n.seen.serving.Gate != replacementJoined:
+		n.launchFailedAt = time.Time{}
+	case n.launchFailedAt.IsZero():
+		n.launchFailedAt = now
+	case now.Sub(n.launchFailedAt) >= launchPatience:
+		n.seen.serving.Final = true
 	}
 }
 

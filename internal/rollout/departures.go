@@ -126,7 +126,7 @@ func (r *Rollout) guessTemplateLabels(all []Node) {
 	alike := map[kind][]*corev1.Node{}
 	for _, node := range all {
 		if pool := r.Method.Pool(node); pool != "" && kube.NodeReady(node.Node) {
-			alike[kind{pool, node.Machine.Drift}] = append(alike[kind{pool, node.Machine.Drift}], node.Node)
+			alike[kind{pool, node.Machine.drift()}] = append(alike[kind{pool, node.Machine.drift()}], node.Node)
 		}
 	}
 	shared := map[kind]sets.Set[string]{}
@@ -136,7 +136,7 @@ func (r *Rollout) guessTemplateLabels(all []Node) {
 	for i, node := range all {
 		pool := r.Method.Pool(node)
 		if all[i].templateLabels = shared[kind{pool, ""}]; all[i].templateLabels == nil {
-			all[i].templateLabels = shared[kind{pool, node.Machine.Drift}]
+			all[i].templateLabels = shared[kind{pool, node.Machine.drift()}]
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (r *Rollout) inherit(ctx context.Context, cluster Cluster, p *Preview, reco
 		return err
 	}
 	for _, n := range p.renewals {
-		n.wanted = r.wants(n, byUID[n.UID], p.renewals)
+		n.wanted, n.earlierFailedLaunch = r.wants(n, byUID[n.UID], p.renewals), n.seen.FailedLaunch
 		n.own = n.wanted || n.covered && n.Method == r.Method.Traits().Name && (n.left() || n.Renewed)
 		p.Records = append(p.Records, r.show(n))
 	}
@@ -112,8 +112,7 @@ func (r *Rollout) condemns(n *renewal) bool {
 		return false
 	}
 	if replacement.Node == nil {
-		_, followsTemplates := CriterionOf[TemplateDrift](r.Options)
-		return followsTemplates && n.covered && replacement.Machine.Drift != ""
+		return r.FollowsGroups() && n.covered && replacement.Machine.drift() != ""
 	}
 	return r.selects(*replacement) && slices.ContainsFunc(r.Criteria, func(criterion Criterion) bool {
 		d, isDemand := criterion.(demand)
@@ -126,7 +125,7 @@ func (r *Rollout) repairer(n *renewal) Method {
 	switch {
 	case !n.replaced() || n.seen.replacement == nil || n.repaired:
 		return nil
-	case n.seen.replacement.Machine.Drift != "" && n.traits.Ending == Terminates:
+	case n.seen.replacement.Machine.drift() != "" && n.traits.Ending == Terminates:
 		return n.method
 	case r.condemns(n) && n.seen.replacement.Node != nil:
 		return r.Method

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
@@ -33,6 +32,10 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		if err != nil {
 			return err
 		}
+		notices, err := r.Method.Notices(ctx, nodes)
+		if err != nil {
+			return err
+		}
 		membersDown, err := r.otherMembersDown(ctx, cluster, p, nodes)
 		p.Blockers, p.Delays = slices.Concat(p.unreadable, refusals, found.Refusals), found.Delays
 		if len(p.renewals) == 0 {
@@ -40,7 +43,15 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
 			p.Delays = slices.Concat(p.Delays, membersDown, found.Unplaced)
 		}
-		p.Downtime, p.Notices, p.Skipped = found.Downtime, append(r.notices(nodes), found.Notices...), found.Skipped
+		p.Downtime, p.Notices, p.Skipped = found.Downtime, found.Notices, found.Skipped
+		for _, notice := range notices {
+			switch {
+			case notice.Code != kube.Skipped:
+				p.Notices = append(p.Notices, notice)
+			case !slices.Contains(p.Skipped, notice):
+				p.Skipped = append(p.Skipped, notice)
+			}
+		}
 		p.Unfinishable, p.runnerNode = found.RunnerRefusal, found.RunnerNode
 		r.order(p, found.Delayed)
 		return err
@@ -81,19 +92,6 @@ func (r *Rollout) InspectGates(ctx context.Context, cluster Cluster, p *Preview,
 		}
 	}
 	return err
-}
-
-func (r *Rollout) notices(nodes []Node) (notices wait.Problems) {
-	for _, node := range nodes {
-		if node.Machine.ScaleInProtected && r.Method.Traits().Ending == Terminates {
-			notices = append(notices, wait.Problem{
-				Code: "scale_in_protection", Object: "Instance " + node.Machine.ID + " of node " + node.Name,
-				Cause:  "has scale-in protection, which does not keep a roll from terminating it",
-				Remedy: "To keep a node, put " + drain.DoNotDisrupt + " on the node itself.",
-			})
-		}
-	}
-	return notices
 }
 
 // podsNotRecreated is for a method that restarts pods.

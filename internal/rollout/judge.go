@@ -137,6 +137,9 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 				n.seen.better = &spares[i]
 			}
 		}
+		if err == nil && n.seen.serving.Passed() {
+			n.seen.serving = gate.Verdict{Gate: replacementJoined, Problems: n.seen.Unsettled}
+		}
 		if err == nil && n.seen.serving.Passed() && j.run != nil {
 			if n.seen.barring = j.run.barring(n, n.seen.replacement.Node); len(n.seen.barring) == 0 {
 				n.seen.serving, err = j.probe(ctx, n.seen.replacement)
@@ -151,7 +154,7 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 
 // failingUnder is empty for a replacement that would not be launched the same again.
 func (j judgement) failingUnder(ctx context.Context, replacement Node) (string, error) {
-	if replacement.Machine.Drift != "" {
+	if replacement.Machine.drift() != "" {
 		return "", nil
 	}
 	if replacement.Node == nil {

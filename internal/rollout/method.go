@@ -19,6 +19,8 @@ type Method interface {
 	Pool(node Node) string
 	// Refusals finds the nodes that the method cannot renew. It runs at plan, and before a run's first change.
 	Refusals(ctx context.Context, nodes []Node) (wait.Problems, error)
+	// Notices is what else a plan should say of the renewal of these nodes.
+	Notices(ctx context.Context, nodes []Node) (wait.Problems, error)
 	// Admit looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
 	Admit(ctx context.Context, record Record) (wait.Problems, error)
 	// Observe gives one Observation for each of a pool's open records. Nodes holds all of the cluster's.
@@ -96,6 +98,10 @@ type Observation struct {
 	Candidates []Node
 	// Awaited says which further replacement is expected. It is empty when none is coming.
 	Awaited wait.Problems
+	// Unsettled holds up a replacement that has joined, and that its pool does not count on yet.
+	Unsettled wait.Problems
+	// FailedLaunch identifies the pool's last attempt to launch, if that has failed. Awaited then says why.
+	FailedLaunch string
 	// Launches names what the pool would launch now, where the method can tell.
 	Launches string
 	// Rejoined is the machine's node, when that is no longer the record's: a Node was deleted, and its kubelet registered again.
@@ -120,6 +126,9 @@ func (Basic) Pool(Node) string { return "" }
 
 // Refusals implements Method.
 func (Basic) Refusals(context.Context, []Node) (wait.Problems, error) { return nil, nil }
+
+// Notices implements Method.
+func (Basic) Notices(context.Context, []Node) (wait.Problems, error) { return nil, nil }
 
 // Admit implements Method.
 func (Basic) Admit(context.Context, Record) (wait.Problems, error) { return nil, nil }

@@ -35,11 +35,13 @@ type Machine struct {
 	Detached, Terminating bool
 	// ScaleInProtected does not stop a roll, which terminates the machine by name.
 	ScaleInProtected bool
-	// Drift says how its group would now launch it differently.
-	Drift string
+	// Drift says how its group would now launch it differently. ImageDrift does for the image, and only in a roll that asks.
+	Drift, ImageDrift string
 	// Excluded means that the roll is limited to other groups.
 	Excluded bool
 }
+
+func (m Machine) drift() string { return cmp.Or(m.Drift, m.ImageDrift) }
 
 // Inventory knows the machines behind the nodes.
 type Inventory interface {

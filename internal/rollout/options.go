@@ -118,6 +118,13 @@ func (r *Rollout) startChecks() gate.Checks {
 	return gate.Start(r.KnownGates, definitions)
 }
 
+// FollowsGroups reports a criterion that compares a node with what its group would launch now.
+func (o Options) FollowsGroups() bool {
+	_, templates := CriterionOf[TemplateDrift](o)
+	_, images := CriterionOf[ImageDrift](o)
+	return templates || images
+}
+
 // CriterionOf returns the criterion of one type.
 func CriterionOf[T Criterion](o Options) (found T, ok bool) {
 	for _, criterion := range o.Criteria {

@@ -71,7 +71,7 @@ func (r *Rollout) order(p *Preview, delayed sets.Set[string]) {
 // The newest such node is most likely an earlier run's replacement, so taking it first keeps that failure to one place,
 // also when a rollout that demands less has closed its record.
 func (r *Rollout) launchedInVain(node Node) int64 {
-	if node.Machine.Group == "" || node.Machine.Drift != "" {
+	if node.Machine.Group == "" || node.Machine.drift() != "" {
 		return 0
 	}
 	for _, criterion := range r.Criteria {

@@ -82,6 +82,9 @@ type renewal struct {
 	// silence is the failure of a replacement whose kubelet stopped reporting in its soak, and vanished counts those that then went.
 	silence  gate.Verdict
 	vanished int
+	// earlierFailedLaunch is from before this run, and launchFailedAt when it first saw a later one.
+	earlierFailedLaunch string
+	launchFailedAt      time.Time
 	// since is when the present wait began, and waiting what it is for.
 	since   time.Time
 	waiting wait.Problems

@@ -1,6 +1,7 @@
 package awsproxy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -27,9 +28,10 @@ type Instance struct {
 	SecurityGroups []string
 	// Tags are the instance's at launch.
 	Tags map[string]string
-	// Group and TemplateVersion are empty for an instance that no group launched.
-	Group           string
-	TemplateVersion string
+	Type string
+	// Group and the template are empty for an instance that no group launched.
+	Group                                     string
+	TemplateID, TemplateName, TemplateVersion string
 
 	detached bool
 }
@@ -40,7 +42,8 @@ type Listener func(instance Instance, running bool)
 // Instances pins each instance to the launch template version in force at its launch,
 // which moto does not, and tells listeners when instances come and go.
 type Instances struct {
-	moto *Client
+	moto    *Client
+	scaling *Scaling
 
 	mu          sync.Mutex
 	running     map[string]Instance
@@ -78,14 +81,15 @@ func (i *Instances) follow(call *Call, next Handler) Reply {
 		call.Form.Del("LaunchTemplateData.UserData") // moto fails to launch from a later version that has any
 	}
 	changes := slices.Contains(launchesOrEnds, call.Action)
-	if !changes && call.Action != "DescribeAutoScalingGroups" {
+	pin := map[string]func(*etree.Document){"DescribeAutoScalingGroups": i.pinTemplates, "DescribeInstances": i.pinImages}[call.Action]
+	if !changes && pin == nil {
 		return next(call)
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	reply := next(call)
 	if !changes {
-		return call.edit(reply, i.pinVersions)
+		return call.edit(reply, pin)
 	}
 	i.noteDetached(call, reply)
 	if err := i.sync(context.WithoutCancel(call.Request.Context())); err != nil {
@@ -94,10 +98,22 @@ func (i *Instances) follow(call *Call, next Handler) Reply {
 	return reply
 }
 
-func (i *Instances) pinVersions(document *etree.Document) {
+func (i *Instances) pinTemplates(document *etree.Document) {
 	for _, member := range document.FindElements("//Instances/member") {
-		if version := member.FindElement("LaunchTemplate/Version"); version != nil {
-			version.SetText(i.running[member.SelectElement("InstanceId").Text()].TemplateVersion)
+		instance := i.running[member.SelectElement("InstanceId").Text()]
+		if template := member.SelectElement("LaunchTemplate"); template != nil {
+			setChild(member, "InstanceType", instance.Type)
+			setChild(template, "LaunchTemplateId", instance.TemplateID)
+			setChild(template, "LaunchTemplateName", instance.TemplateName)
+			setChild(template, "Version", instance.TemplateVersion)
+		}
+	}
+}
+
+func (i *Instances) pinImages(document *etree.Document) {
+	for _, item := range document.FindElements("//instancesSet/item") {
+		if instance, runs := i.running[item.SelectElement("instanceId").Text()]; runs {
+			setChild(item, "imageId", instance.ImageID)
 		}
 	}
 }
@@ -135,17 +151,21 @@ func (i *Instances) sync(ctx context.Context) error {
 			i.announce(instance, false)
 		}
 	}
-	templates := map[string]*ec2types.LaunchTemplateVersion{}
+	byGroup := map[string]Instance{}
 	for _, instance := range launched {
 		if instance.Group != "" {
-			if templates[instance.Group] == nil {
-				if templates[instance.Group], err = i.templateOf(ctx, instance.Group); err != nil {
+			warm, override := i.scaling.launched(instance)
+			like, known := byGroup[instance.Group]
+			if warm != nil {
+				like = *warm
+			} else if !known {
+				if like, err = i.launchOf(ctx, instance.Group, override); err != nil {
 					return err
 				}
+				byGroup[instance.Group] = like
 			}
-			template := templates[instance.Group]
-			instance.ImageID, instance.TemplateVersion = aws.ToString(template.LaunchTemplateData.ImageId), strconv.FormatInt(*template.VersionNumber, 10)
-			instance.SecurityGroups = template.LaunchTemplateData.SecurityGroupIds
+			instance.ImageID, instance.Type, instance.SecurityGroups = like.ImageID, like.Type, like.SecurityGroups
+			instance.TemplateID, instance.TemplateName, instance.TemplateVersion = like.TemplateID, like.TemplateName, like.TemplateVersion
 			running[instance.ID] = instance
 		}
 		i.announce(instance, true)
@@ -165,23 +185,32 @@ func (i *Instances) announce(instance Instance, running bool) {
 	}
 }
 
-func (i *Instances) templateOf(ctx context.Context, group string) (*ec2types.LaunchTemplateVersion, error) {
+// launchOf gives what an instance takes from the launch template that its group has now.
+func (i *Instances) launchOf(ctx context.Context, group string, override Override) (Instance, error) {
 	groups, err := i.moto.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{group}})
 	if err != nil {
-		return nil, err
+		return Instance{}, err
 	}
 	var template *asgtypes.LaunchTemplateSpecification
 	for _, each := range groups.AutoScalingGroups {
 		template = each.LaunchTemplate
 	}
+	if override.TemplateID != "" {
+		template = &asgtypes.LaunchTemplateSpecification{LaunchTemplateId: &override.TemplateID, Version: new("$Latest")}
+	}
 	if template == nil {
-		return nil, fmt.Errorf("group %s has no launch template", group)
+		return Instance{}, fmt.Errorf("group %s has no launch template", group)
 	}
 	versions, err := i.moto.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
 		LaunchTemplateId: template.LaunchTemplateId, Versions: []string{aws.ToString(template.Version)},
 	})
 	if err != nil {
-		return nil, err
+		return Instance{}, err
 	}
-	return &versions.LaunchTemplateVersions[0], nil
+	version := versions.LaunchTemplateVersions[0]
+	data := version.LaunchTemplateData
+	return Instance{
+		ImageID: i.scaling.resolve(aws.ToString(data.ImageId)), Type: cmp.Or(override.InstanceType, string(data.InstanceType)), SecurityGroups: data.SecurityGroupIds,
+		TemplateID: *version.LaunchTemplateId, TemplateName: *version.LaunchTemplateName, TemplateVersion: strconv.FormatInt(*version.VersionNumber, 10),
+	}, nil
 }

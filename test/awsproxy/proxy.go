@@ -34,6 +34,7 @@ type Proxy struct {
 	Instances *Instances
 	// Interfaces holds the network interfaces.
 	Interfaces *Interfaces
+	Scaling    *Scaling
 	Links      *Links
 	Alarms     *Alarms
 	// Policies outlast a Reset.
@@ -64,6 +65,8 @@ func Start(motoURL string, backing Backing) *Proxy {
 		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Alarms: &Alarms{}, Policies: &Policies{},
 		motoURL: motoURL, backing: backing,
 	}
+	proxy.Scaling = &Scaling{proxy: proxy}
+	proxy.Instances.scaling = proxy.Scaling
 	proxy.forget()
 	proxy.Server = httptest.NewServer(http.HandlerFunc(proxy.serve))
 	proxy.Inside = newClient(proxy.URL)
@@ -73,6 +76,7 @@ func Start(motoURL string, backing Backing) *Proxy {
 // forget starts every layer afresh. The first layer sees a call first.
 func (p *Proxy) forget() {
 	p.Instances.forget()
+	p.Scaling.forget()
 	p.Interfaces.forget()
 	p.Links.Clear()
 	p.Alarms.forget()
@@ -83,7 +87,7 @@ func (p *Proxy) forget() {
 	p.interceptor, p.calls, p.rates = nil, nil, newRates()
 	clusters := newClusters(p)
 	p.layers = []Layer{
-		p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, newTargets().layer,
+		p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, newTargets().layer,
 		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]string{}}).layer, newAddons().layer,
 		p.Alarms.layer,
 	}

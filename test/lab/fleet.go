@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -183,8 +184,18 @@ func (c *Cluster) CreateGroup(ctx context.Context, group Group) error {
 	return err
 }
 
-// SetImage adds a launch template version, so that the group's next instances boot image.
+// SetImage adds a launch template version that is like no other, so that the group's next instances boot image.
 func (c *Cluster) SetImage(ctx context.Context, group string, image Image) error {
+	data := image.templateData()
+	data.TagSpecifications = []ec2types.LaunchTemplateTagSpecificationRequest{{
+		ResourceType: ec2types.ResourceTypeVolume, Tags: []ec2types.Tag{{Key: new("lab/revision"), Value: new(rand.Text())}},
+	}}
+	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: data})
+	return err
+}
+
+// RevertImage adds a version like the first, of a group that was created with image and no security groups.
+func (c *Cluster) RevertImage(ctx context.Context, group string, image Image) error {
 	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: image.templateData()})
 	return err
 }

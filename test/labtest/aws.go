@@ -52,7 +52,10 @@ func (c *Cluster) cloudAs(key string) *cloud.Client {
 }
 
 // SkippedWhenDenied are the actions of default checks that the first release's policies lack.
-var SkippedWhenDenied = []string{"apigateway:GET", "ec2:DescribeVolumes", "elasticloadbalancing:DescribeTargetHealth", "iam:ListInstanceProfiles"}
+var SkippedWhenDenied = []string{
+	"apigateway:GET", "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeScalingActivities", "autoscaling:DescribeWarmPool",
+	"ec2:DescribeLaunchTemplateVersions", "ec2:DescribeVolumes", "elasticloadbalancing:DescribeTargetHealth", "iam:ListInstanceProfiles",
+}
 
 // UseReleasedPermissions leaves the provider with an earlier release's roles and policies, under which these actions may be denied.
 func (c *Cluster) UseReleasedPermissions(dir string, lacking ...string) {

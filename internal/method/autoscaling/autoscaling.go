@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
@@ -18,7 +20,12 @@ type API interface {
 	ResolveVersions(ctx context.Context, group *cloud.Group) error
 	Replacing(ctx context.Context, group cloud.Group) (string, error)
 	Machines(ctx context.Context, ids []string) (map[string]cloud.Machine, error)
-	TerminationProtected(ctx context.Context, id string) (bool, error)
+	Protection(ctx context.Context, id string) (string, error)
+	SameLaunchData(ctx context.Context, a, b cloud.Template) (bool, error)
+	Image(ctx context.Context, template cloud.Template) (string, error)
+	FailedLaunch(ctx context.Context, group string) (cloud.Activity, error)
+	WarmInstances(ctx context.Context, group string) ([]cloud.Instance, error)
+	TerminationHooks(ctx context.Context, group string) ([]cloud.Hook, error)
 	Registrations(instance, detachedFrom string) *cloud.Registrations
 
 	Detach(ctx context.Context, group string, ids []string, tags map[string]string) error
@@ -35,7 +42,12 @@ type Account struct {
 }
 
 // Method implements rollout.Method.
-type Method struct{ Inventory Inventory }
+type Method struct {
+	rollout.Basic
+	Inventory Inventory
+	// Options are empty for another run's record.
+	Options rollout.Options
+}
 
 // Traits implements rollout.Method.
 func (Method) Traits() rollout.Traits {
@@ -102,11 +114,26 @@ func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollou
 		}
 		return nil, err
 	case state != rollout.Detached:
+		return m.heldByHook(ctx, record, waiting)
 	case machine.Tags[cloud.DetachedFromTag] == "":
 		waiting.Code, waiting.Cause = "instance_left_group", "was taken out of group "+record.Pool+" by someone else"
 		waiting.Remedy = "Terminate it, then apply again to continue."
 	default:
 		err = api.TerminateDetached(ctx, []string{id})
+	}
+	return wait.Problems{waiting}, err
+}
+
+// heldByHook says so where a termination hook is why the instance still runs.
+func (m Method) heldByHook(ctx context.Context, record rollout.Record, waiting wait.Problem) (wait.Problems, error) {
+	group, err := m.group(ctx, record.Pool)
+	switch instance, _ := instanceIn(group, record.Machine); instance.State {
+	case asgtypes.LifecycleStateTerminatingWait:
+		waiting.Cause = "is held in Terminating:Wait by a lifecycle hook of group " + record.Pool
+		waiting.Remedy = "Complete the lifecycle action, or raise gate_timeout above the hook's timeout, then apply again to continue."
+	case asgtypes.LifecycleStateTerminatingRetained:
+		waiting.Cause = "is retained by group " + record.Pool + ", since its termination hook was abandoned"
+		waiting.Remedy = "Do what the hook did not, terminate the instance in its group, then apply again to continue."
 	}
 	return wait.Problems{waiting}, err
 }

@@ -2,7 +2,6 @@ package autoscaling
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,31 +10,20 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+// groupTag is on the instances of a group and of its warm pool. AWS takes it off one that is detached.
+const groupTag = "aws:autoscaling:groupName"
+
 // Inventory implements rollout.Inventory, for any method whose roll asks about groups or launch templates.
 type Inventory struct {
 	Account
 	// Groups maps an Auto Scaling or managed node group to its launch template version. Nil means all.
 	Groups map[string]string
+	// Images asks for each machine's ImageDrift.
+	Images bool
 }
 
 func (inv Inventory) excludes(group *cloud.Group) bool {
 	return inv.Groups != nil && (group == nil || !slices.ContainsFunc(slices.Collect(maps.Keys(inv.Groups)), group.IsNamed))
-}
-
-// machineOf needs the group's versions resolved.
-func (inv Inventory) machineOf(group *cloud.Group, instance cloud.Instance) rollout.Machine {
-	machine := rollout.Machine{
-		ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
-		ScaleInProtected: instance.ScaleInProtected,
-	}
-	switch {
-	case len(group.Templates) == 0, group.Launches(instance.Template):
-	case instance.Template == cloud.Template{}:
-		machine.Drift = "detached from group " + group.Name + ", which no longer says what it was launched from"
-	default:
-		machine.Drift = fmt.Sprintf("%s, want %s", instance.Template, group.Templates[0])
-	}
-	return machine
 }
 
 // Locate implements rollout.Inventory.
@@ -57,41 +45,48 @@ func (inv Inventory) Locate(ctx context.Context, nodes []rollout.Node, records [
 	}
 	for i := range groups {
 		group := &groups[i]
-		for _, instance := range group.Instances {
-			if node := loose[instance.ID]; node != nil && !instance.Detaching() {
-				if err := inv.API.ResolveVersions(ctx, group); err != nil { // only its first call for a group asks AWS
-					return err
-				}
-				node.Machine = inv.machineOf(group, instance)
-				delete(loose, instance.ID)
-			}
+		members := slices.DeleteFunc(slices.Clone(group.Instances), func(instance cloud.Instance) bool {
+			return loose[instance.ID] == nil || instance.Detaching()
+		})
+		machines, err := inv.machinesOf(ctx, group, members)
+		if err != nil {
+			return err
+		}
+		for _, machine := range machines {
+			loose[machine.ID].Machine = machine
+			delete(loose, machine.ID)
 		}
 	}
-	return inv.locateDetached(ctx, loose, groups, records)
+	return inv.locateOutside(ctx, loose, groups, records)
 }
 
-func (inv Inventory) locateDetached(ctx context.Context, loose map[string]*rollout.Node, groups []cloud.Group, records []rollout.Record) error {
+// locateOutside is for the instances that no group lists: those that a roll has detached, and those in a warm pool.
+func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*rollout.Node, groups []cloud.Group, records []rollout.Record) error {
 	machines, err := inv.API.Machines(ctx, slices.Sorted(maps.Keys(loose)))
 	if err != nil {
 		return err
 	}
+	named := func(name string) *cloud.Group {
+		if i := slices.IndexFunc(groups, func(group cloud.Group) bool { return group.Name == name }); i >= 0 {
+			return &groups[i]
+		}
+		return &cloud.Group{Name: name} // it is gone
+	}
 	for id, machine := range machines {
 		node, name := loose[id], machine.Tags[cloud.DetachedFromTag]
 		if node.Machine.Terminating = machine.Terminated; name == "" || machine.Terminated {
+			node.Machine.Excluded = node.Machine.Excluded || named(machine.Tags[groupTag]).WarmPool
 			continue
-		}
-		group := &cloud.Group{Name: name} // it may be gone
-		if i := slices.IndexFunc(groups, func(group cloud.Group) bool { return group.Name == name }); i >= 0 {
-			group = &groups[i]
-		}
-		if err := inv.API.ResolveVersions(ctx, group); err != nil {
-			return err
 		}
 		instance := cloud.Instance{ID: id}
 		if i := slices.IndexFunc(records, func(record rollout.Record) bool { return record.Machine == id && record.Surge }); i >= 0 {
-			instance.Template = dataOf(records[i]).Template
+			instance.Template, instance.Type = dataOf(records[i]).Template, dataOf(records[i]).Type
 		}
-		node.Machine = inv.machineOf(group, instance)
+		found, err := inv.machinesOf(ctx, named(name), []cloud.Instance{instance})
+		if err != nil {
+			return err
+		}
+		node.Machine = found[0]
 		node.Machine.Detached = true
 	}
 	return nil

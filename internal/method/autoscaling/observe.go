@@ -18,8 +18,11 @@ import (
 type data struct {
 	Region  string `json:"region,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
-	// Template is what the instance was launched from, which its group no longer says once it is detached.
+	// Template and Type are what the instance was launched as, which its group no longer says once it is detached.
 	Template cloud.Template `json:"template,omitzero"`
+	Type     string         `json:"type,omitempty"`
+	// Warm holds the instances of the warm pool that had a node when the record began, and may be replacements all the same.
+	Warm []string `json:"warm,omitempty"`
 	// Nodeless holds the group's instances that had no node when the record began, and so are no replacements.
 	Nodeless []string `json:"nodeless,omitempty"`
 }
@@ -45,6 +48,10 @@ type pool struct {
 	nodes    map[string]*corev1.Node // by instance
 	serving  []cloud.Instance
 	nodeless []string
+	warm     []string
+	// described holds the instances in serving, and failed the group's last launch, once a record has left the group.
+	described []rollout.Machine
+	failed    cloud.Activity
 }
 
 // Observe implements rollout.Method.
@@ -63,15 +70,29 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 			leaving = append(leaving, record.Machine)
 		}
 	}
-	if p.machines, err = p.API.Machines(ctx, leaving); err == nil && len(leaving) > 0 {
-		err = p.API.ResolveVersions(ctx, group)
+	if p.machines, err = p.API.Machines(ctx, leaving); err == nil {
+		p.serving, p.nodeless = p.findServing(), p.findNodeless()
+		p.warm, err = p.findWarm(ctx)
 	}
-	p.serving, p.nodeless = p.findServing(), p.findNodeless()
+	if err == nil && len(leaving) > 0 {
+		err = p.readLaunches(ctx)
+	}
 	observations := make([]rollout.Observation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		observations[i], err = p.observe(records[i])
 	}
 	return observations, err
+}
+
+func (p *pool) readLaunches(ctx context.Context) (err error) {
+	if err := p.API.ResolveVersions(ctx, p.group); err != nil {
+		return err
+	}
+	if p.described, err = p.machinesOf(ctx, p.group, p.serving); err != nil || p.capacity() >= p.group.Desired {
+		return err
+	}
+	p.failed, err = p.API.FailedLaunch(ctx, p.group.Name)
+	return unlessDenied(err)
 }
 
 func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error) {
@@ -97,11 +118,16 @@ func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error)
 		seen.Rejoined = node
 	}
 	if seen.State == rollout.Serving {
-		seen.Data, err = json.Marshal(data{Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Nodeless: p.nodeless})
+		seen.Data, err = json.Marshal(data{
+			Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Type: instance.Type, Nodeless: p.nodeless, Warm: p.warm,
+		})
 		return seen, err
 	}
 	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(record, stored), p.awaited(), fmt.Sprint(p.group.Templates)
-	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless})
+	if seen.Unsettled = p.unsettled(record, stored); len(seen.Candidates) == 0 || p.group.Weighted() {
+		seen.FailedLaunch = p.failed.ID
+	}
+	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless, Warm: p.warm})
 	return seen, err
 }
 
@@ -122,29 +148,15 @@ func (p pool) findNodeless() (ids []string) {
 	return ids
 }
 
-// candidates keeps a record to the instance that it has claimed, so that a failed one cannot be passed over.
-func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node) {
-	for _, instance := range p.serving {
-		node := p.nodes[instance.ID]
-		candidate := rollout.Node{Node: node, Machine: p.machineOf(p.group, instance)}
-		if instance.ID == record.Replacement.Machine {
-			return []rollout.Node{candidate}
-		}
-		if instance.ID != record.Machine && !slices.Contains(stored.Nodeless, instance.ID) && (node == nil || record.MayClaim(node)) {
-			found = append(found, candidate)
+func (p pool) findWarm(ctx context.Context) (ids []string, _ error) {
+	if !p.group.WarmPool {
+		return nil, nil
+	}
+	instances, err := p.API.WarmInstances(ctx, p.group.Name)
+	for _, instance := range instances {
+		if p.nodes[instance.ID] != nil {
+			ids = append(ids, instance.ID)
 		}
 	}
-	return found
-}
-
-// awaited is empty for a group that was scaled in meanwhile, which launches fewer than were taken from it.
-func (p pool) awaited() wait.Problems {
-	if serving := len(p.serving); serving < p.group.Desired {
-		return wait.Problems{{
-			Code: "group_below_desired", Object: "Auto Scaling group " + p.group.Name,
-			Cause:  fmt.Sprintf("has launched %d of %d instances", serving, p.group.Desired),
-			Remedy: "Check the group's scaling activities, then apply again to continue.",
-		}}
-	}
-	return nil
+	return ids, unlessDenied(err)
 }

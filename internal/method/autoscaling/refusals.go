@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -35,17 +36,17 @@ func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Proble
 	return problems, nil
 }
 
-// Admit also asks for termination protection, which Auto Scaling, unlike EC2, would ignore.
+// Admit also asks for termination and stop protection, which Auto Scaling, unlike EC2, would ignore.
 func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
 	problems, err := m.groupRefusals(ctx, record.Pool, []string{record.Machine})
 	if err != nil {
 		return nil, err
 	}
-	protected, err := m.Inventory.API.TerminationProtected(ctx, record.Machine)
-	if protected {
+	protection, err := m.Inventory.API.Protection(ctx, record.Machine)
+	if protection != "" {
 		problems = append(problems, wait.Problem{
 			Code: "termination_protection", Object: strings.TrimSuffix("Instance "+record.Machine+" of node "+record.Name, " of node "),
-			Cause: "has termination protection", Remedy: "Remove the protection, or leave the node out with node_selector.",
+			Cause: "has " + protection + " protection", Remedy: "Remove the protection, or leave the node out with node_selector.",
 		})
 	}
 	return problems, err
@@ -67,8 +68,20 @@ func (m Method) groupRefusals(ctx context.Context, name string, instances []stri
 		}
 	}
 	for _, process := range group.Suspended {
-		if process == "Launch" || process == "Terminate" {
-			refuse("process_suspended", "has its "+process+" process suspended", "Resume the process, then apply again.")
+		switch cause := "has its " + process + " process suspended"; {
+		case process == "Launch", process == "Terminate":
+			refuse("process_suspended", cause, "Resume the process, then apply again.")
+		case process == "AddToLoadBalancer" && group.Balanced:
+			refuse("process_suspended", cause+", so no replacement would ever get traffic from its load balancers", "Resume the process, then apply again.")
+		}
+	}
+	launches := slices.ContainsFunc(group.Instances, func(instance cloud.Instance) bool {
+		return instance.Serves() && slices.Contains(instances, instance.ID)
+	})
+	if launches && m.Options.FollowsGroups() {
+		outdated, err := m.outdatedWarmPool(ctx, group)
+		if problems = append(problems, outdated...); unlessDenied(err) != nil {
+			return nil, err
 		}
 	}
 	// Behind a managed node group the template is EKS's copy, with versions of its own.

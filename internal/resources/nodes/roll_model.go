@@ -147,7 +147,7 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 			"so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.")
 	}
 	if kind.NeverInGroups && settings.UseGroups(options) {
-		invalid("method", "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups and launch_template_drift.")
+		invalid("method", "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups, launch_template_drift and image_drift.")
 	}
 }
 

@@ -122,7 +122,7 @@ func (w rollWarnings) warnOfNodes(preview *rollout.Preview, most int, mayGrow bo
 func (w rollWarnings) mayGrow(ctx context.Context, options rollout.Options) bool {
 	return !tf.Known(ctx, w.criteria.values()...) || slices.ContainsFunc(options.Criteria, func(criterion rollout.Criterion) bool {
 		switch criterion.(type) {
-		case rollout.StalePods, rollout.TemplateDrift: // they depend on other resources, which may change with no sign of it here
+		case rollout.StalePods, rollout.TemplateDrift, rollout.ImageDrift: // they depend on other resources, which may change with no sign of it here
 			return true
 		}
 		return false

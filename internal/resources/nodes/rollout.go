@@ -20,6 +20,7 @@ import (
 type rolloutCriteria struct {
 	DaemonSets          types.List   `tfsdk:"daemonsets"`
 	LaunchTemplateDrift types.Bool   `tfsdk:"launch_template_drift"`
+	ImageDrift          types.Bool   `tfsdk:"image_drift"`
 	OSImage             types.String `tfsdk:"os_image"`
 	KubeletVersion      types.String `tfsdk:"kubelet_version"`
 	CreatedBefore       types.String `tfsdk:"created_before"`
@@ -45,7 +46,9 @@ func rolloutAttributes() map[string]schema.Attribute {
 		"daemonsets": daemonSetRefs("A stale pod of one of these DaemonSets marks its node out of date. " +
 			"They must also be Ready on each replacement."),
 		"launch_template_drift": tf.OptionalFlag("Marks a node out of date if its group now launches from " +
-			"another launch template version or launch configuration."),
+			"another launch template or launch configuration, or from a version whose launch data differs."),
+		"image_drift": tf.OptionalFlag("Marks a node out of date if its AMI is not the one that its group would launch now, " +
+			"also where the launch template names it by `resolve:ssm:`."),
 		"os_image": tf.OptionalText("A regular expression that the node's OS image must match, "+
 			"such as `^Amazon Linux 2023`.", parsePattern),
 		"kubelet_version": tf.OptionalText("The kubelet versions to accept, "+
@@ -56,7 +59,7 @@ func rolloutAttributes() map[string]schema.Attribute {
 }
 
 func (c rolloutCriteria) values() []attr.Value {
-	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.OSImage, c.KubeletVersion, c.CreatedBefore}
+	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.OSImage, c.KubeletVersion, c.CreatedBefore}
 }
 
 func (c rolloutCriteria) list() []rollout.Criterion {
@@ -66,6 +69,9 @@ func (c rolloutCriteria) list() []rollout.Criterion {
 	}
 	if c.LaunchTemplateDrift.ValueBool() {
 		list = append(list, rollout.TemplateDrift{})
+	}
+	if c.ImageDrift.ValueBool() {
+		list = append(list, rollout.ImageDrift{})
 	}
 	if pattern, err := parsePattern(c.OSImage.ValueString()); err == nil {
 		list = append(list, rollout.OSImage{Want: pattern})

@@ -3,6 +3,7 @@ package simulated
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -64,9 +65,22 @@ func (c *connection) Machines(ctx context.Context, ids []string) (map[string]clo
 	return machines, err
 }
 
-func (c *connection) TerminationProtected(ctx context.Context, id string) (bool, error) {
-	return c.byID(id).protected, c.read(ctx)
+func (c *connection) Protection(ctx context.Context, id string) (string, error) {
+	return map[bool]string{true: "termination"}[c.byID(id).protected], c.read(ctx)
 }
+
+// The groups have no more than a launch template, each of whose versions differs, and no launch fails.
+func (*connection) SameLaunchData(context.Context, cloud.Template, cloud.Template) (bool, error) {
+	return false, nil
+}
+func (*connection) Image(context.Context, cloud.Template) (string, error) {
+	return "", errors.ErrUnsupported
+}
+func (*connection) FailedLaunch(context.Context, string) (cloud.Activity, error) {
+	return cloud.Activity{}, nil
+}
+func (*connection) WarmInstances(context.Context, string) ([]cloud.Instance, error) { return nil, nil }
+func (*connection) TerminationHooks(context.Context, string) ([]cloud.Hook, error)  { return nil, nil }
 
 // inGroup makes a call that only an instance in service can take.
 func (c *connection) inGroup(ctx context.Context, disruption histories.Disruption, m *machine, do func()) error {

@@ -1,0 +1,128 @@
+package autoscaling
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// unlessDenied is for a read that the policies of the first release lack. Notices names what is then lost.
+func unlessDenied(err error) error {
+	if wait.DeniedByAWS(err) {
+		return nil
+	}
+	return err
+}
+
+// machinesOf compares each instance with what the group would launch now as the same instance type.
+func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instances []cloud.Instance) ([]rollout.Machine, error) {
+	if len(instances) == 0 {
+		return nil, nil
+	}
+	if err := inv.API.ResolveVersions(ctx, group); err != nil {
+		return nil, err
+	}
+	type launch struct {
+		template     cloud.Template
+		instanceType string
+	}
+	machines, drift := make([]rollout.Machine, len(instances)), map[launch]string{}
+	for i, instance := range instances {
+		key := launch{instance.Template, instance.Type}
+		if _, known := drift[key]; !known {
+			var err error
+			if drift[key], err = inv.driftOf(ctx, group, instance); unlessDenied(err) != nil {
+				return nil, err
+			}
+		}
+		machines[i] = rollout.Machine{
+			ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
+			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key],
+		}
+	}
+	if !inv.Images || inv.excludes(group) || len(group.Templates) == 0 {
+		return machines, nil
+	}
+	return machines, inv.findImageDrift(ctx, group, instances, machines)
+}
+
+// driftOf goes by the version's number where it returns an error too.
+func (inv Inventory) driftOf(ctx context.Context, group *cloud.Group, instance cloud.Instance) (_ string, err error) {
+	var wanted []cloud.Template
+	for _, override := range group.OverridesFor(instance.Type) {
+		wanted = append(wanted, group.Templates[override.Template])
+	}
+	switch {
+	case len(wanted) == 0, slices.ContainsFunc(wanted, instance.Template.Is):
+		return "", nil
+	case instance.Template == cloud.Template{}:
+		return "detached from group " + group.Name + ", which no longer says what it was launched from", nil
+	}
+	for _, template := range wanted {
+		if same := false; template.ID != "" && template.ID == instance.Template.ID && err == nil {
+			if same, err = inv.API.SameLaunchData(ctx, instance.Template, template); same {
+				return "", err
+			}
+		}
+	}
+	return fmt.Sprintf("%s, want %s", instance.Template, wanted[0]), err
+}
+
+func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, instances []cloud.Instance, machines []rollout.Machine) error {
+	ids := make([]string, len(instances))
+	for i, instance := range instances {
+		ids[i] = instance.ID
+	}
+	running, err := inv.API.Machines(ctx, ids)
+	if err != nil {
+		return err
+	}
+	ofTemplate := make([]string, len(group.Templates))
+	for i, instance := range instances {
+		var wanted []string
+		for _, override := range group.OverridesFor(instance.Type) {
+			if override.Image == "" && ofTemplate[override.Template] == "" {
+				if ofTemplate[override.Template], err = inv.API.Image(ctx, group.Templates[override.Template]); err != nil {
+					return err
+				}
+			}
+			wanted = append(wanted, cmp.Or(override.Image, ofTemplate[override.Template]))
+		}
+		if image := running[instance.ID].Image; image != "" && !slices.Contains(wanted, image) {
+			machines[i].ImageDrift = fmt.Sprintf("image %s, want %s", image, wanted[0])
+		}
+	}
+	return nil
+}
+
+// outdatedWarmPool finds the instances that the group would put in service before it launched any from its present template.
+func (m Method) outdatedWarmPool(ctx context.Context, group *cloud.Group) (wait.Problems, error) {
+	if !group.WarmPool {
+		return nil, nil
+	}
+	instances, err := m.Inventory.API.WarmInstances(ctx, group.Name)
+	if err != nil {
+		return nil, err
+	}
+	machines, err := m.Inventory.machinesOf(ctx, group, instances)
+	_, followsTemplates := rollout.CriterionOf[rollout.TemplateDrift](m.Options)
+	var outdated []string
+	for _, machine := range machines {
+		if machine.ImageDrift != "" || machine.Drift != "" && (followsTemplates || !m.Inventory.Images) {
+			outdated = append(outdated, machine.ID)
+		}
+	}
+	if len(outdated) == 0 {
+		return nil, err
+	}
+	return wait.Problems{{
+		Code: "warm_pool_out_of_date", Object: "Auto Scaling group " + group.Name,
+		Cause:  "would take its replacements from a warm pool whose instances it would no longer launch: " + wait.Names(outdated),
+		Remedy: "Terminate those instances, so that the group warms new ones, then apply again.",
+	}}, err
+}

@@ -1,0 +1,86 @@
+package autoscaling
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// isNew reports an instance that has entered the group since the record began.
+func (p pool) isNew(id string, record rollout.Open, stored data) bool {
+	node := p.nodes[id]
+	return id != record.Machine && !slices.Contains(stored.Nodeless, id) && (node == nil || record.MayClaim(node) || slices.Contains(stored.Warm, id))
+}
+
+// candidates keeps a record to the instance that it has claimed, so that a failed one cannot be passed over.
+func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node) {
+	for _, machine := range p.described {
+		candidate := rollout.Node{Node: p.nodes[machine.ID], Machine: machine}
+		if machine.ID == record.Replacement.Machine {
+			return []rollout.Node{candidate}
+		}
+		if p.isNew(machine.ID, record, stored) {
+			found = append(found, candidate)
+		}
+	}
+	return found
+}
+
+func (p pool) capacity() (units int) {
+	for _, instance := range p.serving {
+		units += max(1, instance.Weight)
+	}
+	return units
+}
+
+// awaited is empty for a group that was scaled in meanwhile, which launches fewer than were taken from it.
+func (p pool) awaited() wait.Problems {
+	problem := wait.Problem{
+		Code: "group_below_desired", Object: "Auto Scaling group " + p.group.Name,
+		Cause:  fmt.Sprintf("has launched %d of %d instances", p.capacity(), p.group.Desired),
+		Remedy: "Check the group's scaling activities, then apply again to continue.",
+	}
+	switch {
+	case p.capacity() >= p.group.Desired:
+		return nil
+	case p.failed.ID != "":
+		problem.Code, problem.Cause = "launch_failed", "cannot launch an instance: "+strings.TrimSuffix(p.failed.Message, ".")
+		problem.Remedy = "The group goes on trying. Fix the cause, then apply again to continue."
+	case p.group.Weighted():
+		problem.Cause = fmt.Sprintf("has launched %d of %d capacity units", p.capacity(), p.group.Desired)
+	}
+	return wait.Problems{problem}
+}
+
+// unsettled waits for a launch hook, which may yet abandon the instance. Under weights one instance may be replaced by
+// several, so it then waits for all of them.
+func (p pool) unsettled(record rollout.Open, stored data) (problems wait.Problems) {
+	weighted := p.group.Weighted()
+	if weighted {
+		problems = p.awaited()
+	}
+	for _, instance := range p.serving {
+		problem := wait.Problem{
+			Code: "replacement_not_in_service", Object: "Instance " + instance.ID + " of group " + p.group.Name,
+			Remedy: "Check the group's launch hooks and the instance's log, then apply again to continue.",
+		}
+		switch node := p.nodes[instance.ID]; {
+		case instance.ID != record.Replacement.Machine && (!weighted || !p.isNew(instance.ID, record, stored)):
+			continue
+		case instance.State != asgtypes.LifecycleStateInService:
+			problem.Cause = "is still in state " + string(instance.State)
+		case weighted && (node == nil || !kube.NodeReady(node)):
+			problem.Cause = "has no Ready node"
+		default:
+			continue
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}
