@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [aws, nodes, release]
+  build-tags: [aws, karpenter, nodes, release]
 
 linters:
   default: standard

@@ -32,6 +32,13 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [get]
+  # The method karpenter. Only Events say why Karpenter has deleted a NodeClaim.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

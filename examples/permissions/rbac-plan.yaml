@@ -31,6 +31,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list]
+  # The method karpenter
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [get, list]
   # kubecycle_socket_mounts, and the Jobs of checks
   - apiGroups: [batch]
     resources: [cronjobs, jobs]

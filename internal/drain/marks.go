@@ -24,6 +24,8 @@ const (
 	NoSchedule Mark = "no-schedule"
 	// Keep stops the cluster autoscaler from removing a node that is still empty.
 	Keep Mark = "keep"
+	// KeepFromKarpenter does the same for Karpenter.
+	KeepFromKarpenter Mark = "do-not-disrupt"
 	// NoHostname removes the hostname label. Otherwise the emptied node stays the smallest domain of a hostname spread,
 	// and no other node may take one more pod.
 	NoHostname Mark = "no-hostname"
@@ -54,6 +56,8 @@ func (m Mark) IsOn(node *corev1.Node) bool {
 		return slices.ContainsFunc(node.Spec.Taints, m.isTaint)
 	case NoHostname:
 		return !metav1.HasLabel(node.ObjectMeta, corev1.LabelHostname)
+	case KeepFromKarpenter:
+		return metav1.HasAnnotation(node.ObjectMeta, DoNotDisrupt)
 	default:
 		return metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled)
 	}
@@ -69,6 +73,8 @@ func (m Mark) put(node *corev1.Node) {
 		node.Spec.Taints = append(node.Spec.Taints, m.taint())
 	case Keep:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
+	case KeepFromKarpenter:
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
 	case NoHostname:
 		kube.RemoveHostname(node)
 	}
@@ -84,6 +90,8 @@ func (m Mark) remove(node *corev1.Node) {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, m.isTaint)
 	case Keep:
 		delete(node.Annotations, scaleDownDisabled)
+	case KeepFromKarpenter:
+		delete(node.Annotations, DoNotDisrupt)
 	case NoHostname:
 		kube.RestoreHostname(node)
 	}
@@ -93,6 +101,9 @@ func (m Mark) remove(node *corev1.Node) {
 // The list changes in the same write as the mark, so a later run undoes exactly those,
 // and never a cordon or label that was someone else's.
 type Marker string
+
+// RolloutMarker is that of rollouts and migrations.
+const RolloutMarker = Marker("kubecycle.io/rollout-marks")
 
 // On returns this marker's marks on a node.
 func (k Marker) On(node metav1.Object) []Mark {

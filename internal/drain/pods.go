@@ -16,10 +16,10 @@ import (
 // DoNotDisrupt is the annotation by which a pod or a node asks to be left alone.
 const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 
-// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node, as do those of checks.
+// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node, as do the provider's own.
 func Evictable(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return !kube.PodFinished(pod) && !metav1.HasLabel(pod.ObjectMeta, kube.CheckLabel) &&
+	return !kube.PodFinished(pod) && !kube.IsOwnPod(pod.Labels) &&
 		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
 		(owner == nil || owner.Kind != "DaemonSet")
 }
@@ -34,9 +34,9 @@ func podProblem(code wait.Code, pod *corev1.Pod, cause, remedy string) wait.Prob
 	return wait.Problems{{Code: code, Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: cause, Remedy: remedy}}
 }
 
-// ProtectedNode refuses a node that asks to be left alone.
+// ProtectedNode refuses a node that asks to be left alone, unless a roll has put that there itself.
 func ProtectedNode(node *corev1.Node) wait.Problems {
-	if !strings.EqualFold(strings.TrimSpace(node.Annotations[DoNotDisrupt]), "true") {
+	if !strings.EqualFold(strings.TrimSpace(node.Annotations[DoNotDisrupt]), "true") || slices.Contains(RolloutMarker.On(node), KeepFromKarpenter) {
 		return nil
 	}
 	return wait.Problems{{

@@ -21,7 +21,7 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 	if !in.evicts {
 		return nil
 	}
-	if check != drain.Off {
+	if in.MayWait = check == drain.Off; check != drain.Off {
 		asked := check == drain.Eventual || check == drain.Strict
 		if in.anyMoving(func(p *pod) bool { return len(p.Claims) > 0 }) {
 			if err := in.skip(in.volumesDenied, asked, listVolumes, volumesUnchecked); err != nil {
@@ -49,7 +49,7 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 
 // moves reports a pod that the drain evicts, and that needs a node afterwards.
 func (in *inspection) moves(p *pod) bool {
-	return !p.Daemon && !p.released && !p.Labels.Has(kube.CheckLabel) && p.Priority >= 0 && p.workload != drain.Workload{} &&
+	return !p.Daemon && !p.released && !kube.IsOwnPod(p.Labels) && p.Priority >= 0 && p.workload != drain.Workload{} &&
 		in.Drain.RuleFor(p.Namespace, p.Labels).Evicts()
 }
 
@@ -127,6 +127,7 @@ func (in *inspection) judgeTurn(d placement.Drain, turn []Node, mayStartFirst se
 				verdict.Reason += in.hostnameHint(p)
 				in.verdicts[p.Pod] = verdict
 				in.report(p, verdict)
+				in.MayWait = in.MayWait || verdict.Outcome != placement.Moves && (!verdict.Fits || verdict.MayWait)
 			}
 		}
 		in.foreseeSpentBudgets(node)

@@ -58,23 +58,31 @@ func containerFault(pod *corev1.Pod, status corev1.ContainerStatus) fault {
 	if status.Name != Container || exited == nil || exited.ExitCode == 0 {
 		return fault{}
 	}
-	detail := "its log is empty"
-	if log := strings.TrimSpace(exited.Message); log != "" {
-		detail = "its log ends:\n  " + strings.ReplaceAll(log, "\n", "\n  ") + "\n(end of the log)"
-	}
-	return fault{fmt.Sprintf("exit code %d", exited.ExitCode), detail, "Fix the hook or the node, then apply again. Nodes where it failed go first."}
+	return fault{fmt.Sprintf("exit code %d", exited.ExitCode), DescribeLog(exited.Message), "Fix the hook or the node, then apply again. Nodes where it failed go first."}
 }
 
-// problem names the variables whose values the hook has printed, since those may be secret. Short values would match by chance.
-func (h Hook) problem(p progress) wait.Problem {
-	names := slices.Sorted(maps.Keys(h.Environment))
-	slices.SortStableFunc(names, func(a, b string) int { return len(h.Environment[b]) - len(h.Environment[a]) })
+// Redact names the variables whose values are in an indented log, since those may be secret. Short values would match by chance.
+func Redact(log string, environment map[string]string) string {
+	names := slices.Sorted(maps.Keys(environment))
+	slices.SortStableFunc(names, func(a, b string) int { return len(environment[b]) - len(environment[a]) })
 	var pairs []string
 	for _, name := range names {
-		if value := strings.TrimSpace(h.Environment[name]); len(value) >= 8 {
+		if value := strings.TrimSpace(environment[name]); len(value) >= 8 {
 			pairs = append(pairs, strings.ReplaceAll(value, "\n", "\n  "), "$"+name)
 		}
 	}
-	cause := strings.TrimSuffix(p.fault.reason+"; "+strings.NewReplacer(pairs...).Replace(p.fault.detail), "; ")
+	return strings.NewReplacer(pairs...).Replace(log)
+}
+
+// DescribeLog indents the end of a log. Its first line holds none of the log, and so may be stored.
+func DescribeLog(log string) string {
+	if log = strings.TrimSpace(log); log == "" {
+		return "its log is empty"
+	}
+	return "its log ends:\n  " + strings.ReplaceAll(log, "\n", "\n  ") + "\n(end of the log)"
+}
+
+func (h Hook) problem(p progress) wait.Problem {
+	cause := strings.TrimSuffix(p.fault.reason+"; "+Redact(p.fault.detail, h.Environment), "; ")
 	return wait.Problem{Code: "hook_failed", Object: "On node " + p.node.Name + ":", Cause: cause, Remedy: p.fault.remedy}
 }

@@ -17,6 +17,14 @@ import (
 // CheckLabel is on the Jobs and pods of the user's checks. It is stored in clusters, so it never changes.
 const CheckLabel = "kubecycle.io/check"
 
+// InPlaceLabel is the same for the pod that takes a command to its host.
+const InPlaceLabel = "kubecycle.io/in-place"
+
+// IsOwnPod tells from its labels a pod that a roll has put on a node for a while.
+func IsOwnPod(podLabels map[string]string) bool {
+	return podLabels[CheckLabel] != "" || podLabels[InPlaceLabel] != ""
+}
+
 // Key is namespace/name.
 func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 

@@ -8,9 +8,11 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/annotate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/external"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/karpenter"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/restartpods"
@@ -25,8 +27,19 @@ type Settings struct {
 	NoReplacement bool
 	// AWS connects on first use, so that a roll that needs only Kubernetes never does.
 	AWS func(ctx context.Context) (autoscaling.Account, error)
+	// Command is for in_place.
+	Command inplace.Command
+	// Karpenter and Pods are those methods' ways to Kubernetes. On sets both.
+	Karpenter karpenter.API
+	Pods      inplace.API
 	// Signals is for the user's checks, also those in other runs' records.
 	Signals check.Signals
+}
+
+// On connects the methods to a cluster.
+func (s Settings) On(client *kube.Client) Settings {
+	s.Karpenter, s.Pods = karpenter.Client{Client: client}, inplace.Client{Client: client}
+	return s
 }
 
 // Kind is a method before it has its settings.
@@ -37,6 +50,8 @@ type Kind struct {
 	InGroups, NeverInGroups bool
 	// OptionalReplacement means that it reads Settings.NoReplacement.
 	OptionalReplacement bool
+	// HasBudgets means that a run may succeed with nodes left, as outside its windows.
+	HasBudgets bool
 
 	build func(ctx context.Context, settings Settings, options rollout.Options) (rollout.Method, error)
 }
@@ -45,7 +60,8 @@ type Kind struct {
 func All() []Kind {
 	return []Kind{
 		{Traits: autoscaling.Method{}.Traits(), InGroups: true, build: newAutoScaling},
-		{Traits: karpenter.Method{}.Traits(), NeverInGroups: true, build: always(karpenter.Method{})},
+		{Traits: karpenter.Method{}.Traits(), NeverInGroups: true, HasBudgets: true, build: newKarpenter},
+		{Traits: inplace.Method{}.Traits(), build: newInPlace},
 		{Traits: external.Method{}.Traits(), OptionalReplacement: true, build: newExternal},
 		{Traits: restartpods.Method{}.Traits(), build: newRestartPods},
 		{Traits: annotate.Method{}.Traits(), build: always(annotate.Method{})},
@@ -65,6 +81,14 @@ func (s Settings) inventory(ctx context.Context, options rollout.Options) (autos
 	account, err := s.AWS(ctx)
 	_, images := rollout.CriterionOf[rollout.ImageDrift](options)
 	return autoscaling.Inventory{Account: account, Groups: s.Groups, Images: images}, err
+}
+
+func newKarpenter(_ context.Context, settings Settings, _ rollout.Options) (rollout.Method, error) {
+	return karpenter.New(settings.Karpenter), nil
+}
+
+func newInPlace(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
+	return inplace.New(settings.Pods, settings.Command, options.StaleDaemonSets()), nil
 }
 
 func newExternal(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
@@ -111,7 +135,7 @@ func (s Settings) Around(method rollout.Method, options rollout.Options) *rollou
 			if !known {
 				return nil, fmt.Errorf("find the method %s, which this release does not have", name)
 			}
-			return kind.build(ctx, Settings{Groups: s.Groups, AWS: s.AWS}, rollout.Options{})
+			return kind.build(ctx, Settings{Groups: s.Groups, AWS: s.AWS, Karpenter: s.Karpenter, Pods: s.Pods}, rollout.Options{})
 		},
 	}
 }

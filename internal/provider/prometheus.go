@@ -44,10 +44,9 @@ func prometheusServers(ctx context.Context, entries types.List, diags *diag.Diag
 		}
 		invalid := func(detail string) { diags.AddError(fmt.Sprintf("Invalid prometheus[%d]", i), detail) }
 		trimmed := func(name string) string { return strings.TrimSpace(f.Text(name).ValueString()) }
-		headers, _ := f.Attributes()["headers"].(types.Map)
 		server := check.Server{
 			BearerToken: trimmed("bearer_token"), Username: trimmed("username"), Password: strings.Trim(f.Text("password").ValueString(), "\r\n"),
-			Headers: tf.StringsOf(headers),
+			Headers: f.TextMap("headers"),
 		}
 		for name, value := range server.Headers {
 			server.Headers[name] = strings.TrimSpace(value)

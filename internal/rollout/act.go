@@ -15,6 +15,9 @@ import (
 
 // tidy removes the marks of the records that have just been closed or stopped, before a closed one is deleted.
 func (r *run) tidy(ctx context.Context) error {
+	if err := r.release(ctx); err != nil {
+		return err
+	}
 	ending := where(r.renewals, func(n *renewal) bool { return n.stored && !n.tidied && (n.phase == closed || n.phase == stopped) })
 	// A kill after the last record is gone must not leave a variant that no plan of this resource would show.
 	if len(ending) > 0 && r.failure == nil && r.finished() {
@@ -29,19 +32,31 @@ func (r *run) tidy(ctx context.Context) error {
 		}
 	}
 	return each(ctx, r.Rollout, ending, func(ctx context.Context, n *renewal) error {
+		if err := n.method.Release(ctx, n.Record); err != nil {
+			return err
+		}
 		if n.seen.old != nil && n.traits.Marker == Marker && !r.keptCordoned(n.seen.old.Node) && !r.inUse(n.seen.old.Node) {
 			if err := r.cluster.EditNode(ctx, n.NodeRef, Marker.Removing()); err != nil {
 				return err
 			}
 		}
 		if n.traits.Surges && n.Replacement.Name != "" {
-			if err := r.cluster.EditNode(ctx, n.Replacement.NodeRef, Marker.Removing(drain.Keep)); err != nil {
+			if err := r.cluster.EditNode(ctx, n.Replacement.NodeRef, Marker.Removing(n.traits.Keep)); err != nil {
 				return err
 			}
 		}
 		n.tidied = true
 		return nil
 	})
+}
+
+// release comes before the write after which no record names what a method has left.
+func (r *run) release(ctx context.Context) error {
+	err := each(ctx, r.Rollout, r.unreleased, func(ctx context.Context, n *renewal) error { return n.method.Release(ctx, n.Record) })
+	if err == nil {
+		r.unreleased = nil
+	}
+	return err
 }
 
 func (s *state) keptCordoned(node *corev1.Node) bool {
@@ -120,8 +135,8 @@ func (r *run) markServingNode(ctx context.Context, n *renewal) error {
 		if n.seen.healthy && slices.Contains(Marker.On(node), drain.Cordon) && !r.inUse(node.Node) && !r.keptCordoned(node.Node) {
 			return r.cluster.EditNode(ctx, n.NodeRef, Marker.Removing())
 		}
-	case n.traits.Surges && !drain.Keep.IsOn(node.Node):
-		return r.cluster.EditNode(ctx, kube.RefTo(node), Marker.Adding(drain.Keep))
+	case n.traits.Surges && (n.Surge || !n.traits.SurgesOnDemand) && !n.traits.Keep.IsOn(node.Node):
+		return r.cluster.EditNode(ctx, kube.RefTo(node), Marker.Adding(n.traits.Keep))
 	}
 	return nil
 }

@@ -41,6 +41,9 @@ func (j judgement) admission(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if n.seen.before, err = j.considerSurge(ctx); err != nil || !n.seen.before.Passed() {
+		return err
+	}
 	if n.seen.before, err = j.admit(ctx, j.cluster, n); err != nil || !n.seen.before.Passed() || n.seen.old == nil {
 		return err
 	}

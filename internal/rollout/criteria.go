@@ -7,9 +7,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 // NeedsUpdate is how kops marks a node for its next rolling update.
@@ -41,6 +43,10 @@ func parseDemand(name, value string) Criterion {
 	case KubeletVersion{}.Name():
 		if constraint, err := cri.ParseConstraint(value); err == nil {
 			return KubeletVersion{Want: constraint}
+		}
+	case Matching{}.Name():
+		if selector, err := labels.Parse(value); err == nil {
+			return Matching{Selector: selector}
 		}
 	case OSImage{}.Name():
 		if pattern, err := regexp.Compile(value); err == nil {
@@ -118,7 +124,26 @@ func (c OSImage) Reason(node Node) string {
 
 func (c OSImage) value() string { return c.Want.String() }
 
-// CreatedBefore wants nodes that joined at or after a time.
+// Matching wants nodes that a selector does not match.
+type Matching struct{ Selector labels.Selector }
+
+// Name implements Criterion.
+func (Matching) Name() string { return "matching" }
+
+// Reason implements Criterion.
+func (c Matching) Reason(node Node) string {
+	if c.Selector.Matches(labels.Set(kube.WithHostname(node.Node).Labels)) {
+		return "matches " + c.value()
+	}
+	return ""
+}
+
+func (c Matching) value() string { return c.Selector.String() }
+
+// RenewedAt is the annotation that says, in RFC 3339, when a command last renewed a node in place.
+const RenewedAt = "kubecycle.io/renewed-at"
+
+// CreatedBefore wants nodes that joined, or were renewed in place, at or after a time.
 type CreatedBefore struct{ Cutoff time.Time }
 
 // Name implements Criterion.
@@ -127,8 +152,12 @@ func (CreatedBefore) Name() string { return "created_before" }
 // Reason implements Criterion.
 func (c CreatedBefore) Reason(node Node) string {
 	// Kubernetes keeps whole seconds, so a finer cutoff would also catch a node created just after it.
-	if created := node.CreationTimestamp.UTC(); created.Before(c.Cutoff.Truncate(time.Second)) {
-		return fmt.Sprintf("created %s, before %s", created.Format(time.RFC3339), c.Cutoff.UTC().Format(time.RFC3339))
+	how, when := "created", node.CreationTimestamp.Time
+	if renewed, err := time.Parse(time.RFC3339, node.Annotations[RenewedAt]); err == nil && renewed.After(when) {
+		how, when = "renewed", renewed
+	}
+	if when.Before(c.Cutoff.Truncate(time.Second)) {
+		return fmt.Sprintf("%s %s, before %s", how, when.UTC().Format(time.RFC3339), c.Cutoff.UTC().Format(time.RFC3339))
 	}
 	return ""
 }
@@ -193,7 +222,7 @@ func (r *Rollout) reason(node Node) string {
 	switch traits := r.Method.Traits(); {
 	case traits.Ending == IsMarked:
 		return ""
-	case traits.OnlyPods:
+	case traits.OnlyPods, traits.RunsCommand: // kops asks for another machine
 		return reason
 	}
 	return strings.TrimPrefix(reason+"; marked by "+NeedsUpdate, "; ")

@@ -38,7 +38,7 @@ func (s *state) decide(now time.Time) {
 		switch {
 		case n.last.err != nil:
 			failure := wait.AsFailure(n.summary(), n.last.err)
-			s.fail(n, failure.Summary, "", wait.Explain(failure.Err))
+			s.fail(n, failure.Summary, n.commandGate(), wait.Explain(failure.Err))
 		case n.phase == checking:
 			s.check(n, now)
 		case n.phase == admitting:
@@ -75,6 +75,8 @@ func (n *renewal) summary() string {
 	switch {
 	case n.phase == admitting:
 		return "Cannot renew node " + n.name()
+	case n.commandGate() != "":
+		return "The command did not succeed on node " + n.name()
 	case n.phase == working && n.Step == stepDrain:
 		return "Cannot drain node " + n.name()
 	case n.phase == working && n.Step == stepSurge && n.seen.State == Serving:
@@ -93,7 +95,7 @@ func (r *Rollout) stillDue(n *renewal) bool {
 	switch {
 	case n.left():
 		return false
-	case n.Repairs != "", n.stored && n.seen.State == Detached:
+	case n.Repairs != "", n.stored && n.seen.State == Detached, n.CommandFor != "" && n.traits.RunsCommand && old != nil:
 		return true
 	}
 	return old != nil && r.selects(*old) && r.reasonWithoutRecord(*old) != "" && (n.stored || !r.outOfReach(*old))
@@ -110,8 +112,11 @@ func (s *state) start(n *renewal, now time.Time) {
 			s.total--
 		}
 		return
-	case s.windingDown() && !n.inherited:
+	case (s.windingDown() || s.budgets[n.Pool].closed()) && !n.inherited:
 		s.putBack(n)
+		return
+	case s.leftOfBudget(n.Pool) <= 0 && !n.inherited:
+		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: s.budgetSpent(n.Pool)})
 		return
 	case !n.seen.before.Passed():
 		n.seen.before.Gate = "" // nothing has been done to the node, so there is nothing to check again
@@ -250,6 +255,9 @@ func (s *state) drained(n *renewal) {
 	if n.Replacement == (Ref{}) { // whatever joined during the drain came for another reason
 		n.Since, n.Data = watermarkOf(s.nodes), n.seen.Data
 	}
+	if n.traits.RunsCommand && n.seen.old != nil {
+		n.CommandFor = s.criteriaDigest()
+	}
 	n.enter(stepRenew)
 	n.next, n.launched = renew, n.launched || !n.left()
 	n.tell("Drained", "drained, and "+n.traits.Renewing)
@@ -276,12 +284,13 @@ func (s *state) renew(n *renewal, now time.Time) {
 			Code: "node_still_out_of_date", Object: "Node " + n.Name, Cause: "is still out of date: " + reason,
 			Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout.",
 		}}
-		n.Renewed, s.settle = n.Renewed || done, s.settle || done // its runtime may have changed under its pods
+		changed := done || n.CommandFor != ""
+		n.Renewed, n.CommandFor, s.settle = n.Renewed || changed, "", s.settle || changed // its runtime may have changed under its pods
 	}
 	switch {
 	case !done:
 		n.next = renew
-		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: problems})
+		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Gate: n.commandGate(), Problems: problems})
 	case n.Step == stepTerminate:
 		s.close(n, now)
 	default:
@@ -294,6 +303,8 @@ func (s *state) verify(n *renewal, now time.Time) {
 	switch {
 	case n.seemsAttached():
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is in its group again")})
+	case n.CommandFor != "" && n.inPlace(): // its Node was deleted under the command, and has registered again
+		n.enter(stepRenew)
 	case s.awaitsTaints(n, now), !s.passes(n, now):
 	case n.renewsLast():
 		n.enter(stepTerminate)

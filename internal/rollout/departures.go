@@ -30,7 +30,7 @@ func (r *Rollout) request(traits Traits) forecast.Request {
 
 // requestForAll has the nodes go a window at a time, in as many pools at once as may be. Nodes that stay cordoned are all
 // out of service at once.
-func (r *Rollout) requestForAll(p *Preview, nodes []Node) forecast.Request {
+func (r *Rollout) requestForAll(p *Preview, nodes []Node, cannotSurge sets.Set[string]) forecast.Request {
 	traits, sizes := r.Method.Traits(), r.poolSizes(p)
 	request := r.request(traits)
 	request.AllNodes = p.nodes
@@ -44,7 +44,7 @@ func (r *Rollout) requestForAll(p *Preview, nodes []Node) forecast.Request {
 				if turn == len(request.Turns) {
 					request.Turns = append(request.Turns, nil)
 				}
-				departure := forecast.Node{Node: node.Node, Fate: traits.fate(slot < surge), TemplateLabels: node.templateLabels}
+				departure := forecast.Node{Node: node.Node, Fate: traits.fate(slot < surge && !cannotSurge.Has(r.Method.Pool(node))), TemplateLabels: node.templateLabels}
 				request.Turns[turn] = append(request.Turns[turn], departure)
 			}
 		}

@@ -16,6 +16,7 @@ func (r *Rollout) inherit(ctx context.Context, cluster Cluster, p *Preview, reco
 	for _, record := range records {
 		if slices.Contains(r.AcceptFailures, record.ID) && !r.Paused {
 			p.Records = append(p.Records, OpenRecord{ID: record.ID, Node: record.name(), Intent: Accept, Failure: record.Failure})
+			p.accepted = append(p.accepted, &renewal{Record: record, method: r.methodOf(ctx, record)})
 			continue
 		}
 		n := &renewal{Record: record, stored: true}
@@ -96,6 +97,9 @@ func (r *Rollout) wants(n *renewal, old Node, renewals []*renewal) bool {
 		// Only its own method can finish a surge. A run whose criteria condemn the replacement has taken over that
 		// node's renewal, as after a revert.
 		return sameMethod && (r.reason(old) != "" || r.condemns(n))
+	case n.CommandFor != "" && traits.Ending == Returns:
+		// A command may leave its node up to date and still fail. The same criteria mark the rollout that may correct it.
+		return traits.RunsCommand && (r.reason(old) != "" || n.CommandFor == r.criteriaDigest())
 	case n.InPlace && traits.Ending == StaysCordoned:
 		return false // emptying it would hide the failure from the rollout that caused it
 	case traits.Surges && slices.ContainsFunc(renewals, func(other *renewal) bool { return other != n && other.Is(n.Ref) && other.Surge }):

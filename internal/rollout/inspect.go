@@ -21,10 +21,14 @@ import (
 // Inspect finds what the renewal of these nodes would take down, and what would stop or delay it. It moves the nodes with
 // a delay to the back. It reads every pod in the cluster, so a refresh leaves it out.
 func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, nodes []Node) error {
-	return wait.Retry(ctx, func(ctx context.Context) (err error) {
+	return wait.Retry(ctx, func(ctx context.Context) error {
+		cannotSurge, obstacles, err := r.surgeObstacles(ctx, nodes)
+		if err != nil {
+			return err
+		}
 		var found forecast.Forecast
 		if r.Method.Traits().Ending != IsMarked {
-			if found, err = cluster.Forecast(ctx, r.requestForAll(p, nodes)); err != nil {
+			if found, err = cluster.Forecast(ctx, r.requestForAll(p, nodes, cannotSurge)); err != nil {
 				return err
 			}
 		}
@@ -36,12 +40,15 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		if err != nil {
 			return err
 		}
+		if r.MaxSurge == nil { // nobody has asked for one
+			notices, obstacles = append(notices, obstacles...), nil
+		}
 		membersDown, err := r.otherMembersDown(ctx, cluster, p, nodes)
 		p.Blockers, p.Delays = slices.Concat(p.unreadable, refusals, found.Refusals), found.Delays
 		if len(p.renewals) == 0 {
-			p.Blockers = slices.Concat(p.Blockers, membersDown, found.Unplaced)
+			p.Blockers = slices.Concat(p.Blockers, membersDown, obstacles, found.Unplaced)
 		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
-			p.Delays = slices.Concat(p.Delays, membersDown, found.Unplaced)
+			p.Delays = slices.Concat(p.Delays, membersDown, obstacles, found.Unplaced)
 		}
 		p.Downtime, p.Notices, p.Skipped = found.Downtime, found.Notices, found.Skipped
 		for _, notice := range notices {

@@ -118,6 +118,10 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 			}}}
 			return nil
 		}
+		if n.CommandFor != "" {
+			n.seen.serving = n.commandUnconfirmed()
+			return nil
+		}
 		n.seen.serving, err = n.checks.Run(ctx, gate.OnReplacement, j.gates, j.subject(n, n.seen.old))
 		if err == nil && n.seen.serving.Passed() && n.mayHaveChanged() && (n.phase == checking || n.Step == stepVerify) {
 			n.seen.serving, err = j.probe(ctx, n.seen.old)

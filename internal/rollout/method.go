@@ -25,13 +25,19 @@ type Method interface {
 	Admit(ctx context.Context, record Record) (wait.Problems, error)
 	// Observe gives one Observation for each of a pool's open records. Nodes holds all of the cluster's.
 	Observe(ctx context.Context, records []Open, nodes []*corev1.Node) ([]Observation, error)
-	// AddCapacity makes a replacement come while the node still serves. It is called until the machine is Detached.
+	// Budget is the pool's own limit on disruptions, at this moment. Nodes holds all of the cluster's.
+	Budget(ctx context.Context, pool string, nodes []*corev1.Node) (Budget, error)
+	// SurgeObstacles says why a method that SurgesOnDemand cannot launch a replacement for the node.
+	SurgeObstacles(ctx context.Context, node Node, applying bool) (wait.Problems, error)
+	// AddCapacity makes a replacement come while the node still serves. It is called for as long as the machine is Serving.
 	AddCapacity(ctx context.Context, record Record) (wait.Problems, error)
 	// Balancers is nil when the method cannot see a node's load balancer targets.
 	Balancers(record Record) evacuate.Balancers
 	// Renew acts on a drained node. It is called until it returns no problem and, by Traits.Ending, the machine is
 	// Terminated or the node is up to date.
 	Renew(ctx context.Context, cluster Locked, record Record, state MachineState) (wait.Problems, error)
+	// Release removes what the method has put into the cluster for a record that is closed, stopped, accepted or taken over.
+	Release(ctx context.Context, record Record) error
 }
 
 // Ending is what becomes of a node.
@@ -54,8 +60,12 @@ type Traits struct {
 	// Name is stored in records, so it never changes.
 	Name   string
 	Ending Ending
-	// Surges means that it can AddCapacity.
-	Surges bool
+	// Surges means that it can AddCapacity, and SurgesOnDemand that it does so only for a node whose pods would otherwise wait.
+	Surges, SurgesOnDemand bool
+	// Keep stops the pool's autoscaler from removing a surge that is still empty.
+	Keep drain.Mark
+	// RunsCommand means that a node is not well until Renew has been seen to succeed on it, whatever else it reports.
+	RunsCommand bool
 	// OnlyPods means that it changes nothing but DaemonSet pods.
 	OnlyPods bool
 	// NoReplacement means that the pods move to nodes that were there before, so that their recovery is the canary's test.
@@ -83,7 +93,9 @@ type MachineState int
 // The states, in order.
 const (
 	Serving MachineState = iota
-	// Detached means that the machine still runs, and its pool has been asked for another.
+	// Surged means that the machine is still in its pool, which has been asked for another.
+	Surged
+	// Detached is Surged for a machine that had to leave its pool for that, so that only a roll will ever terminate it.
 	Detached
 	Terminating
 	// Terminated means that its Node is gone too.
@@ -116,7 +128,7 @@ type Basic struct{}
 // BasicTraits returns the traits that rollouts and migrations share.
 func BasicTraits(name string, ending Ending) Traits {
 	return Traits{
-		Name: name, Ending: ending, Renewing: "renewing", Limit: "gate_timeout", Marker: Marker, Next: []drain.Mark{drain.Avoid},
+		Name: name, Ending: ending, Renewing: "renewing", Limit: "gate_timeout", Marker: Marker, Next: []drain.Mark{drain.Avoid}, Keep: drain.Keep,
 		Remedy: "Fix the node's image and replace that node, then apply again to continue.",
 	}
 }
@@ -143,6 +155,15 @@ func (Basic) Observe(_ context.Context, records []Open, _ []*corev1.Node) ([]Obs
 	}
 	return observations, nil
 }
+
+// Budget implements Method.
+func (Basic) Budget(context.Context, string, []*corev1.Node) (Budget, error) { return Budget{}, nil }
+
+// SurgeObstacles implements Method.
+func (Basic) SurgeObstacles(context.Context, Node, bool) (wait.Problems, error) { return nil, nil }
+
+// Release implements Method.
+func (Basic) Release(context.Context, Record) error { return nil }
 
 // AddCapacity implements Method.
 func (Basic) AddCapacity(context.Context, Record) (wait.Problems, error) { return nil, nil }

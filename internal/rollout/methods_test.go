@@ -92,34 +92,6 @@ func TestTwoRunsAtOnceTakeOneNodeAtATime(t *testing.T) {
 	watcher.Kept()
 }
 
-func TestKarpenter(t *testing.T) {
-	c, o := onMetal(t, "a", "b"), migration(karpenter)
-	pool := map[string]string{"karpenter.sh/nodepool": "default"}
-	for _, name := range c.NodeNames() {
-		c.EditNode(name, func(node *corev1.Node) {
-			node.Labels, node.Finalizers = labels.Merge(node.Labels, pool), []string{"karpenter.sh/termination"}
-		})
-	}
-	// Like Karpenter, it launches a node only for pods that fit nowhere.
-	launched := false
-	c.Meanwhile(func(ctx context.Context) error {
-		nodes, err := c.Kube.Nodes(ctx, labels.Everything())
-		for _, node := range nodes {
-			if node.DeletionTimestamp != nil {
-				err = errors.Join(err, c.Kube.EditNode(ctx, kube.RefTo(node), func(node *corev1.Node) { node.Finalizers = nil }))
-			}
-		}
-		if !launched && !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !node.Spec.Unschedulable }) {
-			launched, err = true, errors.Join(err, c.Nodes.Add(ctx, lab.Machine{Name: "new", Image: lab.Containerd, Labels: pool, NeedsCNI: true}))
-		}
-		return err
-	})
-	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector, Budgets: map[string]int{"web": 2}})
-	require.NoError(t, c.run(o))
-	c.requireMigrated(o, 1)
-	watcher.Kept()
-}
-
 func TestControlARollingUpdateRestartsCNIPodsByItself(t *testing.T) {
 	c := cluster{labtest.New(t)}
 	c.AddNodes(lab.Docker, "a")

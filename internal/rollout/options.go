@@ -25,7 +25,7 @@ import (
 const DefaultGateTimeout = 15 * time.Minute
 
 // Marker lists the marks that rollouts and migrations have put on a node.
-const Marker = drain.Marker("kubecycle.io/rollout-marks")
+const Marker = drain.RolloutMarker
 
 // Rollout is one resource's roll.
 type Rollout struct {
@@ -52,8 +52,9 @@ type Rollout struct {
 type Tally struct {
 	// Renewed gives how long each node took.
 	Renewed map[string]time.Duration
-	// NextOpening is set when nodes were left for the next of the Windows.
+	// NextOpening is set when nodes were left for the next of the Windows, or until the Budget of ClosedPool allows any.
 	NextOpening time.Time
+	ClosedPool  string
 }
 
 // Options say which nodes are out of date, and at what pace to renew them.

@@ -79,7 +79,7 @@ func TestThePlanForeseesTheGroupsThatGoSideBySide(t *testing.T) {
 		nodes = append(nodes, placed(r.Options, name))
 	}
 	var turns []string
-	request := r.requestForAll(&Preview{}, nodes)
+	request := r.requestForAll(&Preview{}, nodes, nil)
 	for _, turn := range request.Turns {
 		turns = append(turns, "")
 		for _, node := range turn {

@@ -34,11 +34,11 @@ type Preview struct {
 	// The others are as in a forecast.
 	Blockers, Unfinishable, Delays, Downtime, Notices, Skipped wait.Problems
 
-	nodes      []*corev1.Node
-	stored     map[string]json.RawMessage
-	renewals   []*renewal
-	unreadable wait.Problems
-	runnerNode string
+	nodes              []*corev1.Node
+	stored             map[string]json.RawMessage
+	renewals, accepted []*renewal
+	unreadable         wait.Problems
+	runnerNode         string
 }
 
 // Preview reads the cluster and its machines, and changes nothing.

@@ -56,6 +56,9 @@ type Record struct {
 	// Renewed means that the change was seen.
 	InPlace bool `json:"inPlace,omitempty"`
 	Renewed bool `json:"renewed,omitempty"`
+	// CommandFor is set from before a command starts on the host until it is seen to have succeeded. It is a digest of
+	// the criteria that called for it.
+	CommandFor string `json:"commandFor,omitempty"`
 	// Boot tells whether such a node has rebooted since it was begun.
 	Boot gate.Boot `json:"boot,omitzero"`
 	// Repairs is the record whose failed replacement this node is. That record judges whatever follows it.
@@ -110,6 +113,9 @@ type Failure struct {
 func (r Record) Leaving() bool {
 	return r.Surge || r.Step == stepRenew || r.Step == stepVerify || r.Step == stepTerminate
 }
+
+// PastSurge reports whether a surged node's pods may have begun to move.
+func (r Record) PastSurge() bool { return r.Surge && r.Step != stepSurge && r.Step != stepParked }
 
 func (r Record) key() string { return keyPrefix + r.ID }
 

@@ -51,6 +51,8 @@ type renewal struct {
 	// surges is the kind of slot that it holds, and number its place among the run's nodes.
 	surges bool
 	number int
+	// withoutSurge means that it holds the slot of a surge on demand, and that none is needed or none can be had.
+	withoutSurge bool
 	// queued is its node as it left the queue, turn how many had left before it, and began when this run took it up.
 	queued Node
 	turn   int
@@ -147,8 +149,10 @@ func (n *renewal) left() bool { return n.seen.State >= Terminating }
 
 // willSurge is for a node that is being admitted.
 func (n *renewal) willSurge() bool {
-	return n.traits.Surges && n.Repairs == "" && (n.surges || n.seen.State == Detached)
+	return n.traits.Surges && n.Repairs == "" && (n.surges && !n.withoutSurge || n.surged())
 }
+
+func (n *renewal) surged() bool { return n.seen.State == Surged || n.seen.State == Detached }
 
 // seemsAttached is a surged machine that shows in its group: the detach has yet to land, or the answer is older than it.
 func (n *renewal) seemsAttached() bool {

@@ -116,6 +116,9 @@ func (r *run) proceed(ctx context.Context) error {
 	}
 	r.resume()
 	r.settle = len(r.renewals) > 0
+	if err := wait.Retry(ctx, r.release); err != nil {
+		return err
+	}
 	if err := wait.Retry(ctx, r.save); err != nil { // an accepted record goes before its cordon does
 		return err
 	}
@@ -176,8 +179,13 @@ func (r *run) round(ctx context.Context) (err error) {
 	if err := r.cluster.Probes().Sweep(ctx); err != nil {
 		return err
 	}
+	if err := r.readBudgets(ctx); err != nil {
+		return err
+	}
 	_, r.stopRequested = r.cluster.StopRequested()
-	r.nextOpening = r.Windows.NextOpening(time.Now())
+	if r.nextOpening, r.Tally.ClosedPool = r.Windows.NextOpening(time.Now()), ""; r.nextOpening.IsZero() {
+		r.Tally.ClosedPool, r.nextOpening = r.closedPool()
+	}
 	r.decide(r.began.Add(r.elapsed()))
 	if err := r.tidy(ctx); err != nil {
 		return err

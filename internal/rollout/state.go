@@ -54,6 +54,10 @@ type state struct {
 	stopRequested               bool
 	// nextOpening is zero unless every maintenance window is closed.
 	nextOpening time.Time
+	// budgets holds those of the pools that have nodes yet to start.
+	budgets map[string]Budget
+	// unreleased holds the records that have been accepted or taken over, as their methods left them.
+	unreleased []*renewal
 	// news is progress that belongs to no record.
 	news []string
 	// failure is the first one, with the problems of any that followed.
@@ -65,7 +69,7 @@ type state struct {
 func newState(r *Rollout, p *Preview, t turns) *state {
 	allowed := t.allowed
 	s := &state{
-		Rollout: r, allowed: allowed, waited: t.waited, awaited: t.awaited, nodes: p.nodes, renewals: p.renewals,
+		Rollout: r, allowed: allowed, waited: t.waited, awaited: t.awaited, nodes: p.nodes, renewals: p.renewals, unreleased: p.accepted,
 		sizes: r.poolSizes(p), proven: map[string]bool{}, canaries: map[string]types.UID{},
 		wasReady: sets.New[types.UID](), lastingTaints: sets.New[string](), probedDestinations: sets.New[string](),
 		beforeStart: r.startChecks(), widest: r.widestWindow(),
@@ -128,7 +132,7 @@ func (s *state) restart(n *renewal) {
 		s.queue = slices.Delete(s.queue, i, i+1)
 	}
 	n.phase, n.since = admitting, time.Time{}
-	n.surges, n.inherited = n.seen.State == Detached, true
+	n.surges, n.inherited = n.surged() || n.Surge && n.traits.SurgesOnDemand, true
 }
 
 func (s *state) finished() bool {

@@ -24,10 +24,14 @@ func (r *Rollout) widestWindow() int {
 
 // pace returns how many nodes of a pool of this size may be surged, and how many may be out of service, at once.
 func (r *Rollout) pace(poolSize int) (surge, unavailable int) {
-	if r.Method.Traits().Surges {
+	traits := r.Method.Traits()
+	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxUnavailable, intstr.FromInt32(0)), poolSize, false)
+	switch {
+	case traits.SurgesOnDemand && r.MaxSurge == nil: // any node of the window may, and none must
+		surge, unavailable = max(unavailable, 1), 0
+	case traits.Surges:
 		surge, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxSurge, intstr.FromInt32(1)), poolSize, true)
 	}
-	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxUnavailable, intstr.FromInt32(0)), poolSize, false)
 	if surge == 0 {
 		unavailable = max(unavailable, 1)
 	}
@@ -98,7 +102,7 @@ func (s *state) nextNode(lost int) (index int, surges bool) {
 	}
 	for i := 0; i < len(s.queue) && s.queue[i].stage == stage; i++ {
 		pool := s.Method.Pool(s.queue[i])
-		if tried.Has(pool) || !pools.Has(pool) && pools.Len() >= max(1, s.MaxParallelGroups) {
+		if tried.Has(pool) || s.budgets[pool].closed() || !pools.Has(pool) && pools.Len() >= max(1, s.MaxParallelGroups) {
 			continue
 		}
 		pools.Insert(pool)
@@ -118,7 +122,7 @@ func (s *state) nextOfPool(head int, allActive []*renewal, lost int) (index int,
 	active := where(allActive, func(n *renewal) bool { return n.Pool == pool })
 	surge, unavailable := s.paceOf(first, s.sizes)
 	free := surge + unavailable - len(active) - lost
-	if free <= 0 || len(active) > 0 && !s.proven[pool] {
+	if free <= 0 || len(active) > 0 && (!s.proven[pool] || len(active) >= s.leftOfBudget(pool)) {
 		return -1, false
 	}
 	surged := len(where(active, func(n *renewal) bool { return n.surges }))
@@ -157,6 +161,9 @@ func (s *state) begin(node Node, method Method, now time.Time) *renewal {
 func (s *state) reopen(n *renewal, node Node, method Method) {
 	name := method.Traits().Name
 	if n.Method != name {
+		if n.stored {
+			s.unreleased = append(s.unreleased, &renewal{Record: n.Record, method: n.method})
+		}
 		n.Replacement, n.Data = Ref{}, nil
 	}
 	n.Ref, n.Method, n.Pool, n.Zone, n.phase, n.since = node.ref(), name, method.Pool(node), node.zone(), admitting, time.Time{}

@@ -173,7 +173,7 @@ func (g *Group) roll(found members) *rollout.Rollout {
 	settings := method.Settings{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
 	}}
-	r := settings.Around(nodegroup.Method{Registrations: g.Cloud.Registrations}, rollout.Options{
+	r := settings.On(g.Kube).Around(nodegroup.Method{Registrations: g.Cloud.Registrations}, rollout.Options{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
 		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates,
 	})

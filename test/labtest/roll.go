@@ -25,7 +25,7 @@ func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
 	roll.Signals.Kube = c.Client
 	roll.Signals.Cloud = func(context.Context) (*cloud.Client, error) { return c.Cloud, nil }
 	kind, _ := method.Named(roll.Method)
-	engine, err := kind.Rollout(c.T.Context(), roll.Settings, roll.Options)
+	engine, err := kind.Rollout(c.T.Context(), roll.On(c.Client), roll.Options)
 	c.Must(err)
 	engine.Progress = func(message string) { c.T.Log(message) }
 	return engine

@@ -53,6 +53,9 @@ for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/p
 	echo "${setting#*=}" >"../${setting//[\/=]/-}"
 	mount --bind "../${setting//[\/=]/-}" "proc/sys/${setting%=*}"
 done
+# Each boot has an ID of its own.
+cat /proc/sys/kernel/random/uuid >../boot-id
+mount --bind ../boot-id proc/sys/kernel/random/boot_id
 
 mount -t sysfs -o ro sysfs sys
 if [ -f /sys/fs/cgroup/cgroup.controllers ]; then

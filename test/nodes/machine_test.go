@@ -179,3 +179,11 @@ func (c *cluster) registered(machines ...*machine) {
 		})
 	}
 }
+
+// rebootIfAsked plays the firmware: the nodes' reboot.target only leaves a file.
+func (m *machine) rebootIfAsked() {
+	m.t.Helper()
+	if m.has("/run/reboot-requested") {
+		m.reboot()
+	}
+}

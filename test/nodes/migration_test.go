@@ -83,6 +83,20 @@ func (c *cluster) drained(apply *lab.Process, machines []*machine) (found *machi
 	return found
 }
 
+// callWeb starts the workload on a cluster of three nodes, and returns the pod that keeps calling it.
+func (c *cluster) callWeb(caller *machine) *corev1.Pod {
+	c.Settled(3)
+	c.Install(web)
+	c.Settled(3)
+	c.Eventually("the Service answers", func() bool {
+		_, err := caller.try("busybox", "wget", "-qO-", "http://10.96.0.80")
+		return err == nil
+	})
+	c.Install(client)
+	c.Eventually("the client calls", func() bool { return kube.PodReady(c.PodOn(caller.name, "role=client")) })
+	return c.PodOn(caller.name, "role=client")
+}
+
 func TestMigrationFromDockerToContainerdDropsNoRequest(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, withDockershim)
@@ -102,16 +116,7 @@ resource "kubecycle_node_runtime_migration" "this" {
   wait_for_daemonsets = [kubecycle_cni_daemonset.aws_node.ref]
   timeouts            = { create = "10m" }
 }`)
-	c.Settled(3)
-	c.Install(web)
-	c.Settled(3)
-	c.Eventually("the Service answers", func() bool {
-		_, err := caller.try("busybox", "wget", "-qO-", "http://10.96.0.80")
-		return err == nil
-	})
-	c.Install(client)
-	calling := c.PodOn(caller.name, "role=client")
-	c.Eventually("the client calls", func() bool { return kube.PodReady(c.PodOn(caller.name, "role=client")) })
+	calling := c.callWeb(caller)
 	watcher := c.Watch(labtest.Promises{CNI: cniPods, Budgets: map[string]int{"web": 1}, MinInService: 2})
 
 	apply := tf.Background("apply", "-auto-approve")

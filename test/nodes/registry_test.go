@@ -82,9 +82,26 @@ func imageLayer() ([]byte, error) {
 		_, unwritten := archive.Write(content)
 		err = errors.Join(err, unwritten)
 	}
+	for name, content := range imageFiles {
+		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}))
+		_, unwritten := archive.Write([]byte(content))
+		err = errors.Join(err, unwritten)
+	}
 	for _, applet := range []string{"sh", "chroot", "httpd", "wget"} {
 		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}))
 	}
 	err = errors.Join(err, archive.Close())
 	return layer.Bytes(), err
 }
+
+// imageFiles are for the host to run. The script stops the very runtime that has delivered it.
+var imageFiles = map[string]string{"migrate.sh": `#!/bin/sh
+set -eu
+echo "$NODE_NAME" >>/var/lib/migrations
+systemctl stop kubelet
+docker kill $(docker ps --quiet) || true
+systemctl disable --now docker
+printf '%s\n' "$CONTAINERD_CONFIG" >/etc/containerd/config.toml
+sed -i 's|--network-plugin.*box:1|--container-runtime=remote --container-runtime-endpoint=unix:///run/containerd/containerd.sock|' /etc/kubernetes/flags
+systemctl restart containerd kubelet
+`}

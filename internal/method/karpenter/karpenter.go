@@ -1,4 +1,5 @@
-// Package karpenter deletes a drained Node, which makes Karpenter terminate its instance.
+// Package karpenter has Karpenter terminate a drained node. Karpenter launches a node only for pods that are Pending
+// already, so where pods would have to wait, the method creates a NodeClaim ahead of the drain.
 package karpenter
 
 import (
@@ -6,8 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -16,17 +18,34 @@ import (
 const finalizer = "karpenter.sh/termination"
 
 // Method implements rollout.Method.
-type Method struct{ rollout.Basic }
+type Method struct {
+	rollout.Basic
+	api      API
+	launches *launches
+}
+
+// New is for one roll.
+func New(api API) Method {
+	return Method{api: api, launches: &launches{byClaim: map[string]attempts{}}}
+}
 
 // Traits implements rollout.Method.
 func (Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("karpenter", rollout.Terminates)
+	traits.Surges, traits.SurgesOnDemand, traits.Keep = true, true, drain.KeepFromKarpenter
 	traits.Renewing = "being deleted through Karpenter"
+	traits.Remedy = "Fix the NodePool or its NodeClass, then apply again: that replaces the failed node before any other. " +
+		"If the fault lies elsewhere, fix it and delete that node's NodeClaim."
 	return traits
 }
 
 // Pool implements rollout.Method.
-func (Method) Pool(node rollout.Node) string { return node.Labels[kube.NodePoolLabel] }
+func (Method) Pool(node rollout.Node) string {
+	if node.Node == nil {
+		return node.Machine.Group
+	}
+	return node.Labels[kube.NodePoolLabel]
+}
 
 // Refusals implements rollout.Method.
 func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (wait.Problems, error) {
@@ -42,33 +61,47 @@ func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (wait.Problems
 	return problems, nil
 }
 
-// Observe awaits no new node, since Karpenter launches one only for pods that fit nowhere.
-func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
-	observations, err := m.Basic.Observe(ctx, records, nodes)
-	for i, record := range records {
-		if record.Live != nil && record.Live.DeletionTimestamp != nil {
-			observations[i].State = rollout.Terminating
-		}
-		for _, node := range nodes {
-			if record.MayClaim(node) && node.Labels[kube.NodePoolLabel] == record.Pool {
-				observations[i].Candidates = append(observations[i].Candidates, rollout.Node{Node: node})
-			}
-		}
+// nodePool is nil also under the roles of the first release, which denied says.
+func (m Method) nodePool(ctx context.Context, name string) (pool *NodePool, denied wait.Problems, err error) {
+	if name == "" {
+		return nil, nil, nil
 	}
-	return observations, err
+	if pool, err = m.api.NodePool(ctx, name); apierrors.IsForbidden(err) {
+		return nil, wait.Problems{kube.CheckSkipped("get nodepools", "no node is launched ahead of a drain, and no NodePool's budget is honoured")}, nil
+	}
+	return pool, nil, err
 }
 
-// Renew implements rollout.Method.
-func (Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, state rollout.MachineState) (wait.Problems, error) {
-	if state == rollout.Serving {
+// Renew deletes the Node, or the NodeClaim of a replacement that never became one.
+func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, state rollout.MachineState) (wait.Problems, error) {
+	held := wait.Problem{
+		Code: "node_held_by_finalizer", Remedy: "Check that Karpenter is running, then apply again to continue.",
+	}
+	switch {
+	case state < rollout.Terminating && record.Name == "":
+		return nil, m.api.DeleteNodeClaim(ctx, record.Machine)
+	case state < rollout.Terminating:
 		return nil, cluster.DeleteNode(ctx, record.NodeRef)
+	case record.Name == "":
+		held.Object, held.Cause = "NodeClaim "+record.Machine, "is deleted, but still held by "+finalizer
+		return wait.Problems{held}, nil
 	}
 	node, err := cluster.Node(ctx, record.NodeRef)
 	if node == nil {
 		return nil, err
 	}
-	return wait.Problems{{
-		Code: "node_held_by_finalizer", Object: "Node " + node.Name, Cause: "is deleted, but still held by " + strings.Join(node.Finalizers, ", "),
-		Remedy: "Check that Karpenter is running, then apply again to continue.",
-	}}, nil
+	held.Object, held.Cause = "Node "+node.Name, "is deleted, but still held by "+strings.Join(node.Finalizers, ", ")
+	return wait.Problems{held}, nil
+}
+
+// Release makes the record's NodeClaim one like any other. The engine does the same for its Node.
+func (m Method) Release(ctx context.Context, record rollout.Record) error {
+	if !record.Surge {
+		return nil
+	}
+	claim, err := m.api.NodeClaim(ctx, claimName(record))
+	if claim == nil || len(rollout.Marker.On(claim)) == 0 {
+		return err
+	}
+	return m.api.RemoveAnnotations(ctx, claim.Name, drain.DoNotDisrupt, string(rollout.Marker))
 }

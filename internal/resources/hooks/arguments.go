@@ -3,10 +3,6 @@ package hooks
 import (
 	"fmt"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 )
@@ -16,11 +12,4 @@ func parseHookName(text string) (string, error) {
 		return "", fmt.Errorf("%q is longer than %d characters", text, hook.MaxNameLength)
 	}
 	return tf.ParseShortName(text)
-}
-
-func hookEnvironmentValidators() []validator.Map {
-	return []validator.Map{
-		mapvalidator.KeysAre(tf.Parses(tf.Checked("the name of an environment variable", validation.IsCIdentifier))),
-		mapvalidator.NoNullValues(), mapvalidator.ValueStringsAre(tf.Parses(tf.ParseProgramText)),
-	}
 }

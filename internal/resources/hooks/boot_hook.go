@@ -73,7 +73,7 @@ func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *data
 			"environment": schema.MapAttribute{
 				MarkdownDescription: "Variables, passed unchanged. " +
 					"They appear in state, in `script` and `systemd_unit`, and so in user data: keep secrets out.",
-				ElementType: types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
+				ElementType: types.StringType, Optional: true, Validators: tf.EnvironmentValidators(),
 			},
 			"runtime": schema.StringAttribute{
 				MarkdownDescription: "`docker`, `containerd`, or the default `auto`: " +

@@ -79,7 +79,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			"environment": schema.MapAttribute{
 				MarkdownDescription: "Variables, passed unchanged. " +
 					"They are stored in state and in the DaemonSet; use `environment_secrets` for secrets.",
-				ElementType: types.StringType, Optional: true, Validators: hookEnvironmentValidators(),
+				ElementType: types.StringType, Optional: true, Validators: tf.EnvironmentValidators(),
 			},
 			"environment_secrets": schema.ListAttribute{
 				MarkdownDescription: "Secrets in the namespace whose keys become variables. " +

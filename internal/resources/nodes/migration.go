@@ -28,7 +28,7 @@ func NewRuntimeMigration() resource.Resource {
 	return &roll[migrationModel]{
 		name: "_node_runtime_migration",
 		description: "Renews every selected node that does not run the wanted container runtime. " +
-			"A node with the annotation `kops.k8s.io/needs-update` is renewed too, unless the method is `annotate`.",
+			"A node with the annotation `kops.k8s.io/needs-update` is renewed too, unless the method is `in_place` or `annotate`.",
 		criteria: map[string]schema.Attribute{
 			"runtime": schema.StringAttribute{
 				MarkdownDescription: "The runtime that every node should run: `docker`, `containerd` or `cri-o`.",

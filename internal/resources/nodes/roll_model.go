@@ -47,6 +47,7 @@ type rollArguments struct {
 	ExpectReplacement   types.Bool   `tfsdk:"expect_replacement"`
 	AcceptFailure       types.Set    `tfsdk:"accept_failure"`
 	Drain               types.Object `tfsdk:"drain"`
+	InPlace             types.Object `tfsdk:"in_place"`
 }
 
 func parseMethod(text string) (method.Kind, error) {
@@ -88,7 +89,7 @@ func (a rollArguments) options(ctx context.Context, c criteria) rollout.Options 
 }
 
 func (a rollArguments) settings() method.Settings {
-	settings := method.Settings{NoReplacement: a.ExpectReplacement.Equal(types.BoolValue(false))}
+	settings := method.Settings{NoReplacement: a.ExpectReplacement.Equal(types.BoolValue(false)), Command: commandOf(a.InPlace)}
 	if !a.AutoScalingGroups.IsNull() && !a.AutoScalingGroups.IsUnknown() {
 		settings.Groups = map[string]string{}
 		for name, version := range a.AutoScalingGroups.Elements() {
@@ -97,6 +98,11 @@ func (a rollArguments) settings() method.Settings {
 		}
 	}
 	return settings
+}
+
+// mayWait reports whether a run may succeed and leave nodes for a later hour.
+func (a rollArguments) mayWait() bool {
+	return a.mayHaveWindows() || tf.Parsed(parseMethod, a.Method.ValueString()).HasBudgets
 }
 
 // scope goes into the summaries of warnings, since Terraform shows only the first of several with the same one.
@@ -132,7 +138,7 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 		invalid("method", kind.Name+` only marks nodes for another tool, so it would never run checks or wait for health = "healthy". Remove them.`)
 	}
 	if !kind.Surges && !kube.IsZero(options.MaxSurge) {
-		invalid("max_surge", "Only the method auto_scaling can launch a node ahead of a drain. Use max_unavailable.")
+		invalid("max_surge", "Only the methods auto_scaling and karpenter can launch a node ahead of a drain. Use max_unavailable.")
 	}
 	if cannotSurge := !kind.Surges || (options.MaxSurge != nil && kube.IsZero(options.MaxSurge)); cannotSurge &&
 		options.MaxUnavailable != nil && kube.IsZero(options.MaxUnavailable) {
@@ -146,6 +152,7 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 		invalid("method", kind.Name+" changes nothing but DaemonSet pods, "+
 			"so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.")
 	}
+	validateInPlace(kind, a.InPlace, options, invalid)
 	if kind.NeverInGroups && settings.UseGroups(options) {
 		invalid("method", "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups, launch_template_drift and image_drift.")
 	}
@@ -157,7 +164,7 @@ func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cl
 	if err != nil { // it is not known yet, and any method selects the same nodes
 		kind, _ = method.Named(external.Method{}.Traits().Name)
 	}
-	options, settings := a.options(ctx, c), a.settings()
+	options, settings := a.options(ctx, c), a.settings().On(cluster.Client)
 	options.AcceptFailures = tf.AcceptedFailures(a.AcceptFailure, shared.AcceptFailures)
 	options.IncludeControlPlane = options.IncludeControlPlane || a.IncludeControlPlane.IsUnknown()
 	settings.Signals = shared.Signals(cluster)

@@ -44,8 +44,15 @@ func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
 
 // warnOfClosedWindows is for a run that has succeeded.
 func warnOfClosedWindows(engine *rollout.Rollout, left *rollout.Preview, scope string, diags *diag.Diagnostics) {
-	if next := engine.Tally.NextOpening; !next.IsZero() && len(left.Outdated) > 0 {
-		diags.AddWarning("The roll waits for a maintenance window"+scope, "No window is open, which leaves "+wait.Count(len(left.Outdated), "node")+
-			" out of date.\n\nThe next one opens at "+next.Format(time.RFC3339)+" ("+next.Location().String()+"). Apply again then.")
+	next, count := engine.Tally.NextOpening, wait.Count(len(left.Outdated), "node")
+	when := next.Format(time.RFC3339) + " (" + next.Location().String() + "). Apply again then."
+	switch pool := engine.Tally.ClosedPool; {
+	case next.IsZero(), len(left.Outdated) == 0:
+	case pool != "":
+		diags.AddWarning("The roll waits for a disruption budget"+scope,
+			"NodePool "+pool+" allows no disruption at this time, which leaves "+count+" out of date.\n\nThat ends at "+when)
+	default:
+		diags.AddWarning("The roll waits for a maintenance window"+scope,
+			"No window is open, which leaves "+count+" out of date.\n\nThe next one opens at "+when)
 	}
 }

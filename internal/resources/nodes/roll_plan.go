@@ -42,7 +42,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	case !named, len(cordoned.Elements()) > 0 && !plan.Paused.Equal(types.BoolValue(false)) && !plan.Paused.IsNull():
 	case len(left) == len(pending.Elements()), plan.Paused.ValueBool():
 		planned = pending
-	case plan.mayHaveWindows(): // the plan may be applied at any hour
+	case plan.mayWait(): // the plan may be applied at any hour
 	case tf.Known(ctx, plan.Paused, plan.MaxNodesPerApply) && (limit == 0 || limit >= len(pending.Elements())-len(left)):
 		planned = tf.StringMap(left)
 	}

@@ -31,7 +31,8 @@ func rollAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "How a node is renewed. " +
 				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; " +
 				"the group's sizes never change. " +
-				"`karpenter`: drain, then delete through Karpenter. " +
+				"`karpenter`: launch a node first if the pods would have to wait for one, drain, then delete through Karpenter. " +
+				"`in_place`: drain, run the command of `in_place` on the host, reboot if asked, uncordon. " +
 				"`external`: drain, then wait for someone else to replace the node or bring it up to date. " +
 				"`restart_pods`: drain, replace the stale DaemonSet pods, uncordon; only with `daemonsets` as the one criterion. " +
 				"`annotate`: only mark the node for `kops rolling-update`; a marked node is done.",
@@ -56,18 +57,20 @@ func rollAttributes() map[string]schema.Attribute {
 			"The variants of a split one are kept in step, and removed at the end."),
 		"max_surge": tf.OptionalText("How many replacements may be launched ahead of a drain: "+
 			"a count, or a percentage of the group's selected nodes, rounded up. "+
-			"Defaults to `1` for `auto_scaling`; other methods cannot surge.", tf.ParseAmount),
+			"Defaults to `1` for `auto_scaling`. Unless it is set, `karpenter` launches one for each node in flight whose pods need it. "+
+			"Other methods cannot surge.", tf.ParseAmount),
 		"max_unavailable": tf.OptionalText("How many nodes may be out of service with no replacement yet: "+
 			"a count, or a percentage rounded down. Defaults to `0` with a surge; without one it is at least `1`.", tf.ParseAmount),
 		"max_nodes_per_apply": schema.Int32Attribute{
 			MarkdownDescription: "The most nodes that one run renews; the rest stay pending. Defaults to no limit.",
 			Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 		},
-		"gate_timeout": tf.OptionalText("How long to wait for the gates before a node, again for its replacement, "+
+		"gate_timeout": tf.OptionalText("How long to wait for the gates before a node, again for its replacement or its command, "+
 			"and again for the workloads to recover. "+
 			"Defaults to `"+tf.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
 		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
 			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
+		"in_place":       inPlaceAttribute(),
 		"accept_failure": tf.AcceptFailureAttribute(),
 		"drain":          tf.DrainAttribute("How long one node's drain may take.", "Defaults to `eventual`."),
 	}

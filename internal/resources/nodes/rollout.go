@@ -23,6 +23,7 @@ type rolloutCriteria struct {
 	ImageDrift          types.Bool   `tfsdk:"image_drift"`
 	OSImage             types.String `tfsdk:"os_image"`
 	KubeletVersion      types.String `tfsdk:"kubelet_version"`
+	Matching            types.String `tfsdk:"matching"`
 	CreatedBefore       types.String `tfsdk:"created_before"`
 }
 
@@ -36,7 +37,7 @@ func NewRollout() resource.Resource {
 	return &roll[rolloutModel]{
 		name: "_node_rollout",
 		description: "Renews every selected node that is out of date by any of the given criteria. " +
-			"A node with the annotation `kops.k8s.io/needs-update` also counts, unless the method is `restart_pods` or `annotate`.",
+			"A node with the annotation `kops.k8s.io/needs-update` also counts, unless the method is `in_place`, `restart_pods` or `annotate`.",
 		criteria: rolloutAttributes(),
 	}
 }
@@ -53,13 +54,15 @@ func rolloutAttributes() map[string]schema.Attribute {
 			"such as `^Amazon Linux 2023`.", parsePattern),
 		"kubelet_version": tf.OptionalText("The kubelet versions to accept, "+
 			"such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
-		"created_before": tf.OptionalText("Marks a node out of date if it joined before this RFC 3339 time. "+
+		"matching": tf.OptionalText("Marks a node out of date if it matches this label selector, such as `patch-level != 2026-12`. "+
+			"With `in_place`, have `in_place.set_labels` end the match.", tf.ParseSelector),
+		"created_before": tf.OptionalText("Marks a node out of date if it joined, or was last renewed by `in_place`, before this RFC 3339 time. "+
 			"Use it to force one roll: the replacements join later, so they stay.", parseTime),
 	}
 }
 
 func (c rolloutCriteria) values() []attr.Value {
-	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.OSImage, c.KubeletVersion, c.CreatedBefore}
+	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.OSImage, c.KubeletVersion, c.Matching, c.CreatedBefore}
 }
 
 func (c rolloutCriteria) list() []rollout.Criterion {
@@ -78,6 +81,9 @@ func (c rolloutCriteria) list() []rollout.Criterion {
 	}
 	if constraint, err := cri.ParseConstraint(c.KubeletVersion.ValueString()); err == nil {
 		list = append(list, rollout.KubeletVersion{Want: constraint})
+	}
+	if selector, err := tf.ParseSelector(c.Matching.ValueString()); err == nil {
+		list = append(list, rollout.Matching{Selector: selector})
 	}
 	if cutoff, err := parseTime(c.CreatedBefore.ValueString()); err == nil {
 		list = append(list, rollout.CreatedBefore{Cutoff: cutoff})

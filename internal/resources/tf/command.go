@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // longestProgramText keeps a word well within what Linux passes to a program, 128 KiB.
@@ -50,5 +52,13 @@ func (program) ValidateList(ctx context.Context, req validator.ListRequest, resp
 func CommandValidators() []validator.List {
 	return []validator.List{
 		listvalidator.SizeAtLeast(1), listvalidator.NoNullValues(), listvalidator.ValueStringsAre(Parses(ParseProgramText)), program{},
+	}
+}
+
+// EnvironmentValidators are for a command's variables.
+func EnvironmentValidators() []validator.Map {
+	return []validator.Map{
+		mapvalidator.KeysAre(Parses(Checked("the name of an environment variable", validation.IsCIdentifier))),
+		mapvalidator.NoNullValues(), mapvalidator.ValueStringsAre(Parses(ParseProgramText)),
 	}
 }

@@ -20,9 +20,9 @@ func DrainOptions(settings types.Object) drain.Options {
 	f := Fields{settings}
 	options := drain.Options{
 		Timeout:                TimeoutOr(f.Text("timeout"), drain.DefaultTimeout),
-		DeleteEmptyDirData:     f.flag("delete_emptydir_data").ValueBool(),
-		EvictUnmanagedPods:     f.flag("evict_unmanaged_pods").ValueBool(),
-		StartReplacementsFirst: f.flag("start_replacements_first").ValueBool(),
+		DeleteEmptyDirData:     f.Flag("delete_emptydir_data").ValueBool(),
+		EvictUnmanagedPods:     f.Flag("evict_unmanaged_pods").ValueBool(),
+		StartReplacementsFirst: f.Flag("start_replacements_first").ValueBool(),
 		CapacityCheck:          Parsed(parseCapacityCheck, f.Text("capacity_check").ValueString()),
 	}
 	for _, rule := range FieldsOfEach(f.list("rules")) {
@@ -36,10 +36,10 @@ func ruleOf(f Fields) drain.Rule {
 	rule := drain.Rule{
 		Namespace:          Parsed(parseNamespace, f.Text("namespace").ValueString()),
 		Action:             Parsed(parseAction, f.Text("action").ValueString()),
-		DeleteEmptyDirData: f.flag("delete_emptydir_data").ValueBoolPointer(),
-		EvictUnmanagedPods: f.flag("evict_unmanaged_pods").ValueBoolPointer(),
-		DeleteLocalVolumes: f.flag("delete_local_volumes").ValueBool(),
-		AllowStranded:      f.flag("allow_stranded").ValueBool(),
+		DeleteEmptyDirData: f.Flag("delete_emptydir_data").ValueBoolPointer(),
+		EvictUnmanagedPods: f.Flag("evict_unmanaged_pods").ValueBoolPointer(),
+		DeleteLocalVolumes: f.Flag("delete_local_volumes").ValueBool(),
+		AllowStranded:      f.Flag("allow_stranded").ValueBool(),
 		ForceAfter:         Parsed(ParseTimeout, f.Text("force_after").ValueString()),
 	}
 	switch {

@@ -20,7 +20,8 @@ func (f Fields) Text(name string) types.String {
 	return text
 }
 
-func (f Fields) flag(name string) types.Bool {
+// Flag reads a boolean.
+func (f Fields) Flag(name string) types.Bool {
 	flag, _ := f.Attributes()[name].(types.Bool)
 	return flag
 }
@@ -35,7 +36,17 @@ func (f Fields) list(name string) types.List {
 	return list
 }
 
-func (f Fields) texts(name string) []string { return ElementsOf(f.list(name)) }
+// Texts reads a list of strings.
+func (f Fields) Texts(name string) []string { return ElementsOf(f.list(name)) }
+
+// TextMap reads a map of strings.
+func (f Fields) TextMap(name string) map[string]string {
+	texts, _ := f.Attributes()[name].(types.Map)
+	return StringsOf(texts)
+}
+
+// SecretNames reads an attribute that the function of that name has made.
+func (f Fields) SecretNames(name string) []string { return parsedEach(parseTrimmedName, f.Texts(name)) }
 
 // mayHaveOneOf allows for an unknown attribute to turn out either way.
 func (f Fields) mayHaveOneOf(names ...string) bool {

@@ -57,9 +57,9 @@ func checkOf(name string, f Fields) check.Check {
 	}
 	if job := f.object("job"); !job.IsNull() {
 		c.Job = &check.Job{
-			Pod: podOf(job, jobTimeout), Command: job.texts("command"),
+			Pod: podOf(job, jobTimeout), Command: job.Texts("command"),
 			ServiceAccount:     Parsed(parseTrimmedName, job.Text("service_account").ValueString()),
-			EnvironmentSecrets: parsedEach(parseTrimmedName, job.texts("environment_secrets")),
+			EnvironmentSecrets: job.SecretNames("environment_secrets"),
 		}
 	}
 	if network := f.object("pod_network"); !network.IsNull() {
@@ -72,7 +72,7 @@ func podOf(f Fields, timeout time.Duration) check.Pod {
 	return check.Pod{
 		Image: Parsed(ParseImage, f.Text("image").ValueString()), Timeout: TimeoutOr(f.Text("timeout"), timeout),
 		Namespace:        cmp.Or(Parsed(parseNamespace, f.Text("namespace").ValueString()), checkNamespace),
-		ImagePullSecrets: parsedEach(parseTrimmedName, f.texts("image_pull_secrets")),
+		ImagePullSecrets: f.SecretNames("image_pull_secrets"),
 	}
 }
 
@@ -105,7 +105,7 @@ func (g Gates) Validate(limitName string, limit time.Duration, diags *diag.Diagn
 				invalid("prometheus.url: " + err.Error() + ".")
 			}
 		}
-		if size := len(strings.Join(f.object("job").texts("command"), " ")); size > check.LongestText {
+		if size := len(strings.Join(f.object("job").Texts("command"), " ")); size > check.LongestText {
 			invalid(fmt.Sprintf("job.command has %d bytes, and the limit is %d. Move it into the image.", size, check.LongestText))
 		}
 		for _, kind := range []string{"job", "pod_network"} {

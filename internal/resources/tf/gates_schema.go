@@ -59,7 +59,7 @@ func checkAttributes(where string) map[string]schema.Attribute {
 		ElementType:         types.StringType, Optional: true, Validators: CommandValidators(),
 	}
 	job["service_account"] = OptionalText("The pod's service account. Without one it gets no token.", parseTrimmedName)
-	job["environment_secrets"] = secretNames("Secrets in its namespace whose keys become environment variables.")
+	job["environment_secrets"] = SecretNames("Secrets in its namespace whose keys become environment variables.")
 	return map[string]schema.Attribute{
 		"cloudwatch_alarm": OptionalText("The name or ARN of an alarm that must be `OK` before each node, and through its soak.", check.ParseAlarm),
 		"prometheus": schema.SingleNestedAttribute{
@@ -90,12 +90,13 @@ func podAttributes(image string, timeout time.Duration) map[string]schema.Attrib
 	return map[string]schema.Attribute{
 		"image":              schema.StringAttribute{MarkdownDescription: image, Required: true, Validators: []validator.String{Parses(ParseImage)}},
 		"namespace":          OptionalText("Where it runs. Defaults to `"+checkNamespace+"`.", parseNamespace),
-		"image_pull_secrets": secretNames("Secrets in its namespace to pull the image with."),
+		"image_pull_secrets": SecretNames("Secrets in its namespace to pull the image with."),
 		"timeout":            OptionalText("How long it may take, with the pull of its image. Defaults to `"+Brief(timeout)+"`.", ParseTimeout),
 	}
 }
 
-func secretNames(description string) schema.Attribute {
+// SecretNames is a list of the names of Secrets.
+func SecretNames(description string) schema.Attribute {
 	return schema.ListAttribute{
 		MarkdownDescription: description, ElementType: types.StringType, Optional: true, Validators: []validator.List{
 			listvalidator.SizeAtMost(mostSecrets), listvalidator.NoNullValues(), listvalidator.ValueStringsAre(Parses(parseTrimmedName)),

@@ -1,0 +1,201 @@
+// Package inplace runs a command on the host of a drained node. A pod copies its image's files to the host and starts
+// the command there as a systemd unit. The host keeps the outcome, so that a later pod can read it.
+package inplace
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const (
+	// succeededAnnotation holds the id of the last run that succeeded on a node.
+	succeededAnnotation = "kubecycle.io/in-place-run"
+	// patience is how long the pod may be in trouble, as it is while a host starts.
+	patience = time.Minute
+)
+
+// Method implements rollout.Method.
+type Method struct {
+	rollout.Basic
+	api     API
+	command Command
+	// daemonSets are those whose stale pods are replaced after the command.
+	daemonSets []types.NamespacedName
+	troubles   *troubles
+}
+
+// troubles holds, by run, the last reason that its pod could not work, and since when there has been one.
+type troubles struct {
+	sync.Mutex
+	byRun map[string]trouble
+}
+
+type trouble struct {
+	cause string
+	since time.Time
+}
+
+// New is for one roll. The command is empty for another run's record, which is then only looked at.
+func New(api API, command Command, daemonSets []types.NamespacedName) Method {
+	return Method{api: api, command: command, daemonSets: daemonSets, troubles: &troubles{byRun: map[string]trouble{}}}
+}
+
+// Traits implements rollout.Method.
+func (Method) Traits() rollout.Traits {
+	traits := rollout.BasicTraits("in_place", rollout.Returns)
+	traits.RunsCommand, traits.Renewing = true, "running the command on its host"
+	traits.Remedy = "Fix the node, then apply again to continue."
+	return traits
+}
+
+// Refusals implements rollout.Method.
+func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (problems wait.Problems, _ error) {
+	for _, node := range nodes {
+		problem := wait.Problem{Code: "host_cannot_run_command", Object: "Node " + node.Name, Remedy: "Leave it out with label_selector."}
+		switch info := node.Status.NodeInfo; {
+		case info.OperatingSystem == "windows", strings.HasPrefix(info.OSImage, "Bottlerocket"), strings.HasPrefix(info.OSImage, "Talos"):
+			problem.Cause = "runs " + info.OSImage + ", which has no shell to run the command with"
+		case m.command.Reboot && info.BootID == "":
+			problem.Cause = "reports no boot ID, so nothing would show that it has rebooted"
+		default:
+			continue
+		}
+		problems = append(problems, problem)
+	}
+	return problems, nil
+}
+
+// Admit finds out before the drain whether RBAC and admission let the pod be created.
+func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: record.Name}}
+	err := m.api.StartPod(ctx, m.command.pod(node, m.command.runID(record.ID)), true)
+	if err == nil || wait.Transient(err) || ctx.Err() != nil {
+		return nil, err
+	}
+	return wait.Problems{{
+		Code: "command_not_delivered", Object: "The provider", Cause: "cannot " + err.Error(),
+		Remedy: "Grant the role in examples/permissions/rbac-hooks.yaml, and let admission allow privileged pods in kube-system.",
+	}}, nil
+}
+
+// Observe follows a host whose Node is deleted and registers again.
+func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+	observations, err := m.Basic.Observe(ctx, records, nodes)
+	for i, record := range records {
+		if record.Live != nil {
+			continue
+		}
+		if j := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == record.Name && node.UID != record.UID }); j >= 0 {
+			observations[i] = rollout.Observation{Rejoined: nodes[j]}
+		} else if record.CommandFor != "" || record.Renewed {
+			observations[i].Awaited = wait.Problems{{
+				Code: "replacement_missing", Object: "Node " + record.Name, Cause: "has left the cluster since the command began on it",
+				Remedy: "Bring it back, then apply again to continue.",
+			}}
+		}
+	}
+	return observations, err
+}
+
+// Renew implements rollout.Method.
+func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
+	node, err := cluster.Node(ctx, record.NodeRef)
+	if node == nil {
+		return wait.Problems{{Code: "replacement_missing", Object: "Node " + record.Name, Cause: "has left the cluster"}}, err
+	}
+	runID := m.command.runID(record.ID)
+	if node.Annotations[succeededAnnotation] != runID {
+		if problems, err := m.run(ctx, node, runID); err != nil || len(problems) > 0 {
+			return problems, err
+		}
+	}
+	err = cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) {
+		if node.Labels = labels.Merge(node.Labels, m.command.SetLabels); node.Annotations[succeededAnnotation] != runID {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, succeededAnnotation, runID)
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollout.RenewedAt, time.Now().UTC().Format(time.RFC3339))
+		}
+	})
+	for _, key := range m.daemonSets {
+		if err == nil {
+			err = cluster.DeleteStalePods(ctx, key, record.Name)
+		}
+	}
+	return nil, err
+}
+
+// run returns no problem once the command has succeeded, and the host has rebooted if it should.
+func (m Method) run(ctx context.Context, node *corev1.Node, runID string) (wait.Problems, error) {
+	problem := func(code wait.Code, cause, remedy string) wait.Problems {
+		return wait.Problems{{Code: code, Object: "The command on node " + node.Name, Cause: cause, Remedy: remedy}}
+	}
+	pod, err := m.api.Pod(ctx, podName(node.Name))
+	var seen report
+	switch {
+	case err != nil:
+	case pod == nil:
+		err = m.api.StartPod(ctx, m.command.pod(node, runID), false)
+	case pod.Labels[kube.InPlaceLabel] != runID:
+		err = m.api.RemovePod(ctx, pod.Name)
+	default:
+		if seen = reportOf(pod); seen.lost {
+			err = m.api.RemovePod(ctx, pod.Name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	log := "\n" + hook.Redact(hook.DescribeLog(seen.log), m.command.Environment)
+	const correct = "Correct the command, then apply again. The same one is not run twice, unless its record is accepted."
+	working := pod != nil && pod.Status.Phase == corev1.PodRunning && seen == report{}
+	switch lasting := m.troubles.note(runID, seen.trouble, working || seen.exit != ""); {
+	case lasting.cause != "":
+		problems := problem("command_not_delivered", "cannot be started or followed by its pod: "+lasting.cause,
+			"The image needs sh and chroot, and the host systemd and util-linux. Fix that or in_place.image, then apply again to continue.")
+		if time.Since(lasting.since) > patience {
+			return nil, problems
+		}
+		return problems, nil
+	case seen.exit == "":
+		return problem("command_running", "has not been seen to end",
+			"Its log on the host is /var/lib/kubecycle/in-place/"+runID+"/log. Apply again to go on waiting."), nil
+	case seen.exit == "none":
+		return nil, problem("command_failed", "was cut short, as by a reboot, which it must leave to in_place.reboot;"+log, correct)
+	case seen.exit != "0":
+		return nil, problem("command_failed", "failed with exit code "+seen.exit+";"+log, correct)
+	case m.command.Reboot && seen.boot == node.Status.NodeInfo.BootID:
+		return problem("node_not_rebooted", "has succeeded, but the node has not come back from a reboot",
+			"Check the host, and reboot it if it has not. Then apply again to continue."), nil
+	}
+	return nil, nil
+}
+
+// note remembers a trouble from one pod to the next, until one works.
+func (t *troubles) note(runID, cause string, works bool) trouble {
+	t.Lock()
+	defer t.Unlock()
+	if works {
+		delete(t.byRun, runID)
+	} else if cause != "" {
+		t.byRun[runID] = trouble{cause: cause, since: cmp.Or(t.byRun[runID].since, time.Now())}
+	}
+	return t.byRun[runID]
+}
+
+// Release leaves a command that still runs to its systemd unit.
+func (m Method) Release(ctx context.Context, record rollout.Record) error {
+	return m.api.RemovePod(ctx, podName(record.Name))
+}

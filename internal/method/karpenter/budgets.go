@@ -1,0 +1,144 @@
+package karpenter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// mostPeriods is how many periods of no disruption may follow each other before they count as standing. It is more than
+// a week has minutes.
+const mostPeriods = 11_000
+
+// Budget is one of a NodePool's disruption budgets. Its schedule is in UTC.
+type Budget struct {
+	Nodes    string          `json:"nodes"`
+	Reasons  []string        `json:"reasons"`
+	Schedule string          `json:"schedule"`
+	Duration metav1.Duration `json:"duration"`
+}
+
+// period is a Budget for a pool of some size. Start is nil for one that is always active.
+type period struct {
+	nodes  int
+	start  *cron.SpecSchedule
+	length time.Duration
+}
+
+// endAfter is zero unless a scheduled period is active.
+func (p period) endAfter(now time.Time) time.Time {
+	if start := p.start.Next(now.UTC().Add(-p.length)); !start.IsZero() && !start.After(now) {
+		return start.Add(p.length)
+	}
+	return time.Time{}
+}
+
+// budgetAt leaves out the budgets that name reasons, since a roll is none of Karpenter's. It also leaves out a standing
+// zero, which is how people keep Karpenter from a pool that they roll themselves, and then says so.
+func budgetAt(budgets []Budget, size int, now time.Time) (budget rollout.Budget, standingZero bool, _ error) {
+	var closing []period
+	for _, each := range budgets {
+		if len(each.Reasons) > 0 {
+			continue
+		}
+		p := period{length: each.Duration.Duration}
+		nodes, err := intstr.GetScaledValueFromIntOrPercent(new(intstr.Parse(each.Nodes)), max(size, 1), true)
+		if p.nodes = nodes; err == nil && each.Schedule != "" {
+			p.start, err = schedule.ParseStart(each.Schedule)
+		}
+		switch {
+		case err != nil:
+			return budget, false, err
+		case p.nodes == 0 && p.start == nil:
+			standingZero = true
+		case p.nodes == 0:
+			closing = append(closing, p)
+		case (p.start == nil || !p.endAfter(now).IsZero()) && (budget.Nodes == 0 || p.nodes < budget.Nodes):
+			budget.Nodes = p.nodes
+		}
+	}
+	for range mostPeriods {
+		moment := cmp.Or(budget.ClosedUntil, now)
+		i := slices.IndexFunc(closing, func(p period) bool { return !p.endAfter(moment).IsZero() })
+		if i < 0 {
+			return budget, standingZero, nil
+		}
+		budget.ClosedUntil = closing[i].endAfter(moment)
+	}
+	return rollout.Budget{Nodes: budget.Nodes}, true, nil
+}
+
+func (pool *NodePool) budgetNow(size int) (rollout.Budget, bool, error) {
+	budget, standingZero, err := budgetAt(pool.Spec.Disruption.Budgets, size, time.Now())
+	if err != nil {
+		return budget, false, fmt.Errorf("read the disruption budgets of NodePool %s: %w", pool.Name, err)
+	}
+	return budget, standingZero, nil
+}
+
+// Budget counts the pool's nodes as Karpenter does.
+func (m Method) Budget(ctx context.Context, name string, nodes []*corev1.Node) (rollout.Budget, error) {
+	pool, _, err := m.nodePool(ctx, name)
+	if pool == nil {
+		return rollout.Budget{}, err
+	}
+	size := 0
+	for _, node := range nodes {
+		if node.Labels[kube.NodePoolLabel] == name && node.Labels["karpenter.sh/initialized"] == "true" {
+			size++
+		}
+	}
+	budget, _, err := pool.budgetNow(size)
+	return budget, err
+}
+
+// Notices does not depend on the clock, since a plan may be applied hours later.
+func (m Method) Notices(ctx context.Context, nodes []rollout.Node) (wait.Problems, error) {
+	pools := map[string]bool{}
+	for _, node := range nodes {
+		pools[m.Pool(node)] = true
+	}
+	return wait.Gather(ctx, slices.Sorted(maps.Keys(pools)), func(ctx context.Context, name string) (wait.Problems, error) {
+		pool, notices, err := m.nodePool(ctx, name)
+		if pool == nil {
+			return notices, err
+		}
+		_, standingZero, err := pool.budgetNow(1)
+		if standingZero {
+			notices = append(notices, wait.Problem{
+				Code: "node_pool_budget_ignored", Object: "NodePool " + name,
+				Cause: `has a standing budget of nodes: "0", which keeps Karpenter from disrupting it, and not this roll`,
+			})
+		}
+		var honoured []string
+		for _, budget := range pool.Spec.Disruption.Budgets {
+			switch {
+			case len(budget.Reasons) > 0:
+			case budget.Schedule != "":
+				honoured = append(honoured, fmt.Sprintf("%s for %s from %q in UTC", budget.Nodes, budget.Duration.Duration, budget.Schedule))
+			case !kube.IsZero(new(intstr.Parse(budget.Nodes))):
+				honoured = append(honoured, budget.Nodes)
+			}
+		}
+		if len(honoured) > 0 {
+			notices = append(notices, wait.Problem{
+				Code: "node_pool_budget", Object: "NodePool " + name, Cause: "limits how many of its nodes the roll takes at once: " + strings.Join(honoured, "; "),
+			})
+		}
+		return notices, err
+	})
+}

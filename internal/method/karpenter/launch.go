@@ -1,0 +1,159 @@
+package karpenter
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Karpenter deletes a NodeClaim for which there is no capacity.
+const (
+	mostAttempts    = 3
+	betweenAttempts = 10 * time.Second
+)
+
+// launches makes one claim at a time, so that two cannot both take the last of a pool's limits.
+type launches struct {
+	sync.Mutex
+	byClaim map[string]attempts
+}
+
+type attempts struct {
+	count int
+	last  time.Time
+}
+
+// claimName follows from the record, which is stored before the claim is created.
+func claimName(record rollout.Record) string {
+	return fmt.Sprintf("%s-%.5x", strings.TrimRight(fmt.Sprintf("%.50s", record.Pool), "-."), sha256.Sum256([]byte(record.ID)))
+}
+
+// SurgeObstacles implements rollout.Method.
+func (m Method) SurgeObstacles(ctx context.Context, node rollout.Node, applying bool) (wait.Problems, error) {
+	pool, denied, err := m.nodePool(ctx, m.Pool(node))
+	if err != nil || denied != nil || m.Pool(node) == "" {
+		return denied, err
+	}
+	_, obstacles, err := m.roomIn(ctx, m.Pool(node), pool, node.Status.Capacity)
+	allowed := !apierrors.IsForbidden(err)
+	if err == nil && applying {
+		allowed, err = m.api.MayCreateNodeClaims(ctx)
+	}
+	if !allowed && (err == nil || apierrors.IsForbidden(err)) {
+		return wait.Problems{kube.CheckSkipped("list and create nodeclaims", "no node is launched ahead of a drain")}, nil
+	}
+	return obstacles, err
+}
+
+// roomIn returns what is left of the pool's limits, or why it cannot have one more node of this size.
+func (m Method) roomIn(ctx context.Context, name string, pool *NodePool, size corev1.ResourceList) (corev1.ResourceList, wait.Problems, error) {
+	problem := func(code wait.Code, cause, remedy string) wait.Problems {
+		return wait.Problems{{Code: code, Object: "NodePool " + name, Cause: cause + ", so no node can be launched ahead of a drain", Remedy: remedy}}
+	}
+	const orWait = "With max_surge = 0, pods wait for room instead."
+	switch {
+	case pool == nil || pool.DeletionTimestamp != nil:
+		return nil, problem("node_pool_cannot_surge", "does not exist in "+apiVersion, orWait), nil
+	case pool.Spec.Replicas != nil:
+		return nil, problem("node_pool_cannot_surge", "is static", orWait), nil
+	case len(pool.Spec.Limits) == 0:
+		return nil, nil, nil
+	}
+	claims, err := m.api.NodeClaims(ctx, name)
+	left := leftOf(pool.Spec.Limits, claims)
+	if short := shortOf(left, size); short != "" && err == nil {
+		limit := pool.Spec.Limits[short]
+		return nil, problem("node_pool_at_limit", fmt.Sprintf("would pass its limit of %s %s", &limit, short), "Raise the limit by one node. "+orWait), nil
+	}
+	return left, nil, err
+}
+
+// AddCapacity implements rollout.Method.
+func (m Method) AddCapacity(ctx context.Context, record rollout.Record) (wait.Problems, error) {
+	m.launches.Lock()
+	defer m.launches.Unlock()
+	name := claimName(record)
+	tried := m.launches.byClaim[name]
+	if existing, err := m.api.NodeClaim(ctx, name); err != nil || existing != nil { // it is new, or an earlier one is still being deleted
+		return nil, err
+	}
+	if tried.count > 0 && (tried.count >= mostAttempts || time.Since(tried.last) < betweenAttempts) {
+		deleted := m.whyDeleted(ctx, name)
+		if tried.count >= mostAttempts {
+			return nil, deleted
+		}
+		return deleted, nil
+	}
+	claim, problems, err := m.claimFor(ctx, record)
+	if err != nil || len(problems) > 0 {
+		return problems, err
+	}
+	if err = m.api.CreateNodeClaim(ctx, claim); err == nil {
+		m.launches.byClaim[name] = attempts{count: tried.count + 1, last: time.Now()}
+	}
+	return nil, err
+}
+
+func (m Method) whyDeleted(ctx context.Context, claim string) wait.Problems {
+	warning, _ := m.api.LastWarning(ctx, claim) // it only adds to the message
+	return wait.Problems{{
+		Code: "launch_failed", Object: "Karpenter", Cause: "has deleted NodeClaim " + claim + ": " + cmp.Or(warning, "its log says why"),
+		Remedy: "Fix the cause, or let the NodePool use more instance types, then apply again to continue.",
+	}}
+}
+
+func (m Method) claimFor(ctx context.Context, record rollout.Record) (claim NodeClaim, _ wait.Problems, _ error) {
+	node, err := m.api.Node(ctx, record.NodeRef)
+	if node == nil {
+		return claim, wait.Problems{{Code: "machine_pending", Object: "Node " + record.Name, Cause: "is gone"}}, err
+	}
+	pool, err := m.api.NodePool(ctx, record.Pool)
+	if err != nil {
+		return claim, nil, err
+	}
+	from := origin{pool: pool, node: node}
+	var problems wait.Problems
+	if from.left, problems, err = m.roomIn(ctx, record.Pool, pool, node.Status.Capacity); err != nil || len(problems) > 0 {
+		return claim, problems, err
+	}
+	if problems := notReady(pool); len(problems) > 0 {
+		return claim, problems, nil
+	}
+	if from.claim, err = m.claimOf(ctx, node); err == nil {
+		from.pods, err = m.api.PodsOn(ctx, node.Name)
+	}
+	if err != nil {
+		return claim, nil, err
+	}
+	claim, err = from.newClaim(claimName(record))
+	return claim, nil, err
+}
+
+// notReady also covers a template that Karpenter has not seen yet, and whose hash is therefore that of the one before.
+func notReady(pool *NodePool) wait.Problems {
+	problem := wait.Problem{
+		Code: "node_pool_not_ready", Object: "NodePool " + pool.Name, Remedy: "Check its NodeClass and that Karpenter is running, then apply again to continue.",
+	}
+	switch ready := meta.FindStatusCondition(pool.Status.Conditions, "Ready"); {
+	case ready == nil, ready.ObservedGeneration != 0 && ready.ObservedGeneration < pool.Generation, pool.Annotations[hashAnnotation] == "":
+		problem.Cause = "has not been seen by Karpenter since it changed"
+	case ready.Status != metav1.ConditionTrue:
+		problem.Cause = "is not Ready: " + ready.Message
+	default:
+		return nil
+	}
+	return wait.Problems{problem}
+}

@@ -1,0 +1,135 @@
+package karpenter
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Observe awaits a new node only for a record that has a NodeClaim. Karpenter itself launches one only for pods that fit nowhere.
+func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+	pool, _, err := m.nodePool(ctx, records[0].Pool)
+	claims := make([]*NodeClaim, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		if records[i].Surge {
+			if claims[i], err = m.api.NodeClaim(ctx, claimName(records[i].Record)); claims[i] != nil && claims[i].DeletionTimestamp != nil {
+				claims[i] = nil
+			}
+		}
+	}
+	observations := make([]rollout.Observation, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		record, seen := records[i], &observations[i]
+		if seen.State, err = m.stateOf(ctx, record, claims[i]); claims[i] != nil {
+			observeClaim(seen, pool, claims[i], nodes)
+			continue
+		}
+		for _, node := range nodes {
+			surge := slices.ContainsFunc(claims, func(claim *NodeClaim) bool { return claim != nil && claim.isOf(node) })
+			if err == nil && !surge && record.MayClaim(node) && node.Labels[kube.NodePoolLabel] == record.Pool {
+				candidate := rollout.Node{Node: node}
+				candidate.Machine.Drift, err = m.driftOfNode(ctx, pool, node)
+				seen.Candidates = append(seen.Candidates, candidate)
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return observations, nil
+}
+
+func (m Method) stateOf(ctx context.Context, record rollout.Open, surge *NodeClaim) (rollout.MachineState, error) {
+	switch {
+	case record.Name == "": // a replacement that never joined
+		claim, err := m.api.NodeClaim(ctx, record.Machine)
+		if claim == nil {
+			return rollout.Terminated, err
+		} else if claim.DeletionTimestamp != nil {
+			return rollout.Terminating, nil
+		}
+	case record.Live == nil:
+		return rollout.Terminated, nil
+	case record.Live.DeletionTimestamp != nil:
+		return rollout.Terminating, nil
+	case surge != nil, record.PastSurge(): // from the drain on, Karpenter itself makes up for one that is lost
+		return rollout.Surged, nil
+	}
+	return rollout.Serving, nil
+}
+
+func (c *NodeClaim) isOf(node *corev1.Node) bool {
+	return c.Status.ProviderID != "" && c.Status.ProviderID == node.Spec.ProviderID
+}
+
+// observeClaim holds the drain until Karpenter counts the node as initialized, which includes the removal of its startupTaints.
+func observeClaim(seen *rollout.Observation, pool *NodePool, claim *NodeClaim, nodes []*corev1.Node) {
+	candidate := rollout.Node{Machine: rollout.Machine{ID: claim.Name, Group: claim.Labels[kube.NodePoolLabel], Drift: driftOf(pool, claim)}}
+	if i := slices.IndexFunc(nodes, claim.isOf); i >= 0 {
+		candidate.Node = nodes[i]
+	}
+	problem := func(code wait.Code, cause, condition string) wait.Problems {
+		if found := meta.FindStatusCondition(claim.Status.Conditions, condition); found != nil {
+			cause += ": " + strings.TrimSuffix(found.Message, ".")
+		}
+		return wait.Problems{{Code: code, Object: "NodeClaim " + claim.Name, Cause: cause, Remedy: Method{}.Traits().Remedy}}
+	}
+	switch launched := meta.FindStatusCondition(claim.Status.Conditions, "Launched"); {
+	case candidate.Machine.Drift != "", launched != nil && launched.Status == metav1.ConditionTrue:
+		seen.Candidates = []rollout.Node{candidate}
+	case launched == nil, launched.Reason == "AwaitingReconciliation":
+		seen.Awaited = wait.Problems{{
+			Code: "machine_pending", Object: "NodeClaim " + claim.Name, Cause: "has not been launched",
+			Remedy: "Check that Karpenter is running, then apply again to continue.",
+		}}
+	default:
+		seen.Awaited, seen.FailedLaunch = problem("launch_failed", "cannot be launched", "Launched"), string(claim.UID)
+	}
+	if !meta.IsStatusConditionTrue(claim.Status.Conditions, "Initialized") {
+		seen.Unsettled = problem("node_starting", "is not initialized", "Initialized")
+	}
+}
+
+// driftOf compares the hashes itself, since Karpenter sets the condition only on a claim that it has launched.
+func driftOf(pool *NodePool, claim *NodeClaim) string {
+	switch {
+	case meta.IsStatusConditionTrue(claim.Status.Conditions, "Drifted"):
+		return "drifted: " + meta.FindStatusCondition(claim.Status.Conditions, "Drifted").Reason
+	case pool != nil && pool.Annotations[hashVersionAnnotation] == claim.Annotations[hashVersionAnnotation] &&
+		pool.Annotations[hashAnnotation] != claim.Annotations[hashAnnotation]:
+		return "drifted: NodePoolDrifted"
+	}
+	return ""
+}
+
+func (m Method) driftOfNode(ctx context.Context, pool *NodePool, node *corev1.Node) (string, error) {
+	if pool == nil {
+		return "", nil
+	}
+	claim, err := m.claimOf(ctx, node)
+	if claim == nil {
+		return "", err
+	}
+	return driftOf(pool, claim), nil
+}
+
+// claimOf is nil where it may not be read.
+func (m Method) claimOf(ctx context.Context, node *corev1.Node) (*NodeClaim, error) {
+	for _, owner := range node.OwnerReferences {
+		if owner.Kind == "NodeClaim" {
+			if claim, err := m.api.NodeClaim(ctx, owner.Name); !apierrors.IsForbidden(err) {
+				return claim, err
+			}
+		}
+	}
+	return nil, nil
+}

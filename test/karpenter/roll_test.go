@@ -1,0 +1,217 @@
+//go:build karpenter
+
+package karpenter
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func (c cluster) objects(resource string) []unstructured.Unstructured {
+	list, err := c.API.Dynamic.Resource(schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: resource}).List(c.T.Context(), metav1.ListOptions{})
+	c.Must(err)
+	return list.Items
+}
+
+func (c cluster) nodeWith(image lab.Image) (found *corev1.Node) {
+	c.Eventually("a new node has registered", func() bool {
+		for _, node := range c.AllNodes() {
+			if node.Labels[lab.ImageLabel] == image.ID && node.Labels["karpenter.sh/registered"] == "true" {
+				found = node
+			}
+		}
+		return found != nil
+	})
+	return found
+}
+
+func TestAReplacementHasThePresentTemplateAndIsKeptFromConsolidation(t *testing.T) {
+	c := fullPool(t, 1)
+	c.change(pool{image: lab.Containerd2, template: "startupTaints: [{key: example.com/starting, effect: NoSchedule}],"})
+	web, done := c.PodNames("app=web"), make(chan error, 1)
+	go func() { done <- c.run(rollOff(lab.Containerd)) }()
+
+	fresh := c.nodeWith(lab.Containerd2)
+	require.Equal(t, "true", fresh.Annotations["karpenter.sh/do-not-disrupt"])
+	time.Sleep(3 * time.Second)
+	require.Equal(t, web, c.PodNames("app=web"), "the drain began under a start-up taint")
+	c.EditNode(fresh.Name, func(node *corev1.Node) {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "example.com/starting" })
+	})
+	require.NoError(t, <-done)
+	c.requireRolled(lab.Containerd2, 1)
+	require.Equal(t, []string{fresh.Name}, c.NodeNames())
+	claim := c.objects("nodeclaims")[0]
+	require.NotContains(t, fmt.Sprint(claim.Object["status"]), "Drifted")
+	require.Equal(t, c.objects("nodepools")[0].GetUID(), claim.GetOwnerReferences()[0].UID)
+
+	// Karpenter sees the next change of the template on it, as on any of its own.
+	c.change(pool{image: lab.CRIO})
+	c.Eventually("the claim has drifted", func() bool {
+		return strings.Contains(fmt.Sprint(c.objects("nodeclaims")[0].Object["status"]), "NodePoolDrifted")
+	})
+}
+
+func TestNoNodeIsLaunchedForPodsThatFitElsewhere(t *testing.T) {
+	c := fullPool(t, 1)
+	c.AddNodes(lab.Containerd2, "roomy")
+	c.Settled(2)
+	require.NoError(t, c.run(rollOff(lab.Containerd)))
+	require.Equal(t, []string{"roomy"}, c.NodeNames())
+	require.Zero(t, c.claimsCreated())
+}
+
+func TestAKilledApplyLeavesNothingAfterTheNext(t *testing.T) {
+	c := fullPool(t, 2)
+	c.change(pool{image: lab.Containerd2})
+	tf := c.Terraform(fmt.Sprintf(`
+resource "kubecycle_node_rollout" "this" {
+  matching = "%s = %s"
+  method   = "karpenter"
+}`, lab.ImageLabel, lab.Containerd.ID))
+	require.NotContains(t, tf.Plan(), "until a node is back or has joined")
+	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"web": 3}, MinInService: 2})
+	for _, reached := range []func() bool{
+		func() bool { return c.claimsCreated() == 1 },
+		func() bool {
+			return slices.ContainsFunc(c.AllNodes(), func(node *corev1.Node) bool { return node.DeletionTimestamp != nil })
+		},
+	} {
+		apply := tf.Background("apply", "-auto-approve", "-lock=false")
+		c.Eventually("the apply has come so far", func() bool {
+			require.NoError(t, apply.Err())
+			return reached()
+		})
+		apply.Kill()
+		c.ExpireLease()
+	}
+	tf.Apply("-lock=false")
+	c.requireRolled(lab.Containerd2, 2)
+	require.Equal(t, 2, c.claimsCreated())
+	watcher.Kept()
+	tf.EmptyPlan()
+}
+
+func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
+	c, o := fullPool(t, 1), rollOff(lab.Containerd)
+	c.change(pool{image: lab.Broken})
+	web, brief := c.PodNames("app=web"), o
+	brief.GateTimeout = 3 * time.Second
+	for range 2 {
+		c.Eventually("the canary fails", func() bool { return strings.Contains(c.run(brief).Error(), "container runtime is down") })
+	}
+	require.Equal(t, 1, c.claimsCreated())
+	require.Equal(t, web, c.PodNames("app=web"))
+
+	c.change(pool{image: lab.Containerd2})
+	c.Eventually("the plan shows a repair", func() bool { return c.plan(o).Records[0].Repair })
+	require.NoError(t, c.run(o))
+	c.requireRolled(lab.Containerd2, 1)
+}
+
+func TestALaunchThatKarpenterGivesUpSaysWhy(t *testing.T) {
+	c := fullPool(t, 1)
+	// The kwok cloud reports a NodeClass that it cannot find as a lack of capacity.
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/nodeclaims") {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(bytes.NewReader(bytes.Replace(body, []byte(`"KWOKNodeClass","name":"default"`), []byte(`"KWOKNodeClass","name":"missing"`), 1)))
+		}
+		next.ServeHTTP(w, r)
+	})
+	web := c.PodNames("app=web")
+	require.ErrorContains(t, c.run(rollOff(lab.Containerd)), "insufficient capacity")
+	require.Equal(t, web, c.PodNames("app=web"))
+}
+
+func TestAPoolsLimitsAreKept(t *testing.T) {
+	c, o := fullPool(t, 2), rollOff(lab.Containerd)
+	c.change(pool{image: lab.Containerd2, spec: "limits: {cpu: 9},"})
+	const want = "NodePool default would pass its limit of 9 cpu, so no node can be launched ahead of a drain"
+	require.ErrorContains(t, c.plan(o).Notices, want)
+	require.True(t, c.plan(o).Downtime.Has("pods_wait_for_node"))
+	asked := o
+	asked.MaxSurge = new(intstr.FromInt32(1))
+	require.ErrorContains(t, c.run(asked), want)
+
+	o.MaxNodes = 1
+	require.NoError(t, c.run(o))
+	require.Zero(t, c.claimsCreated())
+	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1, lab.Containerd2.Runtime: 1}, c.Runtimes())
+}
+
+func TestAPoolsBudgetsAreHonoured(t *testing.T) {
+	c := fullPool(t, 3)
+	tf := c.Terraform(fmt.Sprintf(`
+resource "kubecycle_node_rollout" "this" {
+  matching        = "%s = %s"
+  method          = "karpenter"
+  max_unavailable = 3
+}
+output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLabel, lab.Containerd.ID))
+	start := time.Now().UTC().Truncate(time.Hour)
+	c.change(pool{image: lab.Containerd2, budgets: fmt.Sprintf(`{nodes: "0", schedule: "0 %d * * *", duration: 3h}`, start.Hour())})
+	for range 2 { // as a creation, and as an update
+		output := tf.Apply()
+		require.Contains(t, output, "NodePool default allows no disruption at this time, which leaves 3 nodes out of date. That ends at "+start.Add(3*time.Hour).Format(time.RFC3339))
+		require.Contains(t, output, "complete = false")
+	}
+	require.Zero(t, c.claimsCreated())
+
+	c.change(pool{image: lab.Containerd2, budgets: `{nodes: "0"}, {nodes: "10%"}`})
+	require.Contains(t, tf.Plan(), `has a standing budget of nodes: "0", which keeps Karpenter from disrupting it, and not this roll`)
+	most := 0
+	apply := tf.Background("apply", "-auto-approve")
+	c.Eventually("the apply has ended", func() bool {
+		most = max(most, len(c.NodeNames()))
+		return apply.Err() != nil
+	})
+	code, output := apply.Wait()
+	require.Zero(t, code, output)
+	require.Equal(t, 4, most)
+	c.requireRolled(lab.Containerd2, 3)
+}
+
+func TestUnderTheReleasedRolesTheRollGoesOnWithoutLaunching(t *testing.T) {
+	c, o := fullPool(t, 1), rollOff(lab.Containerd)
+	c.change(pool{image: lab.Containerd2})
+	c.Must(c.ReplaceRoles(t.Context(), filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions")))
+	c.Eventually("the plan says so", func() bool { return strings.Contains(fmt.Sprint(c.plan(o).Skipped), "get nodepools") })
+	require.NoError(t, c.run(o))
+	require.Zero(t, c.claimsCreated())
+	c.requireRolled(lab.Containerd2, 1)
+}
+
+func TestATeardownWaitsForKarpenterToEndItsNodes(t *testing.T) {
+	c := cluster{labtest.NewWithAWS(t)}
+	c.Must(c.CreateEKSCluster(t.Context(), "prod"))
+	c.fill(2, time.Second)
+	tf := c.Terraform(`
+provider "kubecycle" { allow_teardown = ["prod"] }
+resource "kubecycle_eks_teardown_guard" "this" {
+  cluster_name = "prod"
+  steps        = ["karpenter"]
+}`)
+	tf.Apply()
+	tf.Run("destroy", "-auto-approve")
+	require.Empty(t, c.objects("nodepools"))
+	require.Empty(t, c.claims())
+	require.Empty(t, c.NodeNames())
+}
