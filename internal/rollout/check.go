@@ -80,7 +80,7 @@ func (s *state) rest(n *renewal, now time.Time) {
 	}
 	n.enter(stepParked)
 	n.phase, n.Failure, n.Workloads, n.Repairs = resting, Failure{}, nil, ""
-	n.began = time.Time{}
+	n.began, n.Command = time.Time{}, CommandRun{}
 	n.InPlace, n.Renewed, n.Surge = false, false, n.surged()
 	if n.wanted && n.seen.old == nil { // it is in no queue
 		s.restart(n)

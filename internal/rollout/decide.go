@@ -95,7 +95,7 @@ func (r *Rollout) stillDue(n *renewal) bool {
 	switch {
 	case n.left():
 		return false
-	case n.Repairs != "", n.stored && n.seen.State == Detached, n.CommandFor != "" && n.traits.RunsCommand && old != nil:
+	case n.Repairs != "", n.stored && n.seen.State == Detached, old != nil && r.resumesCommand(n):
 		return true
 	}
 	return old != nil && r.selects(*old) && r.reasonWithoutRecord(*old) != "" && (n.stored || !r.outOfReach(*old))
@@ -256,7 +256,7 @@ func (s *state) drained(n *renewal) {
 		n.Since, n.Data = watermarkOf(s.nodes), n.seen.Data
 	}
 	if n.traits.RunsCommand && n.seen.old != nil {
-		n.CommandFor = s.criteriaDigest()
+		n.Command = CommandRun{Criteria: s.criteriaDigest(), Digest: n.traits.Command, Unconfirmed: true}
 	}
 	n.enter(stepRenew)
 	n.next, n.launched = renew, n.launched || !n.left()
@@ -284,8 +284,8 @@ func (s *state) renew(n *renewal, now time.Time) {
 			Code: "node_still_out_of_date", Object: "Node " + n.Name, Cause: "is still out of date: " + reason,
 			Remedy: "Replace or upgrade the node while apply waits for it, for up to gate_timeout.",
 		}}
-		changed := done || n.CommandFor != ""
-		n.Renewed, n.CommandFor, s.settle = n.Renewed || changed, "", s.settle || changed // its runtime may have changed under its pods
+		changed := done || n.Command.Unconfirmed
+		n.Renewed, n.Command.Unconfirmed, s.settle = n.Renewed || changed, false, s.settle || changed // its runtime may have changed under its pods
 	}
 	switch {
 	case !done:
@@ -303,7 +303,7 @@ func (s *state) verify(n *renewal, now time.Time) {
 	switch {
 	case n.seemsAttached():
 		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is in its group again")})
-	case n.CommandFor != "" && n.inPlace(): // its Node was deleted under the command, and has registered again
+	case n.Command.Unconfirmed && n.inPlace(): // its Node was deleted under the command, and has registered again
 		n.enter(stepRenew)
 	case s.awaitsTaints(n, now), !s.passes(n, now):
 	case n.renewsLast():

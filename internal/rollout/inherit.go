@@ -97,9 +97,10 @@ func (r *Rollout) wants(n *renewal, old Node, renewals []*renewal) bool {
 		// Only its own method can finish a surge. A run whose criteria condemn the replacement has taken over that
 		// node's renewal, as after a revert.
 		return sameMethod && (r.reason(old) != "" || r.condemns(n))
-	case n.CommandFor != "" && traits.Ending == Returns:
-		// A command may leave its node up to date and still fail. The same criteria mark the rollout that may correct it.
-		return traits.RunsCommand && (r.reason(old) != "" || n.CommandFor == r.criteriaDigest())
+	case r.resumesCommand(n):
+		return true
+	case n.Command.Unconfirmed && traits.Ending == Returns && !traits.RunsCommand:
+		return false // nothing that it does would show how the command ended
 	case n.InPlace && traits.Ending == StaysCordoned:
 		return false // emptying it would hide the failure from the rollout that caused it
 	case traits.Surges && slices.ContainsFunc(renewals, func(other *renewal) bool { return other != n && other.Is(n.Ref) && other.Surge }):

@@ -118,7 +118,7 @@ func (j judgement) servingNode(ctx context.Context, spares []Node) (err error) {
 			}}}
 			return nil
 		}
-		if n.CommandFor != "" {
+		if n.Command.Unconfirmed {
 			n.seen.serving = n.commandUnconfirmed()
 			return nil
 		}

@@ -66,6 +66,8 @@ type Traits struct {
 	Keep drain.Mark
 	// RunsCommand means that a node is not well until Renew has been seen to succeed on it, whatever else it reports.
 	RunsCommand bool
+	// Command is a digest of that command.
+	Command string
 	// OnlyPods means that it changes nothing but DaemonSet pods.
 	OnlyPods bool
 	// NoReplacement means that the pods move to nodes that were there before, so that their recovery is the canary's test.

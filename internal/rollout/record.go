@@ -54,11 +54,9 @@ type Record struct {
 	Surge bool `json:"surge,omitempty"`
 	// InPlace means that the node itself may have been changed, so it must pass the gates before it is uncordoned.
 	// Renewed means that the change was seen.
-	InPlace bool `json:"inPlace,omitempty"`
-	Renewed bool `json:"renewed,omitempty"`
-	// CommandFor is set from before a command starts on the host until it is seen to have succeeded. It is a digest of
-	// the criteria that called for it.
-	CommandFor string `json:"commandFor,omitempty"`
+	InPlace bool       `json:"inPlace,omitempty"`
+	Renewed bool       `json:"renewed,omitempty"`
+	Command CommandRun `json:"command,omitzero"`
 	// Boot tells whether such a node has rebooted since it was begun.
 	Boot gate.Boot `json:"boot,omitzero"`
 	// Repairs is the record whose failed replacement this node is. That record judges whatever follows it.

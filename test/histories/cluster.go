@@ -35,7 +35,9 @@ type Machine struct {
 	// Drifted means that its group's launch template has changed since its launch.
 	Drifted  bool
 	Detached bool
-	Daemons  map[string]DaemonImage
+	// NeedsUpdate is the annotation for kops, and Installed means that a command has changed its Image.
+	NeedsUpdate, Installed bool
+	Daemons                map[string]DaemonImage
 	// Cordoned and Marked are true for any cordon, and for any taint, label or annotation that a roll or a guard
 	// has added or removed.
 	Cordoned, Marked bool
@@ -70,6 +72,7 @@ const (
 	Evict      Disruption = "evict a pod from"
 	RestartPod Disruption = "restart a DaemonSet pod on"
 	Detach     Disruption = "detach"
+	RunCommand Disruption = "run a command on"
 	Terminate  Disruption = "terminate"
 )
 
@@ -107,6 +110,6 @@ type Cluster interface {
 	Terminate(machine Machine, scaleIn bool)
 	DeleteDaemonPod(machine Machine, name string)
 	DeleteWorkers()
-	// Methods are those that this cluster can play.
+	// Methods are those that this cluster can play. The first is the one that its machines belong to.
 	Methods() []string
 }

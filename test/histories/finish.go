@@ -23,10 +23,33 @@ func (o *operator) repairAndDestroy() bool {
 }
 
 func (o *operator) mustApply() bool {
-	if err := o.run(Step{Action: Apply}, true); err != nil {
+	err := o.run(Step{Action: Apply}, true)
+	if err != nil && o.abandonCommands(err) {
+		err = o.run(Step{Action: Apply}, true)
+	}
+	if err == nil && slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == Annotate }) {
+		err = o.run(Step{Action: Apply}, true) // its marks are work for the other rollout
+	}
+	if err != nil {
 		o.watcher.breach("with every cause fixed, apply failed")
 	}
 	return o.watcher.broken == nil
+}
+
+// abandonCommands does by hand what is left when the rollout that ran a command has been edited or removed since, or its node is gone.
+func (o *operator) abandonCommands(failure error) bool {
+	installed := o.cluster.Snapshot().where(func(m Machine) bool { return m.Installed && m.broken() })
+	stranded := o.commandEdited && (len(installed) > 0 || strings.Contains(failure.Error(), "The command on node"))
+	if !stranded && !strings.Contains(failure.Error(), "has left the cluster since the command began") {
+		return false
+	}
+	for _, machine := range installed {
+		o.note("terminate %s by hand", machine.ID)
+		o.cluster.Terminate(machine, false)
+	}
+	o.change(Step{Action: AcceptFailures})
+	o.cluster.Settle()
+	return true
 }
 
 // fix leaves to the provider what its rollouts or the launch template can repair.
@@ -41,7 +64,7 @@ func (o *operator) fix() {
 		}
 	}
 	if len(next.rollouts) == 0 {
-		next.rollouts = []Rollout{{Name: "last", Method: AutoScaling, TemplateDrift: true, MaxSurge: 1}}
+		next.rollouts = []Rollout{Rollout{Name: "last", Method: o.cluster.Methods()[0], TemplateDrift: true, MaxSurge: 1}.valid()}
 	}
 	for i := range next.rollouts {
 		next.rollouts[i].Paused, next.rollouts[i].MaxNodes = false, 0

@@ -25,7 +25,9 @@ type operator struct {
 	// byHand means that machines may have come about which no record of auto_scaling covers.
 	byHand                              bool
 	scaledIn, guardStarted, workersGone bool
-	log                                 []string
+	// commandEdited means that a rollout by InPlace has changed in more than its command.
+	commandEdited bool
+	log           []string
 }
 
 // Play returns the first broken promise, with the steps that led to it. In the end it fixes every cause of failure,
@@ -48,6 +50,8 @@ func Play(cluster Cluster, history History, exact bool) error {
 	}
 	return nil
 }
+
+func (o *operator) onKarpenter() bool { return o.cluster.Methods()[0] == Karpenter }
 
 func (o *operator) note(format string, args ...any) {
 	o.log = append(o.log, fmt.Sprintf(format, args...))
@@ -132,6 +136,12 @@ func (o *operator) deploy(next configuration) {
 	if !slices.Equal(next.rollouts, o.rollouts) {
 		o.note("rollouts: %+v", next.rollouts)
 	}
+	for _, was := range o.rollouts {
+		same := func(r Rollout) bool {
+			return r.Method == was.Method && r.Kubelet == was.Kubelet && r.DaemonSet == was.DaemonSet && r.Node == was.Node
+		}
+		o.commandEdited = o.commandEdited || was.Method == InPlace && !slices.ContainsFunc(next.rollouts, same)
+	}
 	o.configuration = next
 }
 
@@ -146,7 +156,10 @@ func (o *operator) setNodeImage(image NodeImage) {
 func (o *operator) protect(c choice, nodes []Machine) {
 	begun := slices.IndexFunc(nodes, func(m Machine) bool { return m.Detached || m.Cordoned })
 	machine := choose(&c, nodes[max(0, begun)], choose(&c, nodes...))
-	if choose(&c, true, false) {
+	if o.onKarpenter() && machine.Marked && !o.watcher.original[machine.ID] {
+		return // a surge has the annotation already
+	}
+	if choose(&c, true, false) || o.onKarpenter() {
 		o.note("do-not-disrupt on %s", machine.Node)
 		o.cluster.SetDoNotDisrupt(machine, true)
 		o.watcher.doNotDisrupt[machine.ID] = o.watcher.runs
@@ -173,11 +186,11 @@ func (o *operator) scaleIn(c choice, snapshot Snapshot) {
 
 func (o *operator) run(step Step, patient bool) error {
 	run := Run{Guard: step.Action == DestroyGuard, Rollouts: o.rollouts, Accept: o.accept, Patient: patient}
-	if run.Guard && o.workersGone {
+	if run.Guard && (o.workersGone || o.onKarpenter()) {
 		return nil
 	}
 	o.guardStarted = o.guardStarted || run.Guard
-	o.byHand = o.byHand || slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == External })
+	o.byHand = o.byHand || slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == External || r.Method == Karpenter && r.MaxSurge == 0 })
 	o.note("%s", step.Action)
 	o.watcher.beforeRun(run)
 	writes, happened := 0, Action("")

@@ -5,6 +5,10 @@ const (
 	AutoScaling = "auto_scaling"
 	RestartPods = "restart_pods"
 	External    = "external"
+	Karpenter   = "karpenter"
+	// InPlace runs a command that installs the image which Workers would launch. NeverJoins makes the command fail.
+	InPlace  = "in_place"
+	Annotate = "annotate"
 )
 
 // Rollout is one kubecycle_node_rollout block.
@@ -38,8 +42,15 @@ func (r Rollout) window() int { return r.MaxSurge + r.MaxUnavailable }
 
 func (r Rollout) wants(m Machine, daemons map[string]DaemonImage) bool {
 	selected := m.Node != "" && (r.Group == "" || r.Group == m.Group) && (r.Node == "" || r.Node == m.Node)
-	return selected && (r.TemplateDrift && m.Drifted || r.Kubelet == NewKubeletVersion && m.Image == OldKubelet ||
-		r.DaemonSet != "" && m.Daemons[r.DaemonSet] != daemons[r.DaemonSet])
+	outdated := r.TemplateDrift && m.Drifted || r.Kubelet == NewKubeletVersion && m.Image == OldKubelet ||
+		r.DaemonSet != "" && m.Daemons[r.DaemonSet] != daemons[r.DaemonSet]
+	switch r.Method {
+	case Annotate:
+		return selected && outdated && !m.NeedsUpdate
+	case RestartPods, InPlace:
+		return selected && outdated
+	}
+	return selected && (outdated || m.NeedsUpdate)
 }
 
 // choice reads a step's number as a series of choices.
@@ -75,7 +86,7 @@ func (r Rollout) edit(c choice, methods []string, nodes []Machine) Rollout {
 }
 
 func (r *Rollout) editMethod(c *choice, methods []string) {
-	r.Method = choose(c, append([]string{AutoScaling}, methods...)...)
+	r.Method = choose(c, append(methods[:1:1], methods...)...)
 }
 
 func (r *Rollout) editCriteria(c *choice) {
@@ -95,8 +106,14 @@ func (r *Rollout) editPace(c *choice) {
 
 // valid makes the other arguments fit the method, as an operator or terraform validate would.
 func (r Rollout) valid() Rollout {
-	if r.Method != AutoScaling {
+	if r.Method != AutoScaling && r.Method != Karpenter {
 		r.MaxSurge = 0
+	}
+	if r.Method == InPlace {
+		r.Group = Workers
+	}
+	if r.TemplateDrift && (r.Method == InPlace || r.Method == Karpenter) {
+		r.TemplateDrift, r.Kubelet = false, NewKubeletVersion
 	}
 	if r.Method == External { // its replacements must match the selector
 		r.Node = ""

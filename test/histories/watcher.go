@@ -112,8 +112,8 @@ func (w *watcher) beforeDisruption(disruption Disruption, name string) {
 	if added, on := w.protected[machine.ID]; on && added < w.runs && (disruption == Terminate || disruption == Detach) && !w.run.Guard {
 		w.breach("the provider went on to %s %s, which has termination protection", disruption, name)
 	}
-	if disruption == Terminate && machine.WorkloadPods > 0 {
-		w.breach("%s was terminated while it ran the workload", name)
+	if (disruption == Terminate || disruption == RunCommand) && machine.WorkloadPods > 0 {
+		w.breach("the provider went on to %s %s while it ran the workload", disruption, name)
 	}
 	// A guard cordons its whole group, and takes a node with the first eviction.
 	if w.untouched[machine.ID] && (disruption != Cordon || !w.run.Guard) {

@@ -26,10 +26,12 @@ type Command struct {
 	SetLabels   map[string]string
 }
 
-// runID names one run of the command, on the host and on its Node.
-func (c Command) runID(record string) string {
-	return fmt.Sprintf("run-%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", record, c.Image, c.Quoted(), c.Reboot)))
+func (c Command) digest(salt string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t", salt, c.Image, c.Quoted(), c.Reboot)))
 }
+
+// runID names one run of the command, on the host and on its Node.
+func (c Command) runID(record string) string { return "run-" + c.digest(record) }
 
 // Quoted is the lines of shell that set the command's variables and leave its words in "$@". They hold all of the user's text.
 func (c Command) Quoted() string {

@@ -33,6 +33,7 @@ type Method struct {
 	rollout.Basic
 	api     API
 	command Command
+	digest  string
 	// daemonSets are those whose stale pods are replaced after the command.
 	daemonSets []types.NamespacedName
 	troubles   *troubles
@@ -51,14 +52,16 @@ type trouble struct {
 
 // New is for one roll. The command is empty for another run's record, which is then only looked at.
 func New(api API, command Command, daemonSets []types.NamespacedName) Method {
-	return Method{api: api, command: command, daemonSets: daemonSets, troubles: &troubles{byRun: map[string]trouble{}}}
+	return Method{
+		api: api, command: command, digest: command.digest(""), daemonSets: daemonSets, troubles: &troubles{byRun: map[string]trouble{}},
+	}
 }
 
 // Traits implements rollout.Method.
-func (Method) Traits() rollout.Traits {
+func (m Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("in_place", rollout.Returns)
-	traits.RunsCommand, traits.Renewing = true, "running the command on its host"
-	traits.Remedy = "Fix the node, then apply again to continue."
+	traits.RunsCommand, traits.Command, traits.Renewing = true, m.digest, "running the command on its host"
+	traits.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
 	return traits
 }
 
@@ -101,7 +104,7 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 		}
 		if j := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == record.Name && node.UID != record.UID }); j >= 0 {
 			observations[i] = rollout.Observation{Rejoined: nodes[j]}
-		} else if record.CommandFor != "" || record.Renewed {
+		} else if record.Command != (rollout.CommandRun{}) {
 			observations[i].Awaited = wait.Problems{{
 				Code: "replacement_missing", Object: "Node " + record.Name, Cause: "has left the cluster since the command began on it",
 				Remedy: "Bring it back, then apply again to continue.",

@@ -14,8 +14,18 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the first history's seed")
 )
 
+// A seed's cluster has one of these sets of methods.
+var methods = [][]string{
+	{histories.AutoScaling, histories.RestartPods, histories.External},
+	{histories.AutoScaling, histories.InPlace, histories.InPlace, histories.InPlace, histories.RestartPods},
+	{histories.AutoScaling, histories.RestartPods, histories.External, histories.Annotate, histories.InPlace},
+	{histories.Karpenter, histories.Karpenter, histories.RestartPods},
+}
+
 func play(t *testing.T, seed uint64, history histories.History) (broken error) {
-	synctest.Test(t, func(*testing.T) { broken = histories.Play(newWorld(seed, 4+int(seed%3)), history, true) })
+	synctest.Test(t, func(*testing.T) {
+		broken = histories.Play(newWorld(seed, 4+int(seed%3), methods[seed%4]), history, true)
+	})
 	return broken
 }
 

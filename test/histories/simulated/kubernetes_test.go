@@ -24,7 +24,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
-// connection is one run's way to the world: a rollout.Locked and an autoscaling.API.
+// connection is one run's way to the world: a rollout.Locked, and the API of each method.
 type connection struct {
 	*world
 	beforeWrite func(histories.Disruption, string) histories.Action
@@ -123,16 +123,10 @@ func (c *connection) DaemonSetProblems(ctx context.Context, key types.Namespaced
 	return nil, err
 }
 
-func protection(node *corev1.Node) wait.Problems {
-	if node.Annotations[doNotDisrupt] == "" {
-		return nil
-	}
-	return wait.Problems{{Code: "node_do_not_disrupt", Object: "Node " + node.Name, Cause: "has do-not-disrupt"}}
-}
-
 func (c *connection) Forecast(ctx context.Context, request forecast.Request) (found forecast.Forecast, _ error) {
 	for _, node := range slices.Concat(request.Turns...) {
-		found.Refusals = append(found.Refusals, protection(node.Node)...)
+		found.Refusals = append(found.Refusals, drain.ProtectedNode(node.Node)...)
+		found.MayWait = found.MayWait || c.byNode(node.Name) != nil && c.podsOn(c.byNode(node.Name)) > 0
 	}
 	return found, c.read(ctx)
 }
@@ -186,6 +180,9 @@ func (c *connection) EditNode(ctx context.Context, ref kube.NodeRef, change func
 }
 
 func (c *connection) DeleteNode(ctx context.Context, ref kube.NodeRef) error {
+	if m := c.byNode(ref.Name); m != nil && m.claim != nil {
+		return c.DeleteNodeClaim(ctx, m.claim.Name)
+	}
 	return c.write(ctx, "", "", func() {
 		if m := c.byNode(ref.Name); m != nil {
 			m.node = nil
@@ -240,7 +237,7 @@ func (e evacuation) Evict(ctx context.Context) (problems wait.Problems, err erro
 	if m == nil || err != nil {
 		return nil, err
 	}
-	err = protection(m.node).Err()
+	err = drain.ProtectedNode(m.node).Err()
 	for _, p := range e.pods {
 		if p.on != m || err != nil {
 			continue

@@ -19,6 +19,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
@@ -37,7 +38,8 @@ func (w *world) connect(beforeWrite func(histories.Disruption, string) histories
 }
 
 func (c *connection) settings() method.Settings {
-	return method.Settings{AWS: func(context.Context) (autoscaling.Account, error) {
+	command := inplace.Command{Image: "installer", Words: []string{"/install", string(c.groups[0].images[len(c.groups[0].images)-1])}}
+	return method.Settings{Karpenter: c, Pods: c, Command: command, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: c, Region: "here"}, nil
 	}}
 }

@@ -13,17 +13,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/karpenter"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
 // world is a cluster and its Auto Scaling groups in memory. Everything in it takes time, on synctest's clock.
 type world struct {
-	random   *rand.Rand
-	groups   []*group
-	machines []*machine
-	launches int
-	daemons  map[string]histories.DaemonImage
-	pods     []*pod
+	random  *rand.Rand
+	methods []string
+	// commandPods holds those of the method in_place by name.
+	commandPods map[string]*corev1.Pod
+	groups      []*group
+	machines    []*machine
+	launches    int
+	daemons     map[string]histories.DaemonImage
+	pods        []*pod
 	// workloadBroken dooms each pod that is made while it is set.
 	workloadBroken bool
 	records        map[string]json.RawMessage
@@ -49,6 +53,10 @@ type machine struct {
 	joined  bool
 	daemons map[string]daemonPod
 
+	// claim is nil in an Auto Scaling group, and run until a command has started on the host.
+	claim *karpenter.NodeClaim
+	run   *commandRun
+
 	detached, protected bool
 	tags                map[string]string
 	// goneAt is set from the call that terminates it, and replaceAt once an external agent has been told of its drain.
@@ -73,9 +81,9 @@ func (m *machine) gone() bool        { return m.terminating() && !time.Now().Bef
 
 func (p *pod) ready() bool { return p.on != nil && !p.doomed && !time.Now().Before(p.readyAt) }
 
-func newWorld(seed uint64, workers int) *world {
+func newWorld(seed uint64, workers int, methods []string) *world {
 	w := &world{
-		random: rand.New(rand.NewPCG(seed, 1)), records: map[string]json.RawMessage{},
+		random: rand.New(rand.NewPCG(seed, 1)), records: map[string]json.RawMessage{}, methods: methods, commandPods: map[string]*corev1.Pod{},
 		daemons: map[string]histories.DaemonImage{histories.CNI: {}, histories.Agent: {}},
 		groups:  []*group{{name: histories.Workers, desired: workers, images: []histories.NodeImage{histories.OldKubelet}}},
 	}
@@ -86,6 +94,9 @@ func newWorld(seed uint64, workers int) *world {
 	w.Settle()
 	w.groups = append(w.groups, &group{name: histories.Spare, desired: 1, images: []histories.NodeImage{histories.NewKubelet}})
 	w.Settle()
+	if w.onKarpenter() {
+		w.groups[0].desired, w.groups[1].desired = 0, 0
+	}
 	return w
 }
 
@@ -126,6 +137,8 @@ func (w *world) advance() {
 			p.on, p.readyAt = w.schedule(), w.soon()
 		}
 	}
+	w.provision()
+	w.finishCommands()
 }
 
 func (w *world) members(g *group) []*machine {
@@ -152,33 +165,44 @@ func (w *world) byNode(name string) *machine {
 	return nil
 }
 
-func (w *world) launch(g *group) {
+func (w *world) launch(g *group) *machine {
 	w.launches++
-	w.machines = append(w.machines, &machine{
+	m := &machine{
 		id: fmt.Sprintf("i-%02d", w.launches), zone: []string{"a", "b"}[w.random.IntN(2)], group: g,
 		version: len(g.images), image: g.images[len(g.images)-1], joinAt: w.soon(), daemons: map[string]daemonPod{},
-	})
+	}
+	if w.machines = append(w.machines, m); w.onKarpenter() {
+		m.claim = &karpenter.NodeClaim{ObjectMeta: metav1.ObjectMeta{
+			Name: "claim-" + m.id, Labels: map[string]string{nodePoolLabel: g.name}, Annotations: g.hash(),
+		}}
+	}
+	return m
 }
 
 func (w *world) join(m *machine) {
 	name := "node" + m.id[1:]
-	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}
-	if m.image == histories.NeverReady {
-		ready.Status = corev1.ConditionFalse
-	}
 	m.joined, m.node = true, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: name, UID: types.UID("uid-" + name), CreationTimestamp: metav1.Now().Rfc3339Copy(),
 			Labels: map[string]string{"group": m.group.name, corev1.LabelHostname: name},
 		},
 		Spec:   corev1.NodeSpec{ProviderID: "aws:///" + m.zone + "/" + m.id},
-		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{ready}, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.33.1"}},
+		Status: statusOf(m.image),
 	}
-	if m.image == histories.OldKubelet {
-		m.node.Status.NodeInfo.KubeletVersion = "v1.32.9"
-	}
+	m.register()
 	w.restartDaemon(m, histories.CNI)
 	w.restartDaemon(m, histories.Agent)
+}
+
+func statusOf(image histories.NodeImage) corev1.NodeStatus {
+	ready, kubelet := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}, "v1.33.1"
+	if image == histories.NeverReady {
+		ready.Status = corev1.ConditionFalse
+	}
+	if image == histories.OldKubelet {
+		kubelet = "v1.32.9"
+	}
+	return corev1.NodeStatus{Conditions: []corev1.NodeCondition{ready}, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}
 }
 
 func (w *world) restartDaemon(m *machine, name string) {
@@ -214,7 +238,9 @@ func (w *world) recreate(p *pod) { *p = pod{doomed: w.workloadBroken} }
 
 func (w *world) terminate(m *machine, desiredChange int) {
 	m.goneAt, m.group.launchAt = w.soon(), w.soon()
-	m.group.desired += desiredChange
+	if m.group.desired += desiredChange; m.claim != nil {
+		w.edit(m, func(node *corev1.Node) { node.DeletionTimestamp = new(metav1.Now()) })
+	}
 	for _, p := range w.pods {
 		if p.on == m {
 			w.recreate(p)
@@ -238,6 +264,14 @@ func (w *world) ready() (count int) {
 	return count
 }
 
+const needsUpdate = "kops.k8s.io/needs-update"
+
+// hasMarks passes over the annotations that are meant to stay.
+func hasMarks(annotations map[string]string) bool {
+	lasting := []string{needsUpdate, hashAnnotation, "karpenter.sh/nodepool-hash-version", "kubecycle.io/renewed-at", "kubecycle.io/in-place-run"}
+	return slices.ContainsFunc(slices.Collect(maps.Keys(annotations)), func(key string) bool { return !slices.Contains(lasting, key) })
+}
+
 func (w *world) Snapshot() histories.Snapshot {
 	snapshot := histories.Snapshot{Ready: w.ready()}
 	for _, p := range w.pods {
@@ -252,8 +286,11 @@ func (w *world) Snapshot() histories.Snapshot {
 		}
 		if node := m.node; node != nil {
 			seen.Node, seen.Cordoned = node.Name, node.Spec.Unschedulable
-			seen.Marked = len(node.Spec.Taints) > 0 || len(node.Labels) != 2 || len(node.Annotations) > 0
+			_, seen.NeedsUpdate = node.Annotations[needsUpdate]
+			seen.Marked = len(node.Spec.Taints) > 0 || node.Labels[corev1.LabelHostname] == "" || node.Labels[corev1.LabelNodeExcludeBalancers] != "" ||
+				hasMarks(node.Annotations) || slices.ContainsFunc(slices.Collect(maps.Values(w.commandPods)), m.runs)
 		}
+		seen.Installed, seen.Marked = m.run != nil, seen.Marked || m.claim != nil && hasMarks(m.claim.Annotations)
 		snapshot.Machines = append(snapshot.Machines, seen)
 	}
 	for _, key := range slices.Sorted(maps.Keys(w.records)) {
@@ -302,6 +339,4 @@ func (w *world) DeleteWorkers() {
 	}
 }
 
-func (*world) Methods() []string {
-	return []string{histories.AutoScaling, histories.RestartPods, histories.External}
-}
+func (w *world) Methods() []string { return w.methods }
