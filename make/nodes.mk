@@ -3,7 +3,7 @@
 
 NODE_TESTS ?= .
 
-test-nodes-main: NODE_TESTS = ^Test(Control|Migration)
+test-nodes-main: NODE_TESTS = ^Test(Control|Migration|InPlace)
 
 test-nodes test-nodes-main:
 	@[ "$$(id -u)" = 0 ] || { echo "make $@ needs root." >&2; exit 1; }

@@ -23,12 +23,18 @@ func (o *operator) repairAndDestroy() bool {
 }
 
 func (o *operator) mustApply() bool {
+	commands := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == InPlace })
+	twoFaults := slices.ContainsFunc(o.cluster.Snapshot().Machines, func(m Machine) bool {
+		return m.Daemons[CNI].Broken && m.Daemons[Agent].Broken || commands && (m.Daemons[CNI].Broken || m.Daemons[Agent].Broken)
+	})
 	err := o.run(Step{Action: Apply}, true)
 	if err != nil && o.abandonCommands(err) {
 		err = o.run(Step{Action: Apply}, true)
 	}
-	if err == nil && slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == Annotate }) {
-		err = o.run(Step{Action: Apply}, true) // its marks are work for the other rollout
+	// Marks are work for the other rollout. And the limits page says that a node which both must repair may take two applies.
+	marks := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == Annotate })
+	if len(o.rollouts) > 1 && (err == nil && marks || err != nil && twoFaults) {
+		err = o.run(Step{Action: Apply}, true)
 	}
 	if err != nil {
 		o.watcher.breach("with every cause fixed, apply failed")
@@ -97,13 +103,15 @@ func (o *operator) fix() {
 }
 
 func (o *operator) fixByHand(machine Machine) {
-	if o.byHand && machine.Image != NewKubelet && !o.watcher.original[machine.ID] {
+	if o.byHand && machine.Image != NewKubelet && (!o.watcher.original[machine.ID] || machine.Installed && machine.broken()) {
 		o.note("terminate %s by hand", machine.ID)
 		o.cluster.Terminate(machine, false)
 		return
 	}
 	for _, name := range []string{CNI, Agent} {
-		repairs := func(r Rollout) bool { return r.DaemonSet == name && r.wants(machine, o.daemons) }
+		repairs := func(r Rollout) bool {
+			return r.DaemonSet == name && r.Method != Annotate && r.wants(machine, o.daemons)
+		}
 		if machine.Daemons[name].Broken && (o.byHand || !slices.ContainsFunc(o.rollouts, repairs)) {
 			o.note("delete the pod of %s on %s by hand", name, machine.Node)
 			o.cluster.DeleteDaemonPod(machine, name)

@@ -17,13 +17,15 @@ var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health
 
 // Their other codes show only in errors, and in the progress of a run.
 var neverInAPreview = strings.Fields(`
-	check_cannot_run check_running claim_terminating cluster_no_endpoint container_crashed controller_behind daemon_pod_not_ready
-	daemonset_is_variant daemonset_not_ready daemonset_regressed eviction_refused failed_replacement_removed gate_failed gate_unknown
-	group_below_desired instance_elsewhere instance_left_group instance_still_running job_failed machine_pending method_unreachable
-	node_held_by_finalizer node_lost node_not_ready node_starting node_still_out_of_date node_terminating pod_keeps_returning
-	pod_network_failed pod_not_reported pod_terminating provider_not_configured provider_unknown replacement_cordoned replacement_missing
-	replacement_not_joined replacement_out_of_date replacement_pod_starting replicaset_scaling_down roll_under_way soaking static_eks_token
-	stop_requested termination_protection volume_attached workload_not_recovered`)
+	check_cannot_run check_running claim_terminating cluster_no_endpoint command_failed command_not_delivered command_running
+	command_unconfirmed container_crashed controller_behind daemon_pod_not_ready daemonset_is_variant daemonset_not_ready
+	daemonset_regressed eviction_refused failed_replacement_removed gate_failed gate_unknown group_below_desired instance_elsewhere
+	instance_left_group instance_still_running job_failed launch_failed machine_pending method_unreachable node_held_by_finalizer node_lost
+	node_not_ready node_not_rebooted node_pool_budget_spent node_pool_not_ready node_starting node_still_out_of_date node_terminating
+	pod_keeps_returning pod_network_failed pod_not_reported pod_terminating provider_not_configured provider_unknown replacement_cordoned
+	replacement_missing replacement_not_in_service replacement_not_joined replacement_out_of_date replacement_pod_starting
+	replicaset_scaling_down roll_under_way soaking static_eks_token stop_requested termination_protection volume_attached
+	workload_not_recovered`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.
 func TestTheCodesOfThePreviewAreThoseOfTheGuide(t *testing.T) {

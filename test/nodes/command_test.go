@@ -94,7 +94,7 @@ resource "kubecycle_node_rollout" "this" {
 	tf.Env = append(tf.Env, "TF_VAR_text="+text)
 	for range 2 {
 		failed := tf.Fails("apply", "-auto-approve", `-var=script=echo "no mirror for $NODE_NAME" >&2; exit 42`)
-		require.Contains(t, failed, "The command on node a failed with exit code 42; its log ends: no mirror for a")
+		require.Contains(t, failed, "The command on node a failed with exit code 42. On the host, its log ends: no mirror for a")
 		require.Contains(t, failed, "Cordoned until a run finds it healthy: a.")
 		require.Equal(t, "run\n", a.read("/var/lib/runs"))
 	}

@@ -83,6 +83,14 @@ func TestBadArgumentsFailAtValidate(t *testing.T) {
 	} {
 		cases[rollout+arguments] = want
 	}
+	const inPlace, command = `kubecycle_node_rollout: method = "in_place"; `, `in_place = { image = "a", command = ["/b"] }`
+	cases[inPlace+`matching = "old"`] = "in_place needs the argument in_place"
+	cases[rollout+command] = `Only method = "in_place" runs it`
+	cases[rollout+`matching = "a in b"`] = `"a in b" is not a label selector`
+	cases[inPlace+command+`; image_drift = true`] = "No command changes what an instance was launched from"
+	cases[inPlace+`in_place = { image = "a", command = ["/b"], environment = { "A-B" = "" } }`] = `"A-B" is not the name of an environment variable`
+	cases[inPlace+`in_place = { image = "a", command = ["/b", format("%60000s", "x"), format("%60000s", "x")] }`] = "bytes once quoted, and the limit is 102400"
+	cases[`kubecycle_node_rollout: method = "karpenter"; image_drift = true`] = "Karpenter's nodes are in no Auto Scaling group"
 	cases[guard+`checks = { a = { job = { image = "b", timeout = "1h" } } }`] = "Raise drain.timeout."
 	cases[`kubecycle_node_rollout: method = "annotate"; checks = { a = { cloudwatch_alarm = "a" } }`] = "it would never run checks"
 	const cluster = `kubecycle_eks_teardown_guard: cluster_name = "prod"; `

@@ -122,6 +122,10 @@ func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollou
 	}
 	runID := m.command.runID(record.ID)
 	if node.Annotations[succeededAnnotation] != runID {
+		// After this command, a revert to the one before must run that again.
+		if err := cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) { delete(node.Annotations, succeededAnnotation) }); err != nil {
+			return nil, err
+		}
 		if problems, err := m.run(ctx, node, runID); err != nil || len(problems) > 0 {
 			return problems, err
 		}
@@ -161,7 +165,7 @@ func (m Method) run(ctx context.Context, node *corev1.Node, runID string) (wait.
 	if err != nil {
 		return nil, err
 	}
-	log := "\n" + hook.Redact(hook.DescribeLog(seen.log), m.command.Environment)
+	log := "\nOn the host, " + hook.Redact(hook.DescribeLog(seen.log), m.command.Environment) // a record keeps only the first line
 	const correct = "Correct the command, then apply again. The same one is not run twice, unless its record is accepted."
 	working := pod != nil && pod.Status.Phase == corev1.PodRunning && seen == report{}
 	switch lasting := m.troubles.note(runID, seen.trouble, working || seen.exit != ""); {
@@ -176,9 +180,9 @@ func (m Method) run(ctx context.Context, node *corev1.Node, runID string) (wait.
 		return problem("command_running", "has not been seen to end",
 			"Its log on the host is /var/lib/kubecycle/in-place/"+runID+"/log. Apply again to go on waiting."), nil
 	case seen.exit == "none":
-		return nil, problem("command_failed", "was cut short, as by a reboot, which it must leave to in_place.reboot;"+log, correct)
+		return nil, problem("command_failed", "was cut short, as by a reboot, which it must leave to in_place.reboot."+log, correct)
 	case seen.exit != "0":
-		return nil, problem("command_failed", "failed with exit code "+seen.exit+";"+log, correct)
+		return nil, problem("command_failed", "failed with exit code "+seen.exit+"."+log, correct)
 	case m.command.Reboot && seen.boot == node.Status.NodeInfo.BootID:
 		return problem("node_not_rebooted", "has succeeded, but the node has not come back from a reboot",
 			"Check the host, and reboot it if it has not. Then apply again to continue."), nil

@@ -29,10 +29,15 @@ func (w *world) groupNamed(name string) *group {
 	return w.groups[slices.IndexFunc(w.groups, func(g *group) bool { return g.name == name })]
 }
 
+// provision launches in the pool that is being drained. The limits page says that a node of another is not judged.
 func (w *world) provision() {
 	coming := func(m *machine) bool { return !m.terminating() && (m.node == nil || m.image == histories.NeverReady) }
 	if w.onKarpenter() && slices.ContainsFunc(w.pods, func(p *pod) bool { return p.on == nil }) && len(w.where(coming)) == 0 {
-		w.launch(w.groups[0])
+		pool := w.groups[0]
+		for _, m := range w.where(func(m *machine) bool { return m.node != nil && m.node.Spec.Unschedulable }) {
+			pool = m.group
+		}
+		w.launch(pool)
 	}
 }
 
