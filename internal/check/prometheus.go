@@ -155,15 +155,15 @@ func causeOf(err error) string {
 
 func (c Check) unanswered(what, cause string, status int, err error) Result {
 	remedy, lasting := "Check the address, and that Prometheus runs, then apply again to continue.", false
-	switch {
-	case status == http.StatusBadRequest || status == http.StatusUnprocessableEntity:
+	switch status {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return Result{Lasting: true, Problems: c.problem("query_refused", what+" refuses the query: "+cause, "Correct the query.")}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case http.StatusUnauthorized, http.StatusForbidden:
 		remedy, lasting = "Give the provider block's prometheus an entry with this url and its credentials.", true
 		if c.Prometheus.URL == "" {
 			remedy = "Grant get on services/proxy, as examples/permissions/rbac-checks.yaml does."
 		}
-	case status == 0:
+	case 0:
 		lasting = !wait.Transient(err)
 	default:
 		lasting = status < http.StatusInternalServerError && status != http.StatusTooManyRequests && status != http.StatusRequestTimeout

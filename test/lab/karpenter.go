@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// ImageLabel, in a NodePool's template, holds the ID of the Image that its nodes boot.
+// ImageLabel holds, in a NodePool's template, the ID of the Image that its nodes boot.
 const ImageLabel = "lab/image"
 
 const realKarpenter Controller = "the real Karpenter"

@@ -124,7 +124,8 @@ func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error)
 		return seen, err
 	}
 	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(record, stored), p.awaited(), fmt.Sprint(p.group.Templates)
-	if seen.Unsettled = p.unsettled(record, stored); len(seen.Candidates) == 0 || p.group.Weighted() {
+	claimed := slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == record.Replacement.Machine })
+	if seen.Unsettled = p.unsettled(record, stored); !claimed || p.group.Weighted() {
 		seen.FailedLaunch = p.failed.ID
 	}
 	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless, Warm: p.warm})

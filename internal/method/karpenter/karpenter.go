@@ -100,6 +100,9 @@ func (m Method) Release(ctx context.Context, record rollout.Record) error {
 		return nil
 	}
 	claim, err := m.api.NodeClaim(ctx, claimName(record))
+	if apierrors.IsForbidden(err) { // accepting a record must not need its method's permissions, and only the Node's annotation has any effect
+		return nil
+	}
 	if claim == nil || len(rollout.Marker.On(claim)) == 0 {
 		return err
 	}
