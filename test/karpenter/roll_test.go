@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,20 +90,25 @@ resource "kubecycle_node_rollout" "this" {
 }`, lab.ImageLabel, lab.Containerd.ID))
 	require.NotContains(t, tf.Plan(), "until a node is back or has joined")
 	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"web": 3}, MinInService: 2})
-	for _, reached := range []func() bool{
-		func() bool { return c.claimsCreated() == 1 },
-		func() bool {
-			return slices.ContainsFunc(c.AllNodes(), func(node *corev1.Node) bool { return node.DeletionTimestamp != nil })
-		},
-	} {
-		apply := tf.Background("apply", "-auto-approve", "-lock=false")
-		c.Eventually("the apply has come so far", func() bool {
-			require.NoError(t, apply.Err())
-			return reached()
+	// Each write lands, and the provider is killed before it hears so.
+	for _, write := range []string{"POST /apis/karpenter.sh/v1/nodeclaims", "DELETE /api/v1/nodes/", "PATCH /apis/karpenter.sh/v1/nodeclaims/"} {
+		started := make(chan *lab.Process, 1)
+		var kill sync.Once
+		c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if !strings.HasPrefix(r.Method+" "+r.URL.Path, write) {
+				next.ServeHTTP(w, r)
+				return
+			}
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			kill.Do(func() { (<-started).Kill() })
 		})
-		apply.Kill()
+		apply := tf.Background("apply", "-auto-approve", "-lock=false")
+		started <- apply
+		code, output := apply.Wait()
+		require.Equal(t, -1, code, output)
 		c.ExpireLease()
 	}
+	c.Gateway.Intercept(nil)
 	tf.Apply("-lock=false")
 	c.requireRolled(lab.Containerd2, 2)
 	require.Equal(t, 2, c.claimsCreated())
