@@ -14,7 +14,7 @@ ifeq ($(shell command -v go; true),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
 endif
 
-.PHONY: build install demo cluster test test-samples test-unit test-race lint docs docs-check
+.PHONY: build install demo cluster test test-slow test-unit test-race lint docs docs-check
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
@@ -29,17 +29,18 @@ demo: .tools/env build
 cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
-# Each of these has a target of its own that runs it in full. Without its flags it runs a sample.
-SAMPLED := test/faults test/histories/live test/production test/scheduler test/upgrade
+# Those of the second line each have a target that runs them in full. Without their flags they run a sample.
+SLOW := internal/teardown test/gates test/workloads \
+	test/histories/live test/production test/upgrade test/faults test/scheduler
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
 CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
 
 test: .tools/env .tools/prometheus build
-	$(CLUSTER_TEST) ./test/scenarios ./internal/rollout $(filter-out $(addprefix %/,$(SAMPLED)),$(shell go list ./...))
+	$(CLUSTER_TEST) ./test/scenarios ./internal/rollout $(filter-out $(addprefix %/,$(SLOW)),$(shell go list ./...))
 
-test-samples: .tools/env build
-	$(CLUSTER_TEST) $(addprefix ./,$(SAMPLED))
+test-slow: .tools/env .tools/prometheus build
+	$(CLUSTER_TEST) $(addprefix ./,$(SLOW))
 
 # Linking takes longer than these tests do, so packages that have only cluster tests are left out.
 UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/gate ./internal/health ./internal/hook \

@@ -1,4 +1,4 @@
-# Every step at which a release can have been stopped. make test-samples runs a sample of them.
+# Every step at which a release can have been stopped. make test-slow runs a sample of them.
 .PHONY: test-upgrade
 
 UPGRADE_CLUSTERS ?= 3

@@ -1,6 +1,6 @@
 .PHONY: test-scheduler test-production
 
-# Compares placement with the real kube-scheduler on 500 generated clusters. make test-samples runs a sample of them.
+# Compares placement with the real kube-scheduler on 500 generated clusters. make test-slow runs a sample of them.
 test-scheduler: .tools/env
 	go test -count=1 -vet=off -v -timeout 60m ./test/scheduler -clusters 500
 
