@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 func (r *Run) runJob(ctx context.Context, p *Probes, node *corev1.Node) (Result, error) {
@@ -23,8 +25,8 @@ func (r *Run) runJob(ctx context.Context, p *Probes, node *corev1.Node) (Result,
 
 func (j Job) podSpec(node string) corev1.PodSpec {
 	main := corev1.Container{Env: []corev1.EnvVar{{Name: "NODE_NAME", Value: node}}}
-	for _, word := range j.Command { // Kubernetes would expand $(NAME), and reads $$ as one dollar
-		main.Command = append(main.Command, strings.ReplaceAll(word, "$", "$$"))
+	for _, word := range j.Command {
+		main.Command = append(main.Command, kube.Literal(word))
 	}
 	for _, name := range j.EnvironmentSecrets {
 		secret := &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}

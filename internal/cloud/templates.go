@@ -128,7 +128,9 @@ func (c *Client) describeVersion(ctx context.Context, template Template, resolve
 // Image returns the AMI that the template would launch now. EC2 itself reads a Systems Manager parameter for it.
 func (c *Client) Image(ctx context.Context, template Template) (image string, _ error) {
 	if template.ID == "" {
-		out, err := c.AutoScaling.DescribeLaunchConfigurations(ctx, &autoscaling.DescribeLaunchConfigurationsInput{LaunchConfigurationNames: []string{template.Name}})
+		out, err := c.AutoScaling.DescribeLaunchConfigurations(ctx, &autoscaling.DescribeLaunchConfigurationsInput{
+			LaunchConfigurationNames: []string{template.Name},
+		})
 		if err != nil {
 			return "", fmt.Errorf("describe %s: %w", template, err)
 		}

@@ -21,7 +21,8 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 	if !in.evicts {
 		return nil
 	}
-	if in.MayWait = check == drain.Off; check != drain.Off {
+	in.MayWait = check == drain.Off // nothing will show that the pods fit
+	if check != drain.Off {
 		asked := check == drain.Eventual || check == drain.Strict
 		if in.anyMoving(func(p *pod) bool { return len(p.Claims) > 0 }) {
 			if err := in.skip(in.volumesDenied, asked, listVolumes, volumesUnchecked); err != nil {

@@ -84,11 +84,8 @@ func inContainer(environment map[string]string) map[string]string {
 	return all
 }
 
-// Kubernetes expands $(NAME) in commands and values, and reads $$ as one dollar.
-var (
-	escapeDollars   = strings.NewReplacer("$", "$$").Replace
-	unescapeDollars = strings.NewReplacer("$$", "$").Replace
-)
+// unescapeDollars is the reverse of kube.Literal.
+var unescapeDollars = strings.NewReplacer("$$", "$").Replace
 
 // template runs the hook as an init container, so that what stays behind has no privilege.
 func (h Hook) template() corev1.PodTemplateSpec {
@@ -103,11 +100,11 @@ func (h Hook) template() corev1.PodTemplateSpec {
 		},
 	}
 	for _, word := range h.Command {
-		container.Command = append(container.Command, escapeDollars(word))
+		container.Command = append(container.Command, kube.Literal(word))
 	}
 	environment := inContainer(h.Environment)
 	for _, name := range slices.Sorted(maps.Keys(environment)) {
-		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: escapeDollars(environment[name])})
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: kube.Literal(environment[name])})
 	}
 	for _, name := range h.EnvironmentSecrets {
 		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{

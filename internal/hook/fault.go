@@ -58,7 +58,10 @@ func containerFault(pod *corev1.Pod, status corev1.ContainerStatus) fault {
 	if status.Name != Container || exited == nil || exited.ExitCode == 0 {
 		return fault{}
 	}
-	return fault{fmt.Sprintf("exit code %d", exited.ExitCode), DescribeLog(exited.Message), "Fix the hook or the node, then apply again. Nodes where it failed go first."}
+	return fault{
+		reason: fmt.Sprintf("exit code %d", exited.ExitCode), detail: DescribeLog(exited.Message),
+		remedy: "Fix the hook or the node, then apply again. Nodes where it failed go first.",
+	}
 }
 
 // Redact names the variables whose values are in an indented log, since those may be secret. Short values would match by chance.

@@ -25,6 +25,9 @@ func IsOwnPod(podLabels map[string]string) bool {
 	return podLabels[CheckLabel] != "" || podLabels[InPlaceLabel] != ""
 }
 
+// Literal keeps a container's argument or variable as it is. Kubernetes would expand $(NAME), and reads $$ as one dollar.
+func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
 // Key is namespace/name.
 func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 

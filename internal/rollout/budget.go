@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -21,17 +22,17 @@ type Budget struct {
 func (b Budget) closed() bool { return !b.ClosedUntil.IsZero() }
 
 func (r *run) readBudgets(ctx context.Context) (err error) {
-	waiting := r.queue
+	pools := sets.New[string]()
+	for _, node := range r.queue {
+		pools.Insert(r.Method.Pool(node))
+	}
 	for _, n := range where(r.renewals, func(n *renewal) bool { return n.phase == admitting && !n.inherited }) {
-		waiting = append(slices.Clip(waiting), n.queued)
+		pools.Insert(n.Pool)
 	}
 	budgets := map[string]Budget{}
-	for _, node := range waiting {
-		pool := r.Method.Pool(node)
-		if _, read := budgets[pool]; !read {
-			if budgets[pool], err = r.Method.Budget(ctx, pool, r.nodes); err != nil {
-				return err
-			}
+	for _, pool := range sets.List(pools) {
+		if budgets[pool], err = r.Method.Budget(ctx, pool, r.nodes); err != nil {
+			return err
 		}
 	}
 	r.budgets = budgets

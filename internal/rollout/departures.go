@@ -44,7 +44,8 @@ func (r *Rollout) requestForAll(p *Preview, nodes []Node, cannotSurge sets.Set[s
 				if turn == len(request.Turns) {
 					request.Turns = append(request.Turns, nil)
 				}
-				departure := forecast.Node{Node: node.Node, Fate: traits.fate(slot < surge && !cannotSurge.Has(r.Method.Pool(node))), TemplateLabels: node.templateLabels}
+				surged := slot < surge && !cannotSurge.Has(r.Method.Pool(node))
+				departure := forecast.Node{Node: node.Node, Fate: traits.fate(surged), TemplateLabels: node.templateLabels}
 				request.Turns[turn] = append(request.Turns[turn], departure)
 			}
 		}

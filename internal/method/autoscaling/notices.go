@@ -71,13 +71,15 @@ func (m Method) hookNotices(group string, hook cloud.Hook) (notices wait.Problem
 	surges := m.Options.MaxSurge == nil || !kube.IsZero(m.Options.MaxSurge)
 	if surges {
 		notices = append(notices, wait.Problem{
-			Code: "termination_hook_skipped", Object: object, Cause: "does not run for a surged instance, which has left the group by the time that it is terminated",
+			Code: "termination_hook_skipped", Object: object,
+			Cause:  "does not run for a surged instance, which has left the group by the time that it is terminated",
 			Remedy: "If the hook does more than drain the node, set max_surge = 0.",
 		})
 	}
 	if hook.Timeout >= m.Options.GateTimeout && (!surges || m.Options.MaxUnavailable != nil && !kube.IsZero(m.Options.MaxUnavailable)) {
 		notices = append(notices, wait.Problem{
-			Code: "termination_hook_slow", Object: object, Cause: fmt.Sprintf("may hold each instance for %s, and the roll waits for %s", hook.Timeout, m.Options.GateTimeout),
+			Code: "termination_hook_slow", Object: object,
+			Cause:  fmt.Sprintf("may hold each instance for %s, and the roll waits for %s", hook.Timeout, m.Options.GateTimeout),
 			Remedy: "Raise gate_timeout, unless something completes the lifecycle action sooner.",
 		})
 	}

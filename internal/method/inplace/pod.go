@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	_ "embed" // the scripts
 	"fmt"
-	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	corev1 "k8s.io/api/core/v1"
@@ -47,7 +46,6 @@ func (c Command) script(node string) string {
 
 // pod needs no pod network, since the command may have left the node with none.
 func (c Command) pod(node *corev1.Node, runID string) *corev1.Pod {
-	literal := strings.NewReplacer("$", "$$").Replace // Kubernetes would expand $(NAME)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: podName(node.Name), Namespace: metav1.NamespaceSystem, Labels: map[string]string{kube.InPlaceLabel: runID},
@@ -57,14 +55,16 @@ func (c Command) pod(node *corev1.Node, runID string) *corev1.Pod {
 			PriorityClassName: "system-node-critical", Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 			AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), TerminationGracePeriodSeconds: new(int64(1)),
 			Containers: []corev1.Container{{
-				Name: "deliver", Image: c.Image, Command: []string{"sh", "-c", literal(enterHost)},
+				Name: "deliver", Image: c.Image, Command: []string{"sh", "-c", kube.Literal(enterHost)},
 				Env: []corev1.EnvVar{
-					{Name: "DELIVER", Value: literal(deliverScript)}, {Name: "RUN", Value: literal(c.script(node.Name))},
-					{Name: "RUN_ID", Value: runID}, {Name: "BOOT_ID", Value: literal(node.Status.NodeInfo.BootID)},
+					{Name: "DELIVER", Value: kube.Literal(deliverScript)}, {Name: "RUN", Value: kube.Literal(c.script(node.Name))},
+					{Name: "RUN_ID", Value: runID}, {Name: "BOOT_ID", Value: kube.Literal(node.Status.NodeInfo.BootID)},
 				},
 				SecurityContext:          &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))},
 				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-				VolumeMounts:             []corev1.VolumeMount{{Name: "rootfs", MountPath: "/rootfs", MountPropagation: new(corev1.MountPropagationHostToContainer)}},
+				VolumeMounts: []corev1.VolumeMount{
+					{Name: "rootfs", MountPath: "/rootfs", MountPropagation: new(corev1.MountPropagationHostToContainer)},
+				},
 			}},
 			Volumes: []corev1.Volume{{Name: "rootfs", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}},
 		},

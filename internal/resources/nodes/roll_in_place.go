@@ -62,6 +62,7 @@ func validateInPlace(kind method.Kind, inPlace types.Object, options rollout.Opt
 	case options.FollowsGroups():
 		invalid("method", "No command changes what an instance was launched from. Remove launch_template_drift and image_drift.")
 	case size > inplace.LongestCommand:
-		invalid("in_place", fmt.Sprintf("Its command and environment take %d bytes once quoted, and the limit is %d. Move text into the image.", size, inplace.LongestCommand))
+		invalid("in_place", fmt.Sprintf("Its command and environment take %d bytes once quoted, and the limit is %d. Move text into the image.",
+			size, inplace.LongestCommand))
 	}
 }
