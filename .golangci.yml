@@ -5,8 +5,10 @@ run:
 
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, modernize, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, lll, misspell, modernize, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
   settings:
+    lll:
+      line-length: 160
     modernize:
       disable: [stringsbuilder]
     misspell:

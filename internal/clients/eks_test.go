@@ -43,7 +43,10 @@ func checkSignature(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "SignatureDoesNotMatch", http.StatusForbidden)
 		return
 	}
-	_, _ = fmt.Fprint(w, `{"GetCallerIdentityResponse":{"GetCallerIdentityResult":{"Account":"123456789012","Arn":"arn:aws:iam::123456789012:user/deploy","UserId":"AIDA"}}}`)
+	_, _ = fmt.Fprint(
+		w,
+		`{"GetCallerIdentityResponse":{"GetCallerIdentityResult":{"Account":"123456789012","Arn":"arn:aws:iam::123456789012:user/deploy","UserId":"AIDA"}}}`,
+	)
 }
 
 func TestEKSTokensPassTheAuthenticatorAcrossAnExpiry(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // taggedPerCall is how many resources DescribeTags takes.
@@ -61,7 +63,7 @@ func inBatches(ids []string, size int, read func(batch []string) error) error {
 	for batch := range slices.Chunk(ids, size) {
 		switch err := read(batch); {
 		case err == nil:
-		case !HasCode(err, "LoadBalancerNotFound", "TargetGroupNotFound"):
+		case !wait.HasAWSCode(err, "LoadBalancerNotFound", "TargetGroupNotFound"):
 			return fmt.Errorf("describe the tags of %s: %w", batch[0], err)
 		case len(batch) > 1:
 			if err := inBatches(batch, 1, read); err != nil {

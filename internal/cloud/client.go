@@ -5,9 +5,7 @@ package cloud
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +22,6 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
-	"github.com/aws/smithy-go"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -205,10 +202,4 @@ func override(field **string, value string) {
 	if value != "" {
 		*field = &value
 	}
-}
-
-// HasCode reports whether AWS answered with one of these error codes.
-func HasCode(err error, codes ...string) bool {
-	apiErr, ok := errors.AsType[smithy.APIError](err)
-	return ok && slices.Contains(codes, apiErr.ErrorCode())
 }

@@ -11,12 +11,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/oauth2"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Cluster returns an EKS cluster, or nil when EKS says that there is none of that name.
 func (c *Client) Cluster(ctx context.Context, name string) (*ekstypes.Cluster, error) {
 	out, err := c.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &name})
-	if HasCode(err, "ResourceNotFoundException") {
+	if wait.HasAWSCode(err, "ResourceNotFoundException") {
 		return nil, nil
 	}
 	if err != nil {

@@ -12,6 +12,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // The tags on an instance that was detached to make its group launch a replacement.
@@ -62,7 +64,7 @@ const (
 func (c *Client) Protection(ctx context.Context, id string) (string, error) {
 	for _, name := range []ec2types.InstanceAttributeName{ec2types.InstanceAttributeNameDisableApiTermination, ec2types.InstanceAttributeNameDisableApiStop} {
 		switch out, err := c.EC2.DescribeInstanceAttribute(ctx, &ec2.DescribeInstanceAttributeInput{InstanceId: &id, Attribute: name}); {
-		case HasCode(err, "InvalidInstanceID.NotFound"):
+		case wait.HasAWSCode(err, "InvalidInstanceID.NotFound"):
 			return "", nil
 		case err != nil:
 			return "", fmt.Errorf("read the protection of %s: %w", id, err)
@@ -75,25 +77,23 @@ func (c *Client) Protection(ctx context.Context, id string) (string, error) {
 	return "", nil
 }
 
-// Detach takes instances out of a group, which launches others in their place. They are
-// tagged first, since afterwards nothing else says whose they are.
-func (c *Client) Detach(ctx context.Context, group string, ids []string, tags map[string]string) error {
+// Detach takes an instance out of its group, which launches another in its place. It is
+// tagged first, since afterwards nothing else says whose it is.
+func (c *Client) Detach(ctx context.Context, group, id string, tags map[string]string) error {
 	marks := []ec2types.Tag{{Key: aws.String(DetachedFromTag), Value: &group}}
 	for key, value := range tags {
 		if value != "" {
 			marks = append(marks, ec2types.Tag{Key: &key, Value: &value})
 		}
 	}
-	for chunk := range slices.Chunk(ids, 20) {
-		if _, err := c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: chunk, Tags: marks}); err != nil {
-			return fmt.Errorf("tag instances %v: %w", chunk, err)
-		}
-		_, err := c.AutoScaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
-			AutoScalingGroupName: &group, InstanceIds: chunk, ShouldDecrementDesiredCapacity: aws.Bool(false),
-		})
-		if err != nil {
-			return fmt.Errorf("detach instances %v from group %s: %w", chunk, group, err)
-		}
+	if _, err := c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: marks}); err != nil {
+		return fmt.Errorf("tag instance %s: %w", id, err)
+	}
+	_, err := c.AutoScaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
+		AutoScalingGroupName: &group, InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: aws.Bool(false),
+	})
+	if err != nil {
+		return fmt.Errorf("detach instance %s from group %s: %w", id, group, err)
 	}
 	return nil
 }
@@ -109,19 +109,17 @@ func (c *Client) TerminateMember(ctx context.Context, id string) error {
 	return nil
 }
 
-// TerminateDetached terminates instances that are in no group.
-func (c *Client) TerminateDetached(ctx context.Context, ids []string) error {
-	for chunk := range slices.Chunk(ids, 1000) {
-		if _, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: chunk}); err != nil {
-			return fmt.Errorf("terminate instances %v: %w", chunk, err)
-		}
+// TerminateDetached terminates an instance that is in no group.
+func (c *Client) TerminateDetached(ctx context.Context, id string) error {
+	if _, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}}); err != nil {
+		return fmt.Errorf("terminate instance %s: %w", id, err)
 	}
 	return nil
 }
 
 // GroupBusy reports a refusal that a second look at the group may explain or outlast.
 func GroupBusy(err error) bool {
-	return HasCode(err, "ValidationError", "ScalingActivityInProgress", "ResourceContention")
+	return wait.HasAWSCode(err, "ValidationError", "ScalingActivityInProgress", "ResourceContention")
 }
 
 // Replacing names what is already replacing the group's instances, or is "".

@@ -10,6 +10,8 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // TargetSet is a target group of instances, by ARN, or a classic load balancer, by name.
@@ -79,7 +81,7 @@ func (c *Client) Targets(ctx context.Context, set TargetSet) (map[string]bool, e
 			}
 		}
 	}
-	if err != nil && !HasCode(err, "TargetGroupNotFound", "LoadBalancerNotFound") {
+	if err != nil && !wait.HasAWSCode(err, "TargetGroupNotFound", "LoadBalancerNotFound") {
 		return nil, fmt.Errorf("describe the targets of %s: %w", set.ID, err)
 	}
 	return healthy, nil

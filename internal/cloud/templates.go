@@ -15,6 +15,8 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Template is a launch template version, or a launch configuration, which has only a name.
@@ -133,7 +135,7 @@ func (c *Client) describeVersion(ctx context.Context, template Template, resolve
 		LaunchTemplateId: &template.ID, Versions: []string{template.Version}, ResolveAlias: &resolveAlias,
 	})
 	switch {
-	case HasCode(err, "InvalidLaunchTemplateId.VersionNotFound", "InvalidLaunchTemplateId.NotFound"), err == nil && len(out.LaunchTemplateVersions) == 0:
+	case wait.HasAWSCode(err, "InvalidLaunchTemplateId.VersionNotFound", "InvalidLaunchTemplateId.NotFound"), err == nil && len(out.LaunchTemplateVersions) == 0:
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("describe %s: %w", template, err)

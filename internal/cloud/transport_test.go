@@ -60,7 +60,7 @@ func TestAStaleLeaseRefusesEveryServicesWritesAndNoRead(t *testing.T) {
 	_, addon := client.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: name, AddonName: name})
 	_, classic := client.ELB.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: name})
 	_, balancer := client.ELBv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: name})
-	for _, err := range []error{addon, classic, balancer, client.TerminateMember(ctx, "i-1"), client.TerminateDetached(ctx, []string{"i-1"})} {
+	for _, err := range []error{addon, classic, balancer, client.TerminateMember(ctx, "i-1"), client.TerminateDetached(ctx, "i-1")} {
 		require.ErrorIs(t, err, fence.ErrStale)
 		require.True(t, wait.Transient(err), err)
 		require.False(t, wait.Exhausted(err), err)
@@ -76,7 +76,7 @@ func TestTheSDKsRetryOfAWriteIsRefusedToo(t *testing.T) {
 		lease.Close(lost)
 		w.WriteHeader(http.StatusServiceUnavailable)
 	})
-	require.ErrorIs(t, client.TerminateDetached(lease.Around(t.Context()), []string{"i-1"}), lost)
+	require.ErrorIs(t, client.TerminateDetached(lease.Around(t.Context()), "i-1"), lost)
 	require.Equal(t, []string{"AssumeRole", "TerminateInstances"}, actions())
 }
 

@@ -92,13 +92,22 @@ func TestImagesAndEnvDatePodsAndARollingUpdateReplacesThem(t *testing.T) {
 	for _, pod := range c.Pods(cni) {
 		require.True(t, kube.PodReady(pod))
 		require.Equal(t, "example.com/cni-init:v1.11.5", pod.Spec.InitContainers[0].Image)
-		require.Equal(t, []corev1.EnvVar{{Name: "WARM_ENI_TARGET", Value: "1"}, {Name: "MY_NODE_NAME", Value: "fixed"}, {Name: "WARM_IP_TARGET", Value: "5"}}, pod.Spec.Containers[0].Env)
+		require.Equal(
+			t,
+			[]corev1.EnvVar{{Name: "WARM_ENI_TARGET", Value: "1"}, {Name: "MY_NODE_NAME", Value: "fixed"}, {Name: "WARM_IP_TARGET", Value: "5"}},
+			pod.Spec.Containers[0].Env,
+		)
 	}
 }
 
 func TestSurgeWorksAfterASplit(t *testing.T) {
 	c := onDocker(t, "a")
-	spec := daemonset.Spec{Strategy: rolling, MaxSurge: new(intstr.FromInt32(1)), Runtime: cri.Containerd, Images: map[string]string{"aws-node": "example.com/cni:2"}}
+	spec := daemonset.Spec{
+		Strategy: rolling,
+		MaxSurge: new(intstr.FromInt32(1)),
+		Runtime:  cri.Containerd,
+		Images:   map[string]string{"aws-node": "example.com/cni:2"},
+	}
 	c.apply(spec)
 	require.Equal(t, "example.com/cni:2", c.PodOn("a", cni).Spec.Containers[0].Image)
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
@@ -85,14 +87,14 @@ func (p *Plan) guessesDockershim() wait.Problems {
 		return nil
 	}
 	assumed := p.DefaultSockets()[cri.Docker]
-	working := nodesOf(p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
+	working := sets.New(nodesOf(p.livePods(func(node *corev1.Node, pod *corev1.Pod) bool {
 		runtime, _ := cri.Reported(node.Status.NodeInfo.ContainerRuntimeVersion)
 		return runtime == cri.Docker && kube.PodReadyOn(pod, node) && cri.SamePath(socketIn(&pod.Spec, p.volumes), assumed)
-	}))
+	}))...)
 	for _, node := range p.nodes {
 		socket, stated := cri.DockerdSocket(node)
 		switch {
-		case socket == "", !p.fit.selects(node), cri.SamePath(socket, assumed), slices.Contains(working, node.Name):
+		case socket == "", !p.fit.selects(node), cri.SamePath(socket, assumed), working.Has(node.Name):
 		case !stated && (len(working) > 0 || p.found()[cri.Docker] != ""):
 		default:
 			return wait.Problems{{

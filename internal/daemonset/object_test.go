@@ -13,7 +13,8 @@ import (
 )
 
 const fromTheFuture = `{"metadata":{"name":"cni","namespace":"net"},"spec":{"selector":{"matchLabels":{"a":"b"}},"updateStrategy":{},
-"template":{"metadata":{"creationTimestamp":null,"labels":{"a":"b"}},"spec":{"newPodField":1,"containers":[{"name":"c","image":"old","newContainerField":2,"resources":{}}]}}}}`
+"template":{"metadata":{"creationTimestamp":null,"labels":{"a":"b"}},
+"spec":{"newPodField":1,"containers":[{"name":"c","image":"old","newContainerField":2,"resources":{}}]}}}}`
 
 func TestAVariantKeepsFieldsNewerThanTheProvider(t *testing.T) {
 	original, err := decode([]byte(fromTheFuture))

@@ -33,22 +33,28 @@ type Plan struct {
 
 // Run empties a node that the caller has cordoned, and waits for its volumes to detach.
 // It lists the node's pods again until none is left. A node that is gone counts as drained.
-func Run(ctx context.Context, client *kube.Client, node kube.NodeRef, options Options) error {
-	return wait.Fail("Cannot drain node "+node.Name, wait.Until(ctx, options.Timeout, Start(client, node, options, Plan{}).Pass))
+func Run(ctx context.Context, client *kube.Client, ref kube.NodeRef, options Options) error {
+	drainer := Start(client, options, Plan{})
+	return wait.Fail("Cannot drain node "+ref.Name, wait.Until(ctx, options.Timeout, func(ctx context.Context) (wait.Problems, error) {
+		node, err := client.Node(ctx, ref)
+		if node == nil {
+			return nil, err
+		}
+		return drainer.Pass(ctx, node)
+	}))
 }
 
 // Start is Run for a caller that does its own polling.
-func Start(client *kube.Client, node kube.NodeRef, options Options, plan Plan) *Drainer {
+func Start(client *kube.Client, options Options, plan Plan) *Drainer {
 	return &Drainer{
-		client: client, node: node, options: options, plan: plan, returns: map[types.UID]int{},
-		refusedSince: map[wave]time.Duration{}, surges: map[Workload]*surge{},
+		client: client, options: options, plan: plan, returns: map[types.UID]int{},
+		refusedSince: map[wave]time.Duration{}, surges: map[Workload]*surge{}, unreadClaims: sets.New[types.NamespacedName](),
 	}
 }
 
 // Drainer is one drain of one node.
 type Drainer struct {
 	client  *kube.Client
-	node    kube.NodeRef
 	options Options
 	plan    Plan
 
@@ -56,6 +62,8 @@ type Drainer struct {
 	elapsed func() time.Duration
 	seen    sets.Set[types.UID]
 	returns map[types.UID]int // by controller
+	// unreadClaims are those of the pods in seen, until the node is empty and their volumes are read.
+	unreadClaims sets.Set[types.NamespacedName]
 	// overlapping runs while two budgets select a pod.
 	overlapping  func() time.Duration
 	refusedSince map[wave]time.Duration
@@ -72,9 +80,9 @@ type look struct {
 	dead          bool
 }
 
-// Pass evicts what can go now, and says what is left.
-func (d *Drainer) Pass(ctx context.Context) (wait.Problems, error) {
-	now, problems, err := d.look(ctx)
+// Pass evicts what can go now from a node that has just been read, and says what is left.
+func (d *Drainer) Pass(ctx context.Context, node *corev1.Node) (wait.Problems, error) {
+	now, problems, err := d.look(ctx, node)
 	if now == nil {
 		return problems, err
 	}
@@ -83,15 +91,18 @@ func (d *Drainer) Pass(ctx context.Context) (wait.Problems, error) {
 	}
 	claims, err := d.deleteLocalClaims(ctx, now)
 	problems = append(problems, claims...)
+	if err == nil && len(problems) == 0 {
+		err = d.readVolumes(ctx)
+	}
 	if err != nil || len(problems) > 0 || now.dead || d.options.Stays != nil { // a dead node unmounts nothing
 		return problems, err
 	}
-	return AttachedVolumes(ctx, d.client, d.node.Name)
+	return AttachedVolumes(ctx, d.client, node.Name)
 }
 
 // Move is Pass for some pods, ahead of their wave. One whose replacement starts first keeps running until a later Pass.
-func (d *Drainer) Move(ctx context.Context, pods sets.Set[types.UID]) (wait.Problems, error) {
-	now, problems, err := d.look(ctx)
+func (d *Drainer) Move(ctx context.Context, node *corev1.Node, pods sets.Set[types.UID]) (wait.Problems, error) {
+	now, problems, err := d.look(ctx, node)
 	if now == nil {
 		return problems, err
 	}
@@ -106,14 +117,10 @@ func (d *Drainer) Move(ctx context.Context, pods sets.Set[types.UID]) (wait.Prob
 	return append(problems, claims...), err
 }
 
-// look returns nil when there is nothing to do now: the node is gone, or no pod may be evicted.
-func (d *Drainer) look(ctx context.Context) (*look, wait.Problems, error) {
+// look returns nil when no pod may be evicted now.
+func (d *Drainer) look(ctx context.Context, node *corev1.Node) (_ *look, _ wait.Problems, err error) {
 	if d.elapsed == nil {
 		d.elapsed = wait.Stopwatch(ctx)
-	}
-	node, err := d.client.Node(ctx, d.node)
-	if node == nil {
-		return nil, nil, err
 	}
 	if refusal := ProtectedNode(node); refusal != nil {
 		return nil, nil, refusal
@@ -122,6 +129,7 @@ func (d *Drainer) look(ctx context.Context) (*look, wait.Problems, error) {
 	if now.pods, err = d.client.PodsOn(ctx, node.Name); err != nil {
 		return nil, nil, err
 	}
+	d.noteClaims(now.pods)
 	d.countReturns(now.pods)
 	now.leaving = slices.DeleteFunc(slices.Clone(now.pods), func(pod *corev1.Pod) bool {
 		abandoned := now.dead && pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > deadKubeletGrace

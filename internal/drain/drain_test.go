@@ -149,7 +149,15 @@ func TestCriticalPodsWaitForOrdinaryOnes(t *testing.T) {
 	require.ErrorContains(t, drain.Run(t.Context(), c.Client, node, hasty), "held by finalizer example.com/slow")
 	require.Equal(t, []string{"dns"}, namesOn(c, "old"))
 
-	_, err := c.Kube.CoreV1().Pods("shop").Patch(t.Context(), "app", "application/merge-patch+json", []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	_, err := c.Kube.CoreV1().Pods(
+		"shop",
+	).Patch(
+		t.Context(),
+		"app",
+		"application/merge-patch+json",
+		[]byte(`{"metadata":{"finalizers":null}}`),
+		metav1.PatchOptions{},
+	)
 	require.NoError(t, err)
 	require.NoError(t, drain.Run(t.Context(), c.Client, node, patient))
 	require.Empty(t, namesOn(c, "old"))
@@ -168,11 +176,20 @@ func TestHonoursDoNotDisrupt(t *testing.T) {
 
 func TestWaitsForVolumesOfEvictedPodsOnly(t *testing.T) {
 	attachment := func(volume string) string {
-		return fmt.Sprintf("---\n{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {name: %[1]s}, spec: {attacher: csi.example.com, nodeName: old, source: {persistentVolumeName: %[1]s}}}", volume)
+		return fmt.Sprintf(
+			"---\n{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {name: %[1]s}, "+
+				"spec: {attacher: csi.example.com, nodeName: old, source: {persistentVolumeName: %[1]s}}}",
+			volume,
+		)
 	}
-	c, node := crowded(t, attachment("data"), attachment("logs"),
-		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: logs, namespace: shop}, spec: {volumeName: logs, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
-		pod("static", `annotations: {kubernetes.io/config.mirror: x}`, "volumes: [{name: logs, persistentVolumeClaim: {claimName: logs}}]"))
+	c, node := crowded(
+		t,
+		attachment("data"),
+		attachment("logs"),
+		"---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: logs, namespace: shop}, "+
+			"spec: {volumeName: logs, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+		pod("static", `annotations: {kubernetes.io/config.mirror: x}`, "volumes: [{name: logs, persistentVolumeClaim: {claimName: logs}}]"),
+	)
 	err := drain.Run(t.Context(), c.Client, node, hasty)
 	require.ErrorContains(t, err, "PersistentVolume data is still attached to node old")
 	require.NotContains(t, err.Error(), "logs")

@@ -18,10 +18,8 @@ const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 
 // Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node, as do the provider's own.
 func Evictable(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return !kube.PodFinished(pod) && !kube.IsOwnPod(pod.Labels) &&
-		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) &&
-		(owner == nil || owner.Kind != "DaemonSet")
+	return !kube.PodFinished(pod) && !kube.IsOwnPod(pod.Labels) && !kube.IsDaemonPod(pod) &&
+		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
 func toleratesCordon(pod *corev1.Pod) bool {

@@ -93,13 +93,13 @@ func TestACriticalPodThatHoldsABudgetGoesAhead(t *testing.T) {
 func TestAnOverlapOfBudgetsThatPassesIsWaitedFor(t *testing.T) {
 	c, node := crowded(t, lab.Workload("web", 1, 0))
 	c.Install(secondBudget)
-	drainer := drain.Start(c.Client, node, patient, drain.Plan{})
-	problems, err := drainer.Pass(t.Context())
+	pass := passes(c, c.Client, node)
+	problems, err := pass(t.Context())
 	require.NoError(t, err)
 	require.ErrorContains(t, problems, "more than one PodDisruptionBudget selects it")
 
 	c.Must(c.Kube.PolicyV1().PodDisruptionBudgets("shop").Delete(t.Context(), "also", metav1.DeleteOptions{}))
-	require.NoError(t, wait.Until(t.Context(), labtest.Patience, drainer.Pass))
+	require.NoError(t, wait.Until(t.Context(), labtest.Patience, pass))
 }
 
 // refuseEvictions registers a real admission webhook, which refuses with the stored status while that is not zero.
@@ -138,10 +138,10 @@ func TestAWebhooksRefusalIsNotYetAndALackOfPermissionIsFatal(t *testing.T) {
 	var status atomic.Int32
 	status.Store(http.StatusBadRequest)
 	refuseEvictions(c, &status)
-	drainer := drain.Start(c.Client, node, patient, drain.Plan{})
+	pass := passes(c, c.Client, node)
 	for _, code := range []int32{http.StatusBadRequest, http.StatusForbidden, http.StatusTooManyRequests} {
 		status.Store(code)
-		problems, err := drainer.Pass(t.Context())
+		problems, err := pass(t.Context())
 		require.NoError(t, err, code)
 		require.ErrorContains(t, problems,
 			`cannot be evicted yet: admission webhook "brokers.example.com" denied the request: the broker is catching up`)
@@ -149,9 +149,15 @@ func TestAWebhooksRefusalIsNotYetAndALackOfPermissionIsFatal(t *testing.T) {
 
 	planner, err := kube.NewClient(c.REST(c.Gateway.URL, lab.Planner))
 	c.Must(err)
-	_, err = drain.Start(planner, node, patient, drain.Plan{}).Pass(t.Context())
+	_, err = passes(c, planner, node)(t.Context())
 	require.ErrorContains(t, err, `cannot create resource "pods/eviction"`)
 
 	status.Store(0)
-	require.NoError(t, wait.Until(t.Context(), labtest.Patience, drainer.Pass))
+	require.NoError(t, wait.Until(t.Context(), labtest.Patience, pass))
+}
+
+// passes returns those of one drain.
+func passes(c *labtest.Cluster, client *kube.Client, node kube.NodeRef) wait.Check {
+	drainer := drain.Start(client, patient, drain.Plan{})
+	return func(ctx context.Context) (wait.Problems, error) { return drainer.Pass(ctx, c.Node(node.Name)) }
 }

@@ -5,6 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,4 +73,36 @@ func ClaimsOf(pod *corev1.Pod) []string {
 		}
 	}
 	return claims
+}
+
+func (d *Drainer) noteClaims(pods []*corev1.Pod) {
+	for _, pod := range pods {
+		for _, name := range ClaimsOf(pod) {
+			if d.client.IsWatching() && !d.seen.Has(pod.UID) {
+				d.unreadClaims.Insert(types.NamespacedName{Namespace: pod.Namespace, Name: name})
+			}
+		}
+	}
+}
+
+// readVolumes reads the volumes of the drained pods live. The check for local volumes before the node is terminated uses
+// a watch, which then cannot lack one of them however far it lags.
+func (d *Drainer) readVolumes(ctx context.Context) error {
+	err := wait.Each(ctx, d.unreadClaims.UnsortedList(), func(ctx context.Context, key types.NamespacedName) error {
+		claim, err := d.client.CoreV1().PersistentVolumeClaims(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		if err == nil && claim.Spec.VolumeName != "" { // the roles may list volumes, but not get them
+			byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, claim.Spec.VolumeName).String()}
+			err = kube.Visit(ctx, "PersistentVolumes", d.client.CoreV1().PersistentVolumes().List, byName, func(volume *corev1.PersistentVolume) {
+				d.client.Saw(volume)
+			})
+		}
+		if apierrors.IsForbidden(err) { // the plan has said that the check is skipped
+			return nil
+		}
+		return kube.IgnoreNotFound("read the volume of PersistentVolumeClaim "+key.String(), err)
+	})
+	if err == nil {
+		d.unreadClaims.Clear()
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -24,7 +25,7 @@ func (o Options) waveOf(pod *corev1.Pod) wave {
 	switch {
 	case o.RuleFor(pod.Namespace, pod.Labels).Action == Last:
 		return lastWave
-	case pod.Spec.PriorityClassName == "system-cluster-critical", pod.Spec.PriorityClassName == "system-node-critical":
+	case kube.IsCritical(pod):
 		return criticalWave
 	}
 	return ordinaryWave

@@ -74,11 +74,11 @@ func (e *evacuation) Prepare(ctx context.Context) ([]drain.Workload, wait.Proble
 
 // Evict cordons again, since its caller may go on to terminate the node.
 func (e *evacuation) Evict(ctx context.Context) (wait.Problems, error) {
-	err := e.begin(ctx)
-	if err == nil {
-		err = e.cordon(ctx)
+	if err := e.begin(ctx); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	node, err := e.cordon(ctx)
+	if node == nil {
 		return nil, err
 	}
 	problems, mustMove, err := e.leaveBalancers(ctx)
@@ -86,19 +86,20 @@ func (e *evacuation) Evict(ctx context.Context) (wait.Problems, error) {
 	case err != nil:
 		return nil, err
 	case mustMove != nil:
-		moving, err := e.drainer.Move(ctx, mustMove)
+		moving, err := e.drainer.Move(ctx, node, mustMove)
 		return append(problems, moving...), err
 	case len(problems) > 0:
 		return problems, nil
 	}
-	return e.drainer.Pass(ctx)
+	return e.drainer.Pass(ctx, node)
 }
 
-func (e *evacuation) cordon(ctx context.Context) error {
+// cordon returns nil for a node that is gone.
+func (e *evacuation) cordon(ctx context.Context) (*corev1.Node, error) {
 	if e.excluded.IsZero() {
-		return e.Marker.Set(ctx, e.client, e.node, drain.Cordon)
+		return e.client.EditedNode(ctx, e.node, e.Marker.Adding(drain.Cordon))
 	}
-	return e.Marker.Set(ctx, e.client, e.node, drain.Cordon, drain.LeaveLoadBalancers)
+	return e.client.EditedNode(ctx, e.node, e.Marker.Adding(drain.Cordon, drain.LeaveLoadBalancers))
 }
 
 func (e *evacuation) begin(ctx context.Context) error {
@@ -107,7 +108,7 @@ func (e *evacuation) begin(ctx context.Context) error {
 	}
 	err := e.readServices(ctx)
 	if err == nil {
-		err = e.cordon(ctx)
+		_, err = e.cordon(ctx)
 	}
 	if err != nil {
 		return err
@@ -124,7 +125,7 @@ func (e *evacuation) begin(ctx context.Context) error {
 		})
 	})
 	if err == nil {
-		e.drainer = drain.Start(e.client, e.node, e.Drain, found.Plan)
+		e.drainer = drain.Start(e.client, e.Drain, found.Plan)
 	}
 	return err
 }

@@ -21,7 +21,7 @@ import (
 const (
 	addReplica  = "To keep a workload up, give it a second replica and a PodDisruptionBudget."
 	startFirst  = "With drain.start_replacements_first = true, a Deployment's new pod starts before its old one is evicted."
-	surgeOrRoom = `To spare pods the wait, add room first, or surge with max_surge. drain.capacity_check = "strict" refuses it.`
+	surgeOrRoom = `So that no pod waits, add capacity first, or surge with max_surge. drain.capacity_check = "strict" refuses it.`
 )
 
 // foreseeDowntime gives one line for each workload that the drains take down, in whole or in part.
@@ -155,23 +155,4 @@ func (in *inspection) foreseeDarkBalancers(ctx context.Context, down []*pod) err
 		}
 	})
 	return in.skip(err, false, "list services", "the load balancers of the workloads that will be down are not named")
-}
-
-// checkRecovery tells the plan when the wait for a custom controller's pods will be skipped.
-func (in *inspection) checkRecovery(ctx context.Context) error {
-	kinds := map[string]drain.Workload{}
-	for name := range in.nodes {
-		for _, p := range in.podsOn[name] {
-			if in.Window > 0 && in.moves(p) && p.workload.APIVersion != "" {
-				kinds[p.workload.Kind] = p.workload
-			}
-		}
-	}
-	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		_, _, err := kinds[kind].Scalable(ctx, in.client)
-		if err := in.skip(err, false, "get */scale", "no run waits for the pods of a "+kind+" to recover"); err != nil {
-			return err
-		}
-	}
-	return nil
 }

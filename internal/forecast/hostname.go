@@ -78,5 +78,5 @@ func (in *inspection) hostnameHint(p *pod) string {
 	if !p.SpreadsByHostname() || in.withoutHostname.Has(p.Node) {
 		return ""
 	}
-	return "; its cordoned node still counts in its spread by hostname, and cannot do without that label"
+	return "; its cordoned node still counts in its spread by hostname, and must keep its hostname label"
 }

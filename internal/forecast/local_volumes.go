@@ -16,7 +16,7 @@ import (
 
 const (
 	listVolumes      = "list persistentvolumes"
-	volumesUnchecked = "nothing checks for local volumes that would end with their node, or for the zones of volumes"
+	volumesUnchecked = "nothing checks for local volumes that would be lost with their node, or for the zones of volumes"
 )
 
 // checkLocalVolumes refuses a node whose machine would end with the only copy of a volume, mounted or not.
@@ -35,7 +35,7 @@ func (in *inspection) checkLocalVolumes(ctx context.Context) error {
 			claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
 		})
 	if err != nil {
-		return in.skip(err, asked, "list persistentvolumeclaims", "nothing checks for local volumes that would end with their node")
+		return in.skip(err, asked, "list persistentvolumeclaims", "nothing checks for local volumes that would be lost with their node")
 	}
 	for _, node := range ending {
 		for _, volume := range in.local[node.Name] {
@@ -59,7 +59,7 @@ func (in *inspection) judgeLocalVolume(node string, volume *corev1.PersistentVol
 	object := "PersistentVolume " + volume.Name + " of claim " + key.String()
 	if claim.DeletionTimestamp == nil && !in.givenUp(key, claim.Labels) {
 		in.Refusals = append(in.Refusals, wait.Problem{
-			Code: "local_volume", Object: object, Cause: "is stored on node " + node + ", and its data would end with that node",
+			Code: "local_volume", Object: object, Cause: "is stored on node " + node + ", and its data would be lost with that node",
 			Remedy: "Move the data first. If it may be lost, add a rule with delete_local_volumes = true " +
 				"for its pods or its claim to drain.rules.",
 		})
@@ -67,7 +67,7 @@ func (in *inspection) judgeLocalVolume(node string, volume *corev1.PersistentVol
 	}
 	in.Plan.LocalClaims = append(in.Plan.LocalClaims, claim)
 	in.Notices = append(in.Notices, wait.Problem{
-		Code: "local_volume_deleted", Object: object, Cause: "will end with node " + node + ", and the claim will be deleted",
+		Code: "local_volume_deleted", Object: object, Cause: "will be lost with node " + node + ", and the claim will be deleted",
 	})
 }
 

@@ -151,7 +151,7 @@ func (in *inspection) report(p *pod, verdict placement.Verdict) {
 				"If it may stay Pending, add a rule for it with allow_stranded = true to drain.rules."))
 	case (verdict.Outcome == placement.Waits || verdict.MayWait) && check == drain.Strict:
 		in.Unplaced = append(in.Unplaced, podProblem("pod_would_wait", p.Namespace, p.Name, p.Node, has+" to wait for a node: "+verdict.Reason,
-			`Add room first, or surge with max_surge. To accept the wait, set drain.capacity_check = "eventual".`))
+			`Add capacity first, or surge with max_surge. To accept the wait, set drain.capacity_check = "eventual".`))
 	case verdict.Outcome == placement.Unknown && !verdict.MayWait: // the others are part of the downtime
 		in.Notices = append(in.Notices, podProblem("pod_placement_unknown", p.Namespace, p.Name, p.Node,
 			"will be evicted with no proof that it can run elsewhere: "+verdict.Reason, ""))

@@ -30,7 +30,7 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 	}
 	if !drain.Evictable(pod) {
 		if node.Fate != placement.Returns && drain.Protected(pod) {
-			notice("daemon_pod_do_not_disrupt", "has the annotation "+drain.DoNotDisrupt+", but belongs to its node and will end with it",
+			notice("daemon_pod_do_not_disrupt", "has the annotation "+drain.DoNotDisrupt+", but is never evicted, and will stop with its node",
 				"To keep a node, put "+drain.DoNotDisrupt+" on the node itself.")
 		}
 		return

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -47,7 +45,7 @@ func daemonPodsReady() Gate {
 	check := func(ctx context.Context, cluster Cluster, subject Subject) (problems wait.Problems, err error) {
 		pods, err := cluster.PodsOn(ctx, subject.Node.Name)
 		for _, pod := range pods {
-			if isDaemon(pod) && !kube.PodReadyOn(pod, subject.Node) {
+			if kube.IsDaemonPod(pod) && !kube.PodReadyOn(pod, subject.Node) {
 				problems = append(problems, wait.Problem{
 					Code: "daemon_pod_not_ready", Object: "Pod " + kube.Key(pod),
 					Cause:  "is not Ready on node " + subject.Node.Name + ": " + kube.WhyNotReadyOn(pod, subject.Node),
@@ -58,9 +56,4 @@ func daemonPodsReady() Gate {
 		return problems, err
 	}
 	return Gate{Name: DaemonPodsReady().Name, Stage: OnReplacement, New: func(string) Check { return check }}
-}
-
-func isDaemon(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind == "DaemonSet"
 }

@@ -38,7 +38,7 @@ func podsReported() Gate {
 		}
 		pods, err := cluster.PodsOn(ctx, subject.Node.Name)
 		for _, pod := range pods {
-			if isDaemon(pod) && kube.PodReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, fromEarlierBoot) {
+			if kube.IsDaemonPod(pod) && kube.PodReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, fromEarlierBoot) {
 				problems = append(problems, wait.Problem{
 					Code: "pod_not_reported", Object: "Pod " + kube.Key(pod), Cause: "has not been reported since node " + subject.Node.Name + " rebooted",
 					Remedy: "Check the node's kubelet and clock, or delete the pod, then apply again to continue.",

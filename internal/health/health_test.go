@@ -64,7 +64,12 @@ func TestWhichDaemonSetsHaveRegressed(t *testing.T) {
 	daemons := health.DaemonsOf([]*appsv1.DaemonSet{
 		daemonSet("agent", nil), daemonSet("agent-docker", map[string]string{"kubecycle.io/variant-of": "agent"}), daemonSet("long-broken", nil),
 	})
-	before := daemons.ReadyOn(node("old", true), []*corev1.Pod{pod("DaemonSet", "agent-docker", "old", true), pod("DaemonSet", "long-broken", "old", false)}, nil, now)
+	before := daemons.ReadyOn(
+		node("old", true),
+		[]*corev1.Pod{pod("DaemonSet", "agent-docker", "old", true), pod("DaemonSet", "long-broken", "old", false)},
+		nil,
+		now,
+	)
 	require.Equal(t, health.ReadyDaemons{"kube-system/agent": 0}, before)
 	before["kube-system/deleted"] = 0
 

@@ -43,7 +43,7 @@ func whyNotReady(node *corev1.Node) string {
 func NodeLost(node *corev1.Node) wait.Problem {
 	return wait.Problem{
 		Code: "node_lost", Object: "Node " + node.Name,
-		Cause:  "was Ready when the roll began or later, and takes a slot until it is again: " + whyNotReady(node),
+		Cause:  "was Ready earlier in the roll, and now counts against max_surge and max_unavailable: " + whyNotReady(node),
 		Remedy: orIgnore("Find out whether the roll caused this. Bring the node back or remove it", node.Name),
 	}
 }
@@ -61,10 +61,9 @@ func (i Ignored) NodesDown(nodes []*corev1.Node) (problems wait.Problems) {
 	return problems
 }
 
-// CriticalPodDown has a problem for a pod of one of the two system priority classes that is not Ready.
+// CriticalPodDown has a problem for a critical pod that is not Ready.
 func (i Ignored) CriticalPodDown(pod *corev1.Pod) wait.Problems {
-	critical := pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
-	if !critical || !kube.PodActive(pod) || kube.PodReady(pod) || i.HasPod(pod) {
+	if !kube.IsCritical(pod) || !kube.PodActive(pod) || kube.PodReady(pod) || i.HasPod(pod) {
 		return nil
 	}
 	name := kube.Key(pod)

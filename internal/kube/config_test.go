@@ -56,7 +56,9 @@ func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 func TestPEMAsPeoplePasteIt(t *testing.T) {
 	const pem = "-----BEGIN CERTIFICATE-----\nY2E=\n-----END CERTIFICATE-----\n"
 	encoded := base64.StdEncoding.EncodeToString([]byte(pem))
-	for _, text := range []string{pem, strings.TrimSpace(pem), "  " + strings.ReplaceAll(strings.TrimSpace(pem), "\n", "\r\n  "), encoded, encoded[:40] + "\n" + encoded[40:] + "\n"} {
+	for _, text := range []string{
+		pem, strings.TrimSpace(pem), "  " + strings.ReplaceAll(strings.TrimSpace(pem), "\n", "\r\n  "), encoded, encoded[:40] + "\n" + encoded[40:] + "\n",
+	} {
 		parsed, err := kube.ParsePEM(text)
 		require.NoError(t, err)
 		require.Equal(t, pem, string(parsed))

@@ -34,14 +34,24 @@ type watches struct {
 	started map[reflect.Type]*resourceWatch
 	// newest is the highest resource version that the run has read or written directly.
 	newest map[reflect.Type]uint64
+
+	nodesChanged chan struct{}
 }
 
 // Watching returns a client on which Follow lists each resource once, and then watches it until ctx ends.
 func (c *Client) Watching(ctx context.Context) *Client {
 	watching := *c
-	watching.watches = &watches{lifetime: ctx, started: map[reflect.Type]*resourceWatch{}, newest: map[reflect.Type]uint64{}}
+	watching.watches = &watches{
+		lifetime: ctx, started: map[reflect.Type]*resourceWatch{}, newest: map[reflect.Type]uint64{}, nodesChanged: make(chan struct{}, 1),
+	}
 	return &watching
 }
+
+// NodesChanged gets a signal when the watch of FollowNodes sees a node join, go, or change its readiness or its taints.
+func (c *Client) NodesChanged() <-chan struct{} { return c.watches.nodesChanged }
+
+// IsWatching reports whether Follow may lag behind the API server.
+func (c *Client) IsWatching() bool { return c.watches != nil }
 
 // Saw keeps Follow from going back to a time before this version of the object.
 func (c *Client) Saw(object Object) {
@@ -88,7 +98,7 @@ func watchOf[T Object, L runtime.Object](w *watches, what string, source Source[
 	defer w.mu.Unlock()
 	kind := reflect.TypeFor[T]()
 	if w.started[kind] == nil {
-		w.started[kind] = startWatch(w.lifetime, what, source)
+		w.started[kind] = startWatch(w.lifetime, what, source, w.nodesChanged)
 	}
 	return w.started[kind], w.newest[kind]
 }

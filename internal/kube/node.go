@@ -76,14 +76,19 @@ func (c *Client) Node(ctx context.Context, ref NodeRef) (found *corev1.Node, err
 
 // EditNode applies a pure change to the node as it is now. A node that is gone is no error.
 func (c *Client) EditNode(ctx context.Context, ref NodeRef, change func(*corev1.Node)) error {
-	return wait.Retry(ctx, func(ctx context.Context) error {
-		node, err := c.Node(ctx, ref)
-		if node == nil {
-			return err
+	_, err := c.EditedNode(ctx, ref, change)
+	return err
+}
+
+// EditedNode is EditNode, and returns the node as it then is, or nil.
+func (c *Client) EditedNode(ctx context.Context, ref NodeRef, change func(*corev1.Node)) (node *corev1.Node, err error) {
+	err = wait.Retry(ctx, func(ctx context.Context) (err error) {
+		if node, err = c.Node(ctx, ref); node != nil {
+			node, err = c.PatchNode(ctx, node, change)
 		}
-		_, err = c.PatchNode(ctx, node, change)
 		return err
 	})
+	return node, err
 }
 
 // PatchNode changes this very version of the node, and returns the next. That is nil if the node is gone.

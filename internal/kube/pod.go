@@ -31,6 +31,17 @@ func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 // Key is namespace/name.
 func Key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
+// IsDaemonPod reports a pod of a DaemonSet.
+func IsDaemonPod(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// IsCritical reports a pod of one of the two system priority classes.
+func IsCritical(pod *corev1.Pod) bool {
+	return pod.Spec.PriorityClassName == "system-cluster-critical" || pod.Spec.PriorityClassName == "system-node-critical"
+}
+
 // PodReady reports whether the pod serves and is not on its way out.
 func PodReady(pod *corev1.Pod) bool {
 	return PodActive(pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {

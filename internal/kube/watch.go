@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -41,7 +43,7 @@ type resourceWatch struct {
 
 // startWatch lists once, and then watches until ctx ends. It starts over after an outage, and gives up at any other
 // error, which the caller's own list then meets.
-func startWatch[L runtime.Object](ctx context.Context, what string, source Source[L]) *resourceWatch {
+func startWatch[L runtime.Object](ctx context.Context, what string, source Source[L], nodesChanged chan<- struct{}) *resourceWatch {
 	w := &resourceWatch{tried: make(chan struct{})}
 	w.store = cache.NewStore(cache.MetaNamespaceKeyFunc, cache.WithTransformer(func(object any) (any, error) {
 		trim(object.(Object))
@@ -67,7 +69,7 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 					tried()
 					return closing{events, func() { w.current.Store(nil) }}, nil
 				},
-			}}, nil, w.store, 0)
+			}}, nil, signalling{w.store, nodesChanged}, 0)
 			err := reflector.ListAndWatchWithContext(ctx)
 			w.broken.Store(true)
 			tried()
@@ -77,6 +79,41 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 		}
 	}()
 	return w
+}
+
+// signalling is the store behind NodesChanged.
+type signalling struct {
+	cache.Store
+	nodesChanged chan<- struct{}
+}
+
+func (s signalling) Add(object any) error {
+	defer s.signal(object)
+	return s.Store.Add(object)
+}
+
+func (s signalling) Delete(object any) error {
+	defer s.signal(object)
+	return s.Store.Delete(object)
+}
+
+func (s signalling) Update(object any) error {
+	stored, _, _ := s.Get(object) // its only error is Update's too
+	if before, isNode := stored.(*corev1.Node); isNode {
+		if now := object.(*corev1.Node); NodeReady(now) != NodeReady(before) || len(now.Spec.Taints) != len(before.Spec.Taints) {
+			defer s.signal(now)
+		}
+	}
+	return s.Store.Update(object)
+}
+
+func (s signalling) signal(object any) {
+	if _, isNode := object.(*corev1.Node); isNode {
+		select {
+		case s.nodesChanged <- struct{}{}:
+		default: // one is pending
+		}
+	}
 }
 
 // closing tells when a watch has ended.

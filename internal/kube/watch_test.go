@@ -103,3 +103,34 @@ func TestAWatchThatLagsNeverShowsLessThanTheClientHasSeen(t *testing.T) {
 		require.Equal(t, lag.String(), nodes[0].Labels["lag"])
 	}
 }
+
+func TestAWatchSignalsNodesThatComeGoOrChangeTheirTaintsAndNoOtherChange(t *testing.T) {
+	c := labtest.New(t)
+	watch := c.Client.Watching(t.Context())
+	signalled := func() bool {
+		_, err := watch.FollowNodes(t.Context()) // it waits for the client's own last write
+		c.Must(err)
+		select {
+		case <-watch.NodesChanged():
+			return true
+		default:
+			return false
+		}
+	}
+	require.False(t, signalled())
+	c.AddNodes(lab.Containerd, "a")
+	c.Eventually("a node that joins is signalled", signalled)
+	c.Eventually("it has no taint", func() bool { return len(c.Node("a").Spec.Taints) == 0 })
+
+	edit := func(change func(*corev1.Node)) bool {
+		c.Must(watch.EditNode(t.Context(), kube.RefTo(c.Node("a")), change))
+		return signalled()
+	}
+	edit(func(node *corev1.Node) { node.Labels["step"] = "1" })
+	require.False(t, edit(func(node *corev1.Node) { node.Labels["step"] = "2" }))
+	require.True(t, edit(func(node *corev1.Node) {
+		node.Spec.Taints = []corev1.Taint{{Key: "new", Effect: corev1.TaintEffectNoSchedule}}
+	}))
+	c.Must(c.Nodes.Remove(t.Context(), "a"))
+	c.Eventually("a node that goes is signalled", signalled)
+}

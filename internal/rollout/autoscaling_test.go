@@ -139,7 +139,15 @@ func TestNodesThatVanishOrJoinNeitherAbortNorProlong(t *testing.T) {
 		c.AddNodes(lab.Docker, "late")
 		c.AddNodes(lab.Broken, "sick")
 		// What the pod garbage collector would do a minute later.
-		c.Must(c.Kube.CoreV1().Pods("shop").DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeOf(last)}))
+		c.Must(
+			c.Kube.CoreV1().Pods(
+				"shop",
+			).DeleteCollection(
+				t.Context(),
+				*metav1.NewDeleteOptions(0),
+				metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeOf(last)},
+			),
+		)
 	})
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]string{"late": "runtime docker://20.10.24, want containerd"}, c.pending(o))
@@ -151,10 +159,17 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 	ctx := t.Context()
 	c.Must(c.CreateEKSCluster(ctx, "prod"))
 	_, err := c.AWS.Inside.EKS.CreateNodegroup(ctx, &eks.CreateNodegroupInput{
-		ClusterName: aws.String("prod"), NodegroupName: aws.String("blue"), NodeRole: aws.String("arn:aws:iam::123456789012:role/node"), Subnets: []string{"subnet-1"},
+		ClusterName: aws.String(
+			"prod",
+		), NodegroupName: aws.String("blue"), NodeRole: aws.String("arn:aws:iam::123456789012:role/node"), Subnets: []string{"subnet-1"},
 	})
 	c.Must(err)
-	c.Must(c.CreateGroup(ctx, lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: map[string]string{"eks:nodegroup-name": "blue", "eks:cluster-name": "prod"}}))
+	c.Must(
+		c.CreateGroup(
+			ctx,
+			lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: map[string]string{"eks:nodegroup-name": "blue", "eks:cluster-name": "prod"}},
+		),
+	)
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "other", Size: 1, Image: lab.Containerd}))
 	c.Settled(2)
 	o := options(autoScaling, rollout.TemplateDrift{})
@@ -171,7 +186,12 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 func TestControlPlaneGoesFirstWithNoSurgeAndOnlyWhenAsked(t *testing.T) {
 	c := cluster{labtest.NewWithAWS(t)}
 	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "a-workers", Size: 1, Image: lab.Containerd}))
-	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "masters", Size: 2, Image: lab.Containerd, Tags: map[string]string{lab.LabelTag + "node-role.kubernetes.io/control-plane": "true"}}))
+	c.Must(
+		c.CreateGroup(
+			t.Context(),
+			lab.Group{Name: "masters", Size: 2, Image: lab.Containerd, Tags: map[string]string{lab.LabelTag + "node-role.kubernetes.io/control-plane": "true"}},
+		),
+	)
 	c.Settled(3)
 	for _, group := range []string{"a-workers", "masters"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
@@ -220,7 +240,10 @@ func TestRefusesBeforeTouchingANode(t *testing.T) {
 	_, err = c.AWS.Inside.AutoScaling.StartInstanceRefresh(ctx, &autoscaling.StartInstanceRefreshInput{AutoScalingGroupName: aws.String(workers)})
 	c.Must(err)
 	refuses(o, "is already being changed by instance refresh")
-	_, err = c.AWS.Inside.AutoScaling.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{AutoScalingGroupName: aws.String(workers), ScalingProcesses: []string{"Launch"}})
+	_, err = c.AWS.Inside.AutoScaling.SuspendProcesses(
+		ctx,
+		&autoscaling.SuspendProcessesInput{AutoScalingGroupName: aws.String(workers), ScalingProcesses: []string{"Launch"}},
+	)
 	c.Must(err)
 	refuses(o, "has its Launch process suspended")
 	c.EditNode(node, func(node *corev1.Node) {

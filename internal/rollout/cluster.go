@@ -33,6 +33,8 @@ type Locked interface {
 	Cluster
 	// Poll begins one look at the cluster. Its nodes may lag, so they only serve to find those that have joined.
 	Poll(ctx context.Context) ([]*corev1.Node, error)
+	// NodesChanged signals that another look is worth taking at once.
+	NodesChanged() <-chan struct{}
 	// StopRequested reports the stop annotation on the Lease.
 	StopRequested() (note string, requested bool)
 

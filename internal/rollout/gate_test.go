@@ -61,7 +61,11 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 
 	c.Gateway.Reset()
 	_ = c.failAt(o, "has 0 of the 3 Ready pods")
-	require.False(t, slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }), "the retry drained again")
+	require.False(
+		t,
+		slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }),
+		"the retry drained again",
+	)
 
 	c.Nodes.Behave(nil)
 	require.NoError(t, c.ApplyRoll(o))
@@ -70,7 +74,12 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 
 // announced reports whether the roll has written this Event about a node that exists.
 func (c cluster) announced(reason, node string) bool {
-	events, err := c.Kube.CoreV1().Events("default").List(c.T.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.uid=" + string(c.Node(node).UID)})
+	events, err := c.Kube.CoreV1().Events(
+		"default",
+	).List(
+		c.T.Context(),
+		metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.uid=" + string(c.Node(node).UID)},
+	)
 	c.Must(err)
 	return len(events.Items) > 0
 }

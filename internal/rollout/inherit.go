@@ -123,16 +123,21 @@ func (r *Rollout) condemns(n *renewal) bool {
 		return r.FollowsGroups() && n.covered && replacement.Machine.drift() != ""
 	}
 	return r.selects(*replacement) && slices.ContainsFunc(r.Criteria, func(criterion Criterion) bool {
-		d, isDemand := criterion.(demand)
-		return criterion.Reason(*replacement) != "" && (!isDemand || d.value() != n.Demands[d.Name()])
+		_, isDemand := criterion.(demand)
+		return criterion.Reason(*replacement) != "" && (!isDemand || n.isNewDemand(criterion))
 	})
 }
 
 func (r *Rollout) failsNewDemand(n *renewal) bool {
 	return r.condemns(n) && n.seen.replacement.Node != nil && slices.ContainsFunc(r.Criteria, func(criterion Criterion) bool {
-		d, isDemand := criterion.(demand)
-		return isDemand && d.value() != n.Demands[d.Name()] && d.Reason(*n.seen.replacement) != ""
+		return n.isNewDemand(criterion) && criterion.Reason(*n.seen.replacement) != ""
 	})
+}
+
+// isNewDemand reports a demand that the record's replacement was not launched under.
+func (n *renewal) isNewDemand(criterion Criterion) bool {
+	d, isDemand := criterion.(demand)
+	return isDemand && d.value() != n.Demands[d.Name()]
 }
 
 // repairer returns the method that would repair a record's replacement, if its template or this run's criteria now condemn it.

@@ -206,22 +206,3 @@ func (c *holder) DeleteStalePods(ctx context.Context, key types.NamespacedName, 
 func (c *holder) SettleDaemonSet(ctx context.Context, key types.NamespacedName) error {
 	return c.settler.Settle(ctx, key)
 }
-
-// Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending.
-func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Preview, error) {
-	left, hasWork, err := r.HasWork(ctx, Reading(client))
-	if err != nil || !hasWork {
-		return left, err
-	}
-	hold := func(ctx context.Context, work func(context.Context, Locked) error) error {
-		return withLease(ctx, "roll by "+r.Method.Traits().Name, func(ctx context.Context, lease *kube.Lease) error {
-			if err := work(ctx, Holding(ctx, lease)); err != nil {
-				return err
-			}
-			left, err = r.Preview(ctx, Reading(client)) // before another run can open records
-			return err
-		})
-	}
-	err = r.RunInTurns(ctx, hold, left, allowed)
-	return left, err
-}

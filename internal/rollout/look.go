@@ -38,7 +38,7 @@ func where(renewals []*renewal, keep func(*renewal) bool) []*renewal {
 func (r *Rollout) observe(ctx context.Context, cluster Cluster, renewals []*renewal, nodes []*corev1.Node) error {
 	watched := where(renewals, (*renewal).watched)
 	err := each(ctx, r, watched, func(ctx context.Context, n *renewal) error {
-		if n.seen.nodes = nodes; n.Name == "" {
+		if n.seen.nodes = nodes; n.Name == "" || n.deleted == n.NodeRef {
 			return nil
 		}
 		live, err := cluster.Node(ctx, n.NodeRef)
@@ -46,7 +46,7 @@ func (r *Rollout) observe(ctx context.Context, cluster Cluster, renewals []*rene
 			return err
 		}
 		if live == nil {
-			n.seen.old = nil
+			n.seen.old, n.deleted = nil, n.NodeRef
 		} else {
 			n.seen.old = &Node{Node: live, Machine: Machine{ID: n.Machine, Group: n.Pool}}
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -67,6 +68,9 @@ type renewal struct {
 	// templateLabels is as in a placement.Departure, and beside holds the other nodes in flight at the last look.
 	templateLabels sets.Set[string]
 	beside         []forecast.Node
+
+	// deleted is its node once that was found gone. No UID comes back, so it is not read again.
+	deleted kube.NodeRef
 
 	seen   sight
 	checks gate.Checks

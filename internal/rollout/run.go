@@ -135,7 +135,7 @@ func (r *run) loop(ctx context.Context) error {
 	for r.loopBegan = r.elapsed(); ; {
 		var roundErr error
 		var failing func() time.Duration
-		err := wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
+		err := wait.UntilWoken(ctx, 0, r.cluster.NodesChanged(), func(ctx context.Context) (wait.Problems, error) {
 			switch roundErr = r.round(ctx); {
 			case roundErr == nil && (r.changed || r.finished()):
 				return nil, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -63,4 +64,23 @@ func (s *state) shouldYield(held time.Duration) bool {
 // sameProblem tells a wait that goes on from one that another run's repair has begun anew.
 func sameProblem(earlier, now wait.Problems) bool {
 	return len(now) > 0 && slices.ContainsFunc(earlier, func(p wait.Problem) bool { return p.Code == now[0].Code && p.Object == now[0].Object })
+}
+
+// Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending.
+func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Preview, error) {
+	left, hasWork, err := r.HasWork(ctx, Reading(client))
+	if err != nil || !hasWork {
+		return left, err
+	}
+	hold := func(ctx context.Context, work func(context.Context, Locked) error) error {
+		return withLease(ctx, "roll by "+r.Method.Traits().Name, func(ctx context.Context, lease *kube.Lease) error {
+			if err := work(ctx, Holding(ctx, lease)); err != nil {
+				return err
+			}
+			left, err = r.Preview(ctx, Reading(client)) // before another run can open records
+			return err
+		})
+	}
+	err = r.RunInTurns(ctx, hold, left, allowed)
+	return left, err
 }

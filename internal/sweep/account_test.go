@@ -106,7 +106,10 @@ func TestManyTargetGroupsAreReadWithinTheRateLimit(t *testing.T) {
 	a.Must(err)
 	client := a.proxy.Inside.ELBv2
 	for i := range int32(count) {
-		group, err := client.CreateTargetGroup(t.Context(), &elbv2.CreateTargetGroupInput{Name: new(fmt.Sprint("web-", i)), VpcId: &a.VPC, Protocol: "HTTP", Port: new(int32(80))})
+		group, err := client.CreateTargetGroup(
+			t.Context(),
+			&elbv2.CreateTargetGroupInput{Name: new(fmt.Sprint("web-", i)), VpcId: &a.VPC, Protocol: "HTTP", Port: new(int32(80))},
+		)
 		a.Must(err)
 		_, err = client.CreateListener(t.Context(), &elbv2.CreateListenerInput{
 			LoadBalancerArn: &balancer.ARN, Protocol: "HTTP", Port: new(1000 + i),

@@ -80,7 +80,7 @@ func (s *sweeper) settle(ctx context.Context, k kind, f Finding) (wait.Problems,
 		err = act(ctx)
 	}
 	switch {
-	case err == nil, cloud.HasCode(err, k.gone...):
+	case err == nil, wait.HasAWSCode(err, k.gone...):
 		return nil, nil
 	case refusedForNow(err) != "":
 		return wait.Problems{f.problem("still_in_use", "is still in use: "+refusedForNow(err), stillBlocked)}, nil
@@ -104,7 +104,7 @@ func (f Finding) failure(err error) error { return fmt.Errorf("%s: %w", Findings
 // refusedForNow returns AWS's reason. For an attached interface EC2 has no code of its own, only the text.
 func refusedForNow(err error) string {
 	refusal, ok := errors.AsType[smithy.APIError](err)
-	inUse := cloud.HasCode(err,
+	inUse := wait.HasAWSCode(err,
 		"DependencyViolation", "ResourceInUse", "InvalidNetworkInterface.InUse", "IncorrectState", "VolumeInUse", "DeleteConflict")
 	if inUse || ok && refusal.ErrorCode() == "InvalidParameterValue" && strings.Contains(refusal.ErrorMessage(), "in use") {
 		return refusal.ErrorCode() + ": " + refusal.ErrorMessage()

@@ -89,22 +89,33 @@ func verdictOn(r sweep.Resource) sweep.Verdict {
 func TestKnowsEveryFingerprint(t *testing.T) {
 	controller := owned("prod", "eks:eni:owner", "eks-vpc-resource-controller")
 	for name, r := range map[string]sweep.Resource{
-		"stock CNI interface":            cniInterface("i-dead", nil),
-		"in a group that was given":      cniInterface("i-dead", inGroups("sg-given")),
-		"under custom networking":        cniInterface("i-a", inGroups("sg-database")),
-		"with the cluster's name":        cniInterface("i-dead", func(eni *sweep.Resource) { eni.Uses, eni.Tags["cluster.k8s.amazonaws.com/name"] = nil, "prod" }),
-		"trunk":                          {Kind: sweep.Interface, State: "available", Description: "aws-k8s-trunk-eni", Tags: controller},
-		"branch, in its pod's group":     {Kind: sweep.Interface, State: "available", Description: "aws-k8s-branch-eni", Tags: controller, Uses: []string{"sg-database"}},
-		"Cilium's":                       {Kind: sweep.Interface, State: "available", Description: "Cilium-CNI (i-dead)", Uses: []string{"sg-prod"}, Tags: tags{"io.cilium/cilium-managed": "true", "io.cilium/cluster-name": "default"}},
-		"controller's load balancer":     {Kind: sweep.LoadBalancer, Tags: controllers("prod")},
-		"Gateway's load balancer":        {Kind: sweep.LoadBalancer, Tags: tags{"elbv2.k8s.aws/cluster": "prod", "gateway.k8s.aws.nlb/stack": "shop/edge"}},
-		"classic load balancer":          {Kind: sweep.ClassicLoadBalancer, Tags: owned("prod", "kubernetes.io/service-name", "shop/web")},
-		"target group":                   {Kind: sweep.TargetGroup, Tags: controllers("prod")},
-		"classic balancer's group":       {Kind: sweep.SecurityGroup, Name: "k8s-elb-a1", Description: "Security group for Kubernetes ELB a1 (shop/web)", Tags: owned("prod")},
-		"shared backend group":           {Kind: sweep.SecurityGroup, Name: "k8s-traffic-prod-1f", Tags: tags{"elbv2.k8s.aws/cluster": "prod", "elbv2.k8s.aws/resource": "backend-sg"}},
-		"EKS's group":                    {Kind: sweep.SecurityGroup, Name: "eks-cluster-sg-prod-1", Tags: owned("prod", "aws:eks:cluster-name", "prod")},
-		"rule in the nodes' group":       {Kind: sweep.Rule, Parent: "sg-prod", Uses: []string{"sg-balancer"}},
-		"controller's rule, wherever":    {Kind: sweep.Rule, Parent: "sg-database", Uses: []string{"sg-balancer"}, Description: "elbv2.k8s.aws/targetGroupBinding=shared"},
+		"stock CNI interface":       cniInterface("i-dead", nil),
+		"in a group that was given": cniInterface("i-dead", inGroups("sg-given")),
+		"under custom networking":   cniInterface("i-a", inGroups("sg-database")),
+		"with the cluster's name":   cniInterface("i-dead", func(eni *sweep.Resource) { eni.Uses, eni.Tags["cluster.k8s.amazonaws.com/name"] = nil, "prod" }),
+		"trunk":                     {Kind: sweep.Interface, State: "available", Description: "aws-k8s-trunk-eni", Tags: controller},
+		"branch, in its pod's group": {
+			Kind: sweep.Interface, State: "available", Description: "aws-k8s-branch-eni", Tags: controller, Uses: []string{"sg-database"},
+		},
+		"Cilium's": {
+			Kind: sweep.Interface, State: "available", Description: "Cilium-CNI (i-dead)", Uses: []string{"sg-prod"},
+			Tags: tags{"io.cilium/cilium-managed": "true", "io.cilium/cluster-name": "default"},
+		},
+		"controller's load balancer": {Kind: sweep.LoadBalancer, Tags: controllers("prod")},
+		"Gateway's load balancer":    {Kind: sweep.LoadBalancer, Tags: tags{"elbv2.k8s.aws/cluster": "prod", "gateway.k8s.aws.nlb/stack": "shop/edge"}},
+		"classic load balancer":      {Kind: sweep.ClassicLoadBalancer, Tags: owned("prod", "kubernetes.io/service-name", "shop/web")},
+		"target group":               {Kind: sweep.TargetGroup, Tags: controllers("prod")},
+		"classic balancer's group": {
+			Kind: sweep.SecurityGroup, Name: "k8s-elb-a1", Description: "Security group for Kubernetes ELB a1 (shop/web)", Tags: owned("prod"),
+		},
+		"shared backend group": {
+			Kind: sweep.SecurityGroup, Name: "k8s-traffic-prod-1f", Tags: tags{"elbv2.k8s.aws/cluster": "prod", "elbv2.k8s.aws/resource": "backend-sg"},
+		},
+		"EKS's group":              {Kind: sweep.SecurityGroup, Name: "eks-cluster-sg-prod-1", Tags: owned("prod", "aws:eks:cluster-name", "prod")},
+		"rule in the nodes' group": {Kind: sweep.Rule, Parent: "sg-prod", Uses: []string{"sg-balancer"}},
+		"controller's rule, wherever": {
+			Kind: sweep.Rule, Parent: "sg-database", Uses: []string{"sg-balancer"}, Description: "elbv2.k8s.aws/targetGroupBinding=shared",
+		},
 		"Karpenter's instance":           {Kind: sweep.Instance, State: "running", Tags: owned("prod", "karpenter.sh/nodepool", "default")},
 		"instance that a rollout surged": {Kind: sweep.Instance, State: "running", Tags: tags{"kubecycle.io/detached-from": "nodes", "kubecycle.io/cluster": "prod"}},
 	} {
@@ -133,25 +144,32 @@ func TestLeavesEveryDecoy(t *testing.T) {
 		"a user's, tagged by the CNI": cniInterface("i-dead", func(eni *sweep.Resource) {
 			eni.Description, eni.Tags["cluster.k8s.amazonaws.com/name"] = "static address", "prod"
 		}),
-		"with the description alone":          cniInterface("i-dead", func(eni *sweep.Resource) { eni.Tags = nil }),
-		"described in lower case":             cniInterface("i-dead", func(eni *sweep.Resource) { eni.Description = "aws-k8s-i-dead" }),
-		"managed by a service":                cniInterface("i-dead", func(eni *sweep.Resource) { eni.Manager = "an AWS service" }),
-		"a primary interface":                 cniInterface("i-a", func(eni *sweep.Resource) { attachedTo("i-a")(eni); eni.Attachment.Primary = true }),
-		"of a Cilium with no name":            {Kind: sweep.Interface, State: "available", Description: "Cilium-CNI (i-dead)", Tags: tags{"io.cilium/cilium-managed": "true", "io.cilium/cluster-name": "default"}},
+		"with the description alone": cniInterface("i-dead", func(eni *sweep.Resource) { eni.Tags = nil }),
+		"described in lower case":    cniInterface("i-dead", func(eni *sweep.Resource) { eni.Description = "aws-k8s-i-dead" }),
+		"managed by a service":       cniInterface("i-dead", func(eni *sweep.Resource) { eni.Manager = "an AWS service" }),
+		"a primary interface":        cniInterface("i-a", func(eni *sweep.Resource) { attachedTo("i-a")(eni); eni.Attachment.Primary = true }),
+		"of a Cilium with no name": {
+			Kind: sweep.Interface, State: "available", Description: "Cilium-CNI (i-dead)",
+			Tags: tags{"io.cilium/cilium-managed": "true", "io.cilium/cluster-name": "default"},
+		},
 		"Terraform's node group":              {Kind: sweep.SecurityGroup, Name: "prod-node", Tags: owned("prod")},
 		"a group named like the controller's": {Kind: sweep.SecurityGroup, Name: "k8s-elb-extra", Description: "Managed by Terraform", Tags: owned("prod")},
 		"GuardDuty's group":                   {Kind: sweep.SecurityGroup, Name: "GuardDutyManagedSecurityGroup-vpc-1", Tags: tags{"GuardDutyManaged": "true"}},
 		"another cluster's EKS group":         {Kind: sweep.SecurityGroup, Name: "eks-cluster-sg-prod-2-1", Tags: owned("prod-2", "aws:eks:cluster-name", "prod-2")},
-		"shared beside the legacy tag":        {Kind: sweep.ClassicLoadBalancer, Tags: tags{"kubernetes.io/cluster/prod": "shared", "KubernetesCluster": "prod", "kubernetes.io/service-name": "shop/web"}},
-		"hand-made, with the cluster's tag":   {Kind: sweep.LoadBalancer, Tags: tags{"elbv2.k8s.aws/cluster": "prod"}},
-		"another cluster's load balancer":     {Kind: sweep.LoadBalancer, Tags: controllers("prod-2")},
-		"a Service's, of no cluster":          {Kind: sweep.LoadBalancer, Tags: tags{"kubernetes.io/service-name": "shop/web"}},
-		"behind a hand-made load balancer":    {Kind: sweep.TargetGroup, Tags: controllers("prod"), Balancers: []string{"arn:hand-made"}},
-		"a database's rule":                   {Kind: sweep.Rule, Parent: "sg-database", Uses: []string{"sg-balancer"}},
-		"a rule for a group that stays":       {Kind: sweep.Rule, Parent: "sg-prod", Uses: []string{"sg-given"}},
-		"a plain node":                        {Kind: sweep.Instance, State: "running", Tags: owned("prod")},
-		"another cluster's Karpenter node":    {Kind: sweep.Instance, State: "running", Tags: owned("prod-2", "karpenter.sh/nodepool", "default")},
-		"tagged for a surge, not detached":    {Kind: sweep.Instance, State: "running", Tags: owned("prod", "kubecycle.io/detached-from", "nodes"), Manager: "Auto Scaling group nodes"},
+		"shared beside the legacy tag": {
+			Kind: sweep.ClassicLoadBalancer, Tags: tags{"kubernetes.io/cluster/prod": "shared", "KubernetesCluster": "prod", "kubernetes.io/service-name": "shop/web"},
+		},
+		"hand-made, with the cluster's tag": {Kind: sweep.LoadBalancer, Tags: tags{"elbv2.k8s.aws/cluster": "prod"}},
+		"another cluster's load balancer":   {Kind: sweep.LoadBalancer, Tags: controllers("prod-2")},
+		"a Service's, of no cluster":        {Kind: sweep.LoadBalancer, Tags: tags{"kubernetes.io/service-name": "shop/web"}},
+		"behind a hand-made load balancer":  {Kind: sweep.TargetGroup, Tags: controllers("prod"), Balancers: []string{"arn:hand-made"}},
+		"a database's rule":                 {Kind: sweep.Rule, Parent: "sg-database", Uses: []string{"sg-balancer"}},
+		"a rule for a group that stays":     {Kind: sweep.Rule, Parent: "sg-prod", Uses: []string{"sg-given"}},
+		"a plain node":                      {Kind: sweep.Instance, State: "running", Tags: owned("prod")},
+		"another cluster's Karpenter node":  {Kind: sweep.Instance, State: "running", Tags: owned("prod-2", "karpenter.sh/nodepool", "default")},
+		"tagged for a surge, not detached": {
+			Kind: sweep.Instance, State: "running", Tags: owned("prod", "kubecycle.io/detached-from", "nodes"), Manager: "Auto Scaling group nodes",
+		},
 	} {
 		if verdict := verdictOn(r); verdict != "" && verdict != sweep.Foreign {
 			t.Errorf("%s: %s", name, verdict)
@@ -175,7 +193,11 @@ func vpcOf(t *rapid.T, clusters []string) (resources []sweep.Resource, owners ma
 		nodes := add("", "vpc-1", sweep.Resource{Kind: sweep.SecurityGroup, Tags: owned(cluster)})
 		for range rapid.IntRange(0, 6).Draw(t, "things") {
 			vpc := rapid.SampledFrom([]string{"vpc-1", "vpc-1", "vpc-2"}).Draw(t, "vpc")
-			instance := add("", vpc, sweep.Resource{Kind: sweep.Instance, Tags: owned(cluster), State: rapid.SampledFrom([]string{"running", "terminated"}).Draw(t, "state")})
+			instance := add(
+				"",
+				vpc,
+				sweep.Resource{Kind: sweep.Instance, Tags: owned(cluster), State: rapid.SampledFrom([]string{"running", "terminated"}).Draw(t, "state")},
+			)
 			eni := cniInterface(instance, inGroups(rapid.SampledFrom([][]string{{nodes}, {common}, {nodes, common}, {"sg-given"}}).Draw(t, "groups")...))
 			if rapid.Bool().Draw(t, "forgotten") {
 				eni = cniInterface("i-dead", inGroups(nodes))

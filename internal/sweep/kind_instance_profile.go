@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // InstanceProfile is IAM's. One that Karpenter leaves keeps the node role from being deleted.
@@ -61,7 +62,7 @@ func (s *scanner) instanceProfiles(ctx context.Context) error {
 
 func (s *scanner) instanceProfile(ctx context.Context, name string) error {
 	out, err := s.client.IAM.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &name})
-	if cloud.HasCode(err, noSuchEntity) {
+	if wait.HasAWSCode(err, noSuchEntity) {
 		return nil
 	}
 	if err != nil {

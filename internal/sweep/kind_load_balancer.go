@@ -10,6 +10,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // LoadBalancer is an application or a network load balancer.
@@ -58,7 +59,7 @@ func (s *scanner) protections(ctx context.Context) error {
 		}
 		candidates[r.ID] = &s.Resources[i]
 		out, err := s.client.ELBv2.DescribeLoadBalancerAttributes(ctx, &elbv2.DescribeLoadBalancerAttributesInput{LoadBalancerArn: &r.ID})
-		if cloud.HasCode(err, noSuchBalancer) {
+		if wait.HasAWSCode(err, noSuchBalancer) {
 			continue
 		}
 		if err != nil {

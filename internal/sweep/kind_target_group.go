@@ -81,7 +81,7 @@ func (s *scanner) targetGroups(ctx context.Context) error {
 
 func (s *scanner) targetsOf(ctx context.Context, group Resource) (targets []Target, err error) {
 	out, err := s.client.ELBv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &group.ID})
-	if cloud.HasCode(err, noSuchTargetGroup) {
+	if wait.HasAWSCode(err, noSuchTargetGroup) {
 		return nil, nil
 	}
 	if err != nil {

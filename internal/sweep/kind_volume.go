@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Volume is one of EBS. Its tags do not say whether its data may go, so only the word of a living cluster deletes it.
@@ -120,7 +121,7 @@ func (c *classifier) judgeVolume(r Resource) Finding {
 func deleteVolume(ctx context.Context, client *cloud.Client, f Finding, dryRun *bool) error {
 	if instance := f.Attachment.Instance; instance != "" {
 		_, err := client.EC2.DetachVolume(ctx, &ec2.DetachVolumeInput{VolumeId: &f.ID, InstanceId: &instance, Force: aws.Bool(true), DryRun: dryRun})
-		if err != nil && !cloud.HasCode(err, "DryRunOperation") {
+		if err != nil && !wait.HasAWSCode(err, "DryRunOperation") {
 			return err
 		}
 	}

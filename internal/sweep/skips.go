@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -43,7 +44,7 @@ func (s *skips) try(ctx context.Context, c check, do func(context.Context) error
 	}
 	err := do(limited)
 	_, noRoute := errors.AsType[*net.OpError](err)
-	problem := wait.Problem{Code: "check_skipped", Cause: c.otherwise}
+	problem := wait.Problem{Code: kube.Skipped, Cause: c.otherwise}
 	switch {
 	case err == nil, ctx.Err() != nil:
 		return err

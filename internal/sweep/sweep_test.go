@@ -78,7 +78,8 @@ func (a account) litter(n *lab.Network) {
 	holdsClusterGroup.Groups = []string{*cluster.ResourcesVpcConfig.ClusterSecurityGroupId}
 	a.proxy.Interfaces.Put(holdsClusterGroup)
 	a.proxy.Interfaces.Put(awsproxy.Interface{
-		Description: "Cilium-CNI (" + deadInstance + ")", VPC: n.VPC, Subnet: n.Subnet, Groups: []string{n.NodeSecurityGroup}, Tags: tags{"io.cilium/cilium-managed": "true"},
+		Description: "Cilium-CNI (" + deadInstance + ")", VPC: n.VPC, Subnet: n.Subnet, Groups: []string{n.NodeSecurityGroup},
+		Tags: tags{"io.cilium/cilium-managed": "true"},
 	})
 
 	a.Must(n.CreateProfile(ctx, "default"))
@@ -88,7 +89,9 @@ func (a account) litter(n *lab.Network) {
 		Description: "aws-k8s-trunk-eni", VPC: n.VPC, Subnet: n.Subnet, Instance: node, DeviceIndex: 2,
 		Tags: n.Owned("eks:eni:owner", "eks-vpc-resource-controller", "node.k8s.amazonaws.com/instance_id", node),
 	}
-	a.proxy.Interfaces.Put(awsproxy.Interface{Description: "aws-k8s-branch-eni", VPC: n.VPC, Subnet: n.Subnet, Tags: trunk.Tags, Trunk: a.proxy.Interfaces.Put(trunk)})
+	a.proxy.Interfaces.Put(
+		awsproxy.Interface{Description: "aws-k8s-branch-eni", VPC: n.VPC, Subnet: n.Subnet, Tags: trunk.Tags, Trunk: a.proxy.Interfaces.Put(trunk)},
+	)
 
 	_, err = n.CreateBalancer(ctx, n.Cluster+"-nlb", "network", n.ControllerTags("shop/db"))
 	a.Must(err)
@@ -104,7 +107,10 @@ func (a account) litter(n *lab.Network) {
 		LoadBalancerName: &n.Cluster, Subnets: []string{n.Subnet}, SecurityGroups: []string{group},
 		Listeners: []elbtypes.Listener{{Protocol: aws.String("TCP"), LoadBalancerPort: 80, InstancePort: aws.Int32(30080)}},
 		Tags: []elbtypes.Tag{
-			{Key: aws.String("kubernetes.io/service-name"), Value: aws.String("shop/old")}, {Key: aws.String("kubernetes.io/cluster/" + n.Cluster), Value: aws.String("owned")},
+			{
+				Key:   aws.String("kubernetes.io/service-name"),
+				Value: aws.String("shop/old"),
+			}, {Key: aws.String("kubernetes.io/cluster/" + n.Cluster), Value: aws.String("owned")},
 		},
 	})
 	a.Must(err)
@@ -271,7 +277,10 @@ func TestNeverLiftsAProtection(t *testing.T) {
 	a.Must(a.Protect(t.Context(), protected.ARN, true))
 	linked, err := a.CreateBalancer(t.Context(), "linked", "network", a.ControllerTags("shop/db"))
 	a.Must(err)
-	_, err = a.proxy.Inside.EC2.CreateVpcEndpointServiceConfiguration(t.Context(), &ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{linked.ARN}})
+	_, err = a.proxy.Inside.EC2.CreateVpcEndpointServiceConfiguration(
+		t.Context(),
+		&ec2.CreateVpcEndpointServiceConfigurationInput{NetworkLoadBalancerArns: []string{linked.ARN}},
+	)
 	a.Must(err)
 
 	err = a.run(a.Cloud, labtest.Patience)

@@ -61,9 +61,13 @@ func TestTheGuardAloneLetsTheDestroyFinish(t *testing.T) {
 	require.NoError(t, err)
 	check()
 	require.Empty(t, preview.Blockers)
-	require.Regexp(t, `(?s)delete Gateway shop/edge.*delete Ingress shop/web.*delete Service shop/db.*delete TargetGroupBinding shop/web.*delete load balancer k8s-`+
-		`.*delete NodePool spot.*terminate instance i-.*drain 3 nodes.*stop DaemonSet shop/agent.*add-on vpc-cni.*stop DaemonSet kube-system/aws-node.*delete network interface`,
-		strings.Join(preview.Work, "\n"))
+	require.Regexp(
+		t,
+		`(?s)delete Gateway shop/edge.*delete Ingress shop/web.*delete Service shop/db.*delete TargetGroupBinding shop/web.*delete load balancer k8s-`+
+			`.*delete NodePool spot.*terminate instance i-.*drain 3 nodes`+
+			`.*stop DaemonSet shop/agent.*add-on vpc-cni.*stop DaemonSet kube-system/aws-node.*delete network interface`,
+		strings.Join(preview.Work, "\n"),
+	)
 
 	var agentsAtStop atomic.Int64
 	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -145,7 +149,12 @@ func TestAnAddonThatDoesNotComeBackFailsTheUndoUntilItDoes(t *testing.T) {
 
 func TestStopsOnlyTheListedDaemonSetsAndTheirVariants(t *testing.T) {
 	p := newProd(t, 1)
-	variant := strings.NewReplacer("{name: agent, namespace: shop}", "{name: agent-docker, namespace: shop, annotations: {kubecycle.io/variant-of: agent}}", "daemon: agent", "daemon: old")
+	variant := strings.NewReplacer(
+		"{name: agent, namespace: shop}",
+		"{name: agent-docker, namespace: shop, annotations: {kubecycle.io/variant-of: agent}}",
+		"daemon: agent",
+		"daemon: old",
+	)
 	p.Install(agent, variant.Replace(agent), strings.ReplaceAll(agent, "agent", "logs"))
 	p.Settled(1)
 	guard := p.guard()
@@ -160,7 +169,8 @@ func TestRefusesBeforeTheFirstDelete(t *testing.T) {
 	p := newProd(t, 1)
 	p.Must(p.RunLoadBalancerController(t.Context(), p.network))
 	p.Install(lab.LoadBalancerService("db"), `---
-{apiVersion: v1, kind: Pod, metadata: {name: job, namespace: shop, annotations: {karpenter.sh/do-not-disrupt: "true"}}, spec: {containers: [{name: job, image: job}]}}`)
+{apiVersion: v1, kind: Pod, metadata: {name: job, namespace: shop, annotations: {karpenter.sh/do-not-disrupt: "true"}},
+  spec: {containers: [{name: job, image: job}]}}`)
 	p.awaitFindings(sweep.LoadBalancers, 4)
 	p.PodOn(p.AllNodes()[0].Name, "!k8s-app,!controller")
 	p.AWS.Interfaces.Put(p.network.CNIInterface("i-0123456789abcdef0"))
@@ -210,7 +220,9 @@ func TestAfterTheWrongOrderItDeletesInAWSAndNamesWhatHangs(t *testing.T) {
 	require.Contains(t, notes, "No controller removed instance i-")
 	require.Contains(t, notes, "Service shop/db is still held by finalizer service.k8s.aws/resources")
 
-	p.Install(strings.Replace(lab.LoadBalancerService("other"), "namespace: shop", "namespace: shop, finalizers: [service.k8s.aws/resources, example.com/audit]", 1))
+	p.Install(
+		strings.Replace(lab.LoadBalancerService("other"), "namespace: shop", "namespace: shop, finalizers: [service.k8s.aws/resources, example.com/audit]", 1),
+	)
 	guard = p.guard(teardown.LoadBalancers)
 	guard.ControllerTimeout, guard.RemoveFinalizers = 300*time.Millisecond, true
 	notes, err = p.run(guard)

@@ -109,7 +109,7 @@ func (g *Group) scalingGroups(ctx context.Context, names []GroupName) ([]string,
 		}
 		out, err := g.Cloud.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &g.Name, NodegroupName: &name.Name})
 		switch {
-		case cloud.HasCode(err, "ResourceNotFoundException"):
+		case wait.HasAWSCode(err, "ResourceNotFoundException"):
 		case err != nil:
 			return nil, fmt.Errorf("describe %s: %w", name, err)
 		case out.Nodegroup.Resources != nil:

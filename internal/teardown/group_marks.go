@@ -46,7 +46,7 @@ func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) err
 	failure := wait.AsFailure("Cannot empty the group", cause)
 	failure.Outcome = "The group's nodes are back in service, and Terraform keeps the group."
 	if g.unmark(ctx, nodes) != nil {
-		failure.Outcome = "Terraform keeps the group. Its nodes may still be cordoned; the next run sees to that."
+		failure.Outcome = "Terraform keeps the group. Its nodes may still be cordoned; the next run uncordons them."
 	}
 	return failure
 }

@@ -34,7 +34,7 @@ func (a Addon) String() string { return "EKS add-on " + AddonName + " of cluster
 
 func (a Addon) describe(ctx context.Context) (*ekstypes.Addon, error) {
 	out, err := a.Cloud.EKS.DescribeAddon(ctx, &eks.DescribeAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName)})
-	if cloud.HasCode(err, "ResourceNotFoundException") {
+	if wait.HasAWSCode(err, "ResourceNotFoundException") {
 		return nil, nil
 	}
 	if err != nil {
@@ -70,7 +70,7 @@ func (a Addon) Remove(ctx context.Context) error {
 			}
 		default:
 			_, err = a.Cloud.EKS.DeleteAddon(ctx, &eks.DeleteAddonInput{ClusterName: &a.Cluster, AddonName: aws.String(AddonName), Preserve: true})
-			if asked = err == nil; !asked && !cloud.HasCode(err, "ResourceNotFoundException", "ResourceInUseException") {
+			if asked = err == nil; !asked && !wait.HasAWSCode(err, "ResourceNotFoundException", "ResourceInUseException") {
 				return nil, fmt.Errorf("delete %s: %w", a, err)
 			}
 		}

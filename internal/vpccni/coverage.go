@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,7 +71,7 @@ func configuresCNI(set *appsv1.DaemonSet) bool {
 func (r Removal) servingNodes(ctx context.Context) (sets.Set[string], error) {
 	serving := sets.New[string]()
 	err := r.Kube.VisitPods(ctx, "", "", func(pod *corev1.Pod) {
-		if owner := metav1.GetControllerOf(pod); kube.PodActive(pod) && !pod.Spec.HostNetwork && (owner == nil || owner.Kind != "DaemonSet") {
+		if kube.PodActive(pod) && !pod.Spec.HostNetwork && !kube.IsDaemonPod(pod) {
 			serving.Insert(pod.Spec.NodeName)
 		}
 	})

@@ -153,7 +153,12 @@ func TestKeepsTheUsersObjectsAndRefusesARealRelease(t *testing.T) {
 		running(c, manifest, func(object *unstructured.Unstructured) {
 			object.SetAnnotations(map[string]string{"meta.helm.sh/release-name": "cni", "meta.helm.sh/release-namespace": "kube-system"})
 		})
-		refuses(c, removal(c, vpccni.Delete), "DaemonSet kube-system/aws-node belongs to the Helm release kube-system/cni", "helm uninstall --namespace kube-system cni")
+		refuses(
+			c,
+			removal(c, vpccni.Delete),
+			"DaemonSet kube-system/aws-node belongs to the Helm release kube-system/cni",
+			"helm uninstall --namespace kube-system cni",
+		)
 		refuses(c, removal(c, vpccni.Park), "belongs to the Helm release")
 
 		keeping := removal(c, vpccni.Delete)
@@ -199,7 +204,16 @@ func TestDeletesVariantsAndExtrasAndResumesAfterAnyWrite(t *testing.T) {
 
 func TestWaitsForThePodsBeforeItTakesTheirAccess(t *testing.T) {
 	c := labtest.New(t)
-	running(c, strings.Replace(lab.CNI, "metadata: {labels: {k8s-app: aws-node}}", "metadata: {labels: {k8s-app: aws-node}, finalizers: [example.com/slow]}", 1)+lab.CNIAccess, asItIs)
+	running(
+		c,
+		strings.Replace(
+			lab.CNI,
+			"metadata: {labels: {k8s-app: aws-node}}",
+			"metadata: {labels: {k8s-app: aws-node}, finalizers: [example.com/slow]}",
+			1,
+		)+lab.CNIAccess,
+		asItIs,
+	)
 	pod := c.PodOn("node", cniPods)
 	c.Eventually("a run gives up on the pod", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
@@ -218,12 +232,19 @@ func TestTheAddonIsRefusedOrRemovedFirst(t *testing.T) {
 		r := removal(c, mode)
 		r.Addon, r.DeleteAddon = &vpccni.Addon{Cloud: c.Cloud, Cluster: cluster}, true
 		if tags != nil {
-			_, err := c.AWS.Inside.EKS.CreateAddon(t.Context(), &eks.CreateAddonInput{ClusterName: &cluster, AddonName: new("vpc-cni"), AddonVersion: new("v1.19.0-eksbuild.1"), Tags: tags})
+			_, err := c.AWS.Inside.EKS.CreateAddon(
+				t.Context(),
+				&eks.CreateAddonInput{ClusterName: &cluster, AddonName: new("vpc-cni"), AddonVersion: new("v1.19.0-eksbuild.1"), Tags: tags},
+			)
 			c.Must(err)
 		}
 		return r
 	}
-	refuses(c, with("stuck", vpccni.Delete, map[string]string{awsproxy.DeleteFailsTag: "a webhook denied it"}), "is DELETE_FAILED: AdmissionRequestDenied: a webhook denied it")
+	refuses(
+		c,
+		with("stuck", vpccni.Delete, map[string]string{awsproxy.DeleteFailsTag: "a webhook denied it"}),
+		"is DELETE_FAILED: AdmissionRequestDenied: a webhook denied it",
+	)
 
 	unasked := with("prod", vpccni.Delete, map[string]string{"team": "platform"})
 	unasked.DeleteAddon = false

@@ -57,16 +57,17 @@ func diagnose(err error) (code Code, remedy string) {
 
 // LacksAWSPermission reports whether AWS knows the caller, and refused the action.
 func LacksAWSPermission(err error) bool {
-	return hasAWSCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+	return HasAWSCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
 }
 
 // DeniedByAWS reports whether AWS refused the caller or the action.
 func DeniedByAWS(err error) bool {
-	return LacksAWSPermission(err) || hasAWSCode(err,
+	return LacksAWSPermission(err) || HasAWSCode(err,
 		"AuthFailure", "ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "SignatureDoesNotMatch", "UnrecognizedClientException")
 }
 
-func hasAWSCode(err error, codes ...string) bool {
+// HasAWSCode reports whether AWS answered with one of these error codes.
+func HasAWSCode(err error, codes ...string) bool {
 	apiErr, ok := errors.AsType[smithy.APIError](err)
 	return ok && slices.Contains(codes, apiErr.ErrorCode())
 }

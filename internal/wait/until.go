@@ -24,6 +24,11 @@ type Check func(ctx context.Context) (Problems, error)
 // the last problems seen. A transient error counts as a problem; any other error, such as
 // a denial, ends the wait at once. The timeout is by Stopwatch; zero leaves the limit to ctx.
 func Until(ctx context.Context, timeout time.Duration, check Check) error {
+	return UntilWoken(ctx, timeout, nil, check)
+}
+
+// UntilWoken is Until with pauses that a signal on wake cuts short, though never below the first one.
+func UntilWoken(ctx context.Context, timeout time.Duration, wake <-chan struct{}, check Check) error {
 	started, waited := time.Now(), Stopwatch(ctx)
 	var last Problems
 	for pause := firstPause; ; pause = longer(pause) {
@@ -47,7 +52,7 @@ func Until(ctx context.Context, timeout time.Duration, check Check) error {
 			}
 			pause = min(pause, left)
 		}
-		if Sleep(ctx, pause) != nil {
+		if Sleep(ctx, min(pause, firstPause)) != nil || pause > firstPause && sleep(ctx, pause-firstPause, wake) != nil {
 			return gaveUp(ctx, started, last)
 		}
 	}
@@ -93,8 +98,12 @@ func gaveUp(ctx context.Context, started time.Time, last Problems) error {
 }
 
 // Sleep pauses for d, or until ctx ends.
-func Sleep(ctx context.Context, d time.Duration) error {
+func Sleep(ctx context.Context, d time.Duration) error { return sleep(ctx, d, nil) }
+
+func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {
 	select {
+	case <-wake:
+		return nil
 	case <-time.After(d):
 		return nil
 	case <-ctx.Done():

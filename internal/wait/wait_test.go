@@ -37,3 +37,15 @@ func TestAFailureInsideAnotherReadsAsOneSentence(t *testing.T) {
 	inner := wait.Fail("Cannot drain node a", errors.New("read node a: no"))
 	require.Contains(t, (&wait.Failure{Summary: "Cannot tear down", Err: inner}).Error(), "Cannot tear down: Could not read node a: no.")
 }
+
+func TestASignalCutsAPauseShortButNeverBelowTheFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wake, started, checks := make(chan struct{}), time.Now(), 0
+		close(wake)
+		require.NoError(t, wait.UntilWoken(t.Context(), 0, wake, func(context.Context) (wait.Problems, error) {
+			checks++
+			return make(wait.Problems, 21-checks), nil
+		}))
+		require.Equal(t, time.Second, time.Since(started))
+	})
+}

@@ -120,14 +120,20 @@ func (c *clusters) create(ctx context.Context, request []byte) error {
 			return err
 		}
 		group, err := c.proxy.Moto.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-			VpcId: &vpc, GroupName: aws.String(fmt.Sprintf("eks-cluster-sg-%s-%d", asked.Name, time.Now().UnixMilli()%1e9)), Description: aws.String("EKS created security group"),
-			TagSpecifications: TagSpecifications(ec2types.ResourceTypeSecurityGroup, map[string]string{"aws:eks:cluster-name": asked.Name, "kubernetes.io/cluster/" + asked.Name: "owned"}),
+			VpcId: &vpc, GroupName: aws.String(fmt.Sprintf("eks-cluster-sg-%s-%d", asked.Name, time.Now().UnixMilli()%1e9)),
+			Description: aws.String("EKS created security group"),
+			TagSpecifications: TagSpecifications(
+				ec2types.ResourceTypeSecurityGroup,
+				map[string]string{"aws:eks:cluster-name": asked.Name, "kubernetes.io/cluster/" + asked.Name: "owned"},
+			),
 		})
 		if err != nil {
 			return err
 		}
 		created.securityGroup = *group.GroupId
-		c.proxy.Interfaces.Put(Interface{Description: "Amazon EKS " + asked.Name, VPC: vpc, Subnet: subnets[0], Groups: []string{*group.GroupId}, Service: "eks", DeviceIndex: 1})
+		c.proxy.Interfaces.Put(
+			Interface{Description: "Amazon EKS " + asked.Name, VPC: vpc, Subnet: subnets[0], Groups: []string{*group.GroupId}, Service: "eks", DeviceIndex: 1},
+		)
 		fields = append(fields, fmt.Sprintf(`"resourcesVpcConfig":{"vpcId":%q,"clusterSecurityGroupId":%q}`, vpc, *group.GroupId))
 	}
 	created.patch = []byte(`{"cluster":{` + strings.Join(fields, ",") + `}}`)

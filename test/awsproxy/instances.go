@@ -132,7 +132,12 @@ func (i *Instances) sync(ctx context.Context) error {
 		for _, each := range reservation.Instances {
 			instance, known := i.running[*each.InstanceId]
 			if !known {
-				instance = Instance{ID: *each.InstanceId, Zone: aws.ToString(each.Placement.AvailabilityZone), ImageID: aws.ToString(each.ImageId), Tags: map[string]string{}}
+				instance = Instance{
+					ID:      *each.InstanceId,
+					Zone:    aws.ToString(each.Placement.AvailabilityZone),
+					ImageID: aws.ToString(each.ImageId),
+					Tags:    map[string]string{},
+				}
 				for _, tag := range each.Tags {
 					instance.Tags[*tag.Key] = aws.ToString(tag.Value)
 				}

@@ -102,7 +102,12 @@ func (n *Interfaces) layer(p *Proxy) Layer {
 }
 
 func (n *Interfaces) create(p *Proxy, call *Call) Reply {
-	eni := Interface{Description: call.Form.Get("Description"), Subnet: call.Form.Get("SubnetId"), Groups: call.list("SecurityGroupId.%d"), Tags: map[string]string{}}
+	eni := Interface{
+		Description: call.Form.Get("Description"),
+		Subnet:      call.Form.Get("SubnetId"),
+		Groups:      call.list("SecurityGroupId.%d"),
+		Tags:        map[string]string{},
+	}
 	for i, key := range call.list("TagSpecification.1.Tag.%d.Key") {
 		eni.Tags[key] = call.Form.Get(fmt.Sprintf("TagSpecification.1.Tag.%d.Value", i+1))
 	}

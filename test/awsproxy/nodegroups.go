@@ -45,7 +45,10 @@ func (n *nodeGroups) layer(call *Call, next Handler) Reply {
 		err = n.create(ctx, call)
 	case group == "":
 	case call.Action == "DeleteNodegroup":
-		_, err = n.proxy.Inside.AutoScaling.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group, ForceDelete: aws.Bool(true)})
+		_, err = n.proxy.Inside.AutoScaling.DeleteAutoScalingGroup(
+			ctx,
+			&autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group, ForceDelete: aws.Bool(true)},
+		)
 	default:
 		// Moto makes up a key pair for remote access, which would have hashicorp/aws replace the group.
 		patch := fmt.Appendf(nil, `{"nodegroup":{"remoteAccess":null,"resources":{"autoScalingGroups":[{"name":%q}]}}}`, group)

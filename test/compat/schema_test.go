@@ -125,7 +125,13 @@ func TestNoElementOfACollectionHasARequiredAttribute(t *testing.T) {
 }
 
 func TestBreaksAreRecognised(t *testing.T) {
-	released := snapshot{"r": {"type", "-"}, "r.a": {"String", "optional"}, "r.b": {"String", "required"}, "r.c": {"Bool", "computed"}, "r.d": {"Bool", "optional"}}
+	released := snapshot{
+		"r":   {"type", "-"},
+		"r.a": {"String", "optional"},
+		"r.b": {"String", "required"},
+		"r.c": {"Bool", "computed"},
+		"r.d": {"Bool", "optional"},
+	}
 	now := snapshot{
 		"r": {"type", "-"}, "r.a": {"String", "required"}, "r.b": {"String", "optional"}, "r.c": {"String", "computed"},
 		"r.e": {"String", "required"}, "r.f": {"nested SINGLE", "optional"}, "r.f.g": {"String", "required"},

@@ -90,7 +90,9 @@ func TestARevertIsNotBlockedByTheAlarmThatItCures(t *testing.T) {
 func TestAFailingProbeStopsAtTheCanaryBeforeAnyPodMoves(t *testing.T) {
 	for want, failing := range map[string]check.Check{
 		"Check smoke: its Job on node ip-10-0-1-13 failed with exit code 7 (Error).\nIts log ends:\n  GET /cart: 502": job("/smoke"),
-		"cannot connect to its pod on node ip-10-0-1-11":                                                              {Name: "network", PodNetwork: new(pod(3 * brief))},
+		"cannot connect to its pod on node ip-10-0-1-11": {
+			Name: "network", PodNetwork: new(pod(3 * brief)),
+		},
 	} {
 		t.Run(failing.Name, func(t *testing.T) {
 			c := fleet(t, 2, nil)

@@ -72,7 +72,12 @@ spec: {%s
 
 // web has three pods to a node, and lets three go at once.
 func web(replicas int) string {
-	return strings.Replace(lab.Workload("web", replicas, max(0, replicas-3)), `image: "example.com/web:1"`, `image: "example.com/web:1", resources: {requests: {cpu: 1200m}}`, 1)
+	return strings.Replace(
+		lab.Workload("web", replicas, max(0, replicas-3)),
+		`image: "example.com/web:1"`,
+		`image: "example.com/web:1", resources: {requests: {cpu: 1200m}}`,
+		1,
+	)
 }
 
 type cluster struct{ *labtest.Cluster }

@@ -29,7 +29,12 @@ import (
 )
 
 func (c cluster) objects(resource string) []unstructured.Unstructured {
-	list, err := c.API.Dynamic.Resource(schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: resource}).List(c.T.Context(), metav1.ListOptions{})
+	list, err := c.API.Dynamic.Resource(
+		schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: resource},
+	).List(
+		c.T.Context(),
+		metav1.ListOptions{},
+	)
 	c.Must(err)
 	return list.Items
 }
@@ -179,7 +184,11 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 	c.change(pool{image: lab.Containerd2, budgets: fmt.Sprintf(`{nodes: "0", schedule: "0 %d * * *", duration: 3h}`, start.Hour())})
 	for range 2 { // as a creation, and as an update
 		output := tf.Apply()
-		require.Contains(t, output, "NodePool default allows no disruption at this time, which leaves 3 nodes out of date. That ends at "+start.Add(3*time.Hour).Format(time.RFC3339))
+		require.Contains(
+			t,
+			output,
+			"NodePool default allows no disruption at this time, which leaves 3 nodes out of date. That ends at "+start.Add(3*time.Hour).Format(time.RFC3339),
+		)
 		require.Contains(t, output, "complete = false")
 	}
 	require.Zero(t, c.claimsCreated())

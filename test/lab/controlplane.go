@@ -66,7 +66,9 @@ func (p *ControlPlane) start(ctx context.Context) error {
 		return err
 	}
 	certificate, key, tokens := p.path("tls.crt"), p.path("tls.key"), p.path("tokens.csv")
-	if err := errors.Join(os.WriteFile(certificate, p.Certificate, 0o600), os.WriteFile(key, p.Key, 0o600), os.WriteFile(tokens, p.tokenFile(), 0o600)); err != nil {
+	if err := errors.Join(
+		os.WriteFile(certificate, p.Certificate, 0o600), os.WriteFile(key, p.Key, 0o600), os.WriteFile(tokens, p.tokenFile(), 0o600),
+	); err != nil {
 		return err
 	}
 	if p.API, err = newAPI(p.REST(p.URL, Admin)); err != nil {

@@ -196,7 +196,10 @@ func (c *Cluster) SetImage(ctx context.Context, group string, image Image) error
 
 // RevertImage adds a version like the first, of a group that was created with image and no security groups.
 func (c *Cluster) RevertImage(ctx context.Context, group string, image Image) error {
-	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: image.templateData()})
+	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(
+		ctx,
+		&ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: image.templateData()},
+	)
 	return err
 }
 

@@ -65,7 +65,14 @@ func (n *Network) Owned(pairs ...string) map[string]string {
 
 // Group is a group of nodes in this network.
 func (n *Network) Group(name string, size int32) Group {
-	return Group{Name: name, Size: size, Image: Docker, Subnet: n.Subnet, SecurityGroups: []string{n.NodeSecurityGroup}, Tags: n.Owned(DetailedTag, fmt.Sprint(n.Detailed))}
+	return Group{
+		Name:           name,
+		Size:           size,
+		Image:          Docker,
+		Subnet:         n.Subnet,
+		SecurityGroups: []string{n.NodeSecurityGroup},
+		Tags:           n.Owned(DetailedTag, fmt.Sprint(n.Detailed)),
+	}
 }
 
 // SecurityGroup returns the id of a new group.
@@ -123,7 +130,10 @@ func (n *Network) CNIInterface(instance string) awsproxy.Interface {
 
 // DeleteGroup deletes an Auto Scaling group and ends its instances, with no drain.
 func (n *Network) DeleteGroup(ctx context.Context, name string) error {
-	_, err := n.AWS.Inside.AutoScaling.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &name, ForceDelete: aws.Bool(true)})
+	_, err := n.AWS.Inside.AutoScaling.DeleteAutoScalingGroup(
+		ctx,
+		&autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &name, ForceDelete: aws.Bool(true)},
+	)
 	return err
 }
 

@@ -42,7 +42,10 @@ func (n *Network) CreateProfile(ctx context.Context, class string) error {
 	}
 	_, err := n.AWS.Inside.IAM.CreateInstanceProfile(ctx, input)
 	if err == nil && n.NodeRole != "" {
-		_, err = n.AWS.Inside.IAM.AddRoleToInstanceProfile(ctx, &iam.AddRoleToInstanceProfileInput{InstanceProfileName: input.InstanceProfileName, RoleName: &n.NodeRole})
+		_, err = n.AWS.Inside.IAM.AddRoleToInstanceProfile(
+			ctx,
+			&iam.AddRoleToInstanceProfileInput{InstanceProfileName: input.InstanceProfileName, RoleName: &n.NodeRole},
+		)
 	}
 	return awsproxy.Ignore("EntityAlreadyExists", err)
 }

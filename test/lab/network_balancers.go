@@ -33,7 +33,10 @@ func (n *Network) CreateBalancer(ctx context.Context, name string, kind elbv2typ
 		return Balancer{}, err
 	}
 	client := n.AWS.Inside.ELBv2
-	created, err := client.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: &name, Type: kind, Subnets: []string{n.Subnet}, SecurityGroups: []string{group}, Tags: listed})
+	created, err := client.CreateLoadBalancer(
+		ctx,
+		&elbv2.CreateLoadBalancerInput{Name: &name, Type: kind, Subnets: []string{n.Subnet}, SecurityGroups: []string{group}, Tags: listed},
+	)
 	if err != nil {
 		return Balancer{}, err
 	}

@@ -75,7 +75,13 @@ func (b *balancerController) reconcile(ctx context.Context) error {
 	return errors.Join(append(failures, err)...)
 }
 
-func (b *balancerController) sync(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata, finalizer string, kind elbv2types.LoadBalancerTypeEnum) error {
+func (b *balancerController) sync(
+	ctx context.Context,
+	resource schema.GroupVersionResource,
+	object *metav1.PartialObjectMetadata,
+	finalizer string,
+	kind elbv2types.LoadBalancerTypeEnum,
+) error {
 	balancer, exists := b.made[object.UID]
 	if object.DeletionTimestamp != nil {
 		if exists {
@@ -99,7 +105,10 @@ func (b *balancerController) remove(ctx context.Context, balancer Balancer) erro
 	}
 	// These two fail once they are done; the group's deletion is the judge.
 	_, _ = client.ELBv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &balancer.TargetGroup})
-	_, _ = client.EC2.RevokeSecurityGroupIngress(ctx, &ec2.RevokeSecurityGroupIngressInput{GroupId: &b.network.NodeSecurityGroup, IpPermissions: admitting(balancer.SecurityGroup)})
+	_, _ = client.EC2.RevokeSecurityGroupIngress(
+		ctx,
+		&ec2.RevokeSecurityGroupIngressInput{GroupId: &b.network.NodeSecurityGroup, IpPermissions: admitting(balancer.SecurityGroup)},
+	)
 	_, err := client.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &balancer.SecurityGroup})
 	return awsproxy.Ignore("InvalidGroup.NotFound", err)
 }

@@ -34,7 +34,8 @@ func NodePool(name string) string {
 	return fmt.Sprintf(`---
 {apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: %[1]s, finalizers: [%[2]s]}}
 ---
-{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: %[1]s}, spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: %[1]s}}}}}
+{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: %[1]s},
+  spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: %[1]s}}}}}
 `, name, classFinalizer)
 }
 

@@ -83,7 +83,12 @@ func (d delays) over(object types.UID, delay time.Duration) bool {
 }
 
 // runController installs a Deployment and CRDs, and reconciles while the Deployment has a Ready pod.
-func (c *Cluster) runController(ctx context.Context, name Controller, kinds map[string]schema.GroupVersionResource, reconcile func(ctx context.Context) error) error {
+func (c *Cluster) runController(
+	ctx context.Context,
+	name Controller,
+	kinds map[string]schema.GroupVersionResource,
+	reconcile func(ctx context.Context) error,
+) error {
 	manifest := fmt.Sprintf(`
 apiVersion: apps/v1
 kind: Deployment
@@ -148,7 +153,13 @@ func (c *Cluster) objects(ctx context.Context, resource schema.GroupVersionResou
 }
 
 // setFinalizer adds or removes one finalizer.
-func (c *Cluster) setFinalizer(ctx context.Context, resource schema.GroupVersionResource, object *metav1.PartialObjectMetadata, finalizer string, present bool) error {
+func (c *Cluster) setFinalizer(
+	ctx context.Context,
+	resource schema.GroupVersionResource,
+	object *metav1.PartialObjectMetadata,
+	finalizer string,
+	present bool,
+) error {
 	if slices.Contains(object.Finalizers, finalizer) == present {
 		return nil
 	}

@@ -35,7 +35,9 @@ func (c *Cluster) AddNeighbour(of *lab.Network) *lab.Network {
 	node, nodeErr := n.Launch(ctx, lab.Silent, n.Owned("karpenter.sh/nodepool", "spot"))
 	balancer, balancerErr := n.CreateBalancer(ctx, n.Cluster, "application", n.ControllerTags("shop/web"))
 	_, volumeErr := n.CreateVolume(ctx, "shop", "data-cache-0", "pvc-neighbour", 30)
-	c.Must(errors.Join(nodeErr, balancerErr, volumeErr, n.Register(ctx, balancer, node), n.CreateProfile(ctx, "spot"), c.CreateEKSCluster(ctx, n.Cluster, n.Subnet)))
+	c.Must(
+		errors.Join(nodeErr, balancerErr, volumeErr, n.Register(ctx, balancer, node), n.CreateProfile(ctx, "spot"), c.CreateEKSCluster(ctx, n.Cluster, n.Subnet)),
+	)
 	attached := n.CNIInterface(node)
 	attached.Instance = node
 	for _, eni := range []awsproxy.Interface{attached, n.CNIInterface(node), n.CNIInterface("i-0dead0123456789ab"), {

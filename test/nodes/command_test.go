@@ -101,7 +101,10 @@ resource "kubecycle_node_rollout" "this" {
 	require.True(t, c.Node("a").Spec.Unschedulable)
 	require.False(t, c.Node("b").Spec.Unschedulable || b.has("/var/lib/kubecycle") || a.has("/run/reboot-requested"))
 
-	tf.Env = append(tf.Env, `TF_VAR_script=printf %s "$1" >/argument; printf %s "$TEXT" >/variable; test -x migrate.sh || exit 1; until [ -e /go-on ]; do sleep 0.2; done`)
+	tf.Env = append(
+		tf.Env,
+		`TF_VAR_script=printf %s "$1" >/argument; printf %s "$TEXT" >/variable; test -x migrate.sh || exit 1; until [ -e /go-on ]; do sleep 0.2; done`,
+	)
 	b.write("/go-on", "")
 	boot := c.Node("a").Status.NodeInfo.BootID
 	apply := tf.Background("apply", "-auto-approve", "-lock=false")

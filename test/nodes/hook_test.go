@@ -148,7 +148,11 @@ func failuresAreExplainedAndContained(c *cluster, tf *labtest.Terraform, machine
 	c.Install("apiVersion: v1\nkind: Namespace\nmetadata: {name: strict, labels: {pod-security.kubernetes.io/enforce: baseline}}")
 	tf.Configure(nodeHook("new", box, onHost("true"), `namespace = "strict"`))
 	output = tf.Fails("apply", "-auto-approve")
-	require.Regexp(t, "Warning: Hook new is blocked .* Error: Cannot run hook new .* Namespace strict forbids the hook's privileged pod through Pod Security", output)
+	require.Regexp(
+		t,
+		"Warning: Hook new is blocked .* Error: Cannot run hook new .* Namespace strict forbids the hook's privileged pod through Pod Security",
+		output,
+	)
 
 	// By now a hook that had been let loose would have arrived.
 	require.Subset(t, []string{"a", "b"}, having("/etc/changed", machines))

@@ -155,13 +155,15 @@ func TestARolloutWaitsForTheHookOnEachReplacement(t *testing.T) {
 	old := []*machine{c.addNode("old-1", cri.Containerd), c.addNode("old-2", cri.Containerd)}
 	c.Settled(2)
 	time.Sleep(time.Second) // creation times are whole seconds
-	tf := c.Terraform(nodeHook("setup", box, onHost(`case $(hostname) in new-*) until [ -e /etc/go-ahead ]; do sleep 0.2; done; esac; touch /etc/hook-ran`)) + fmt.Sprintf(`
+	tf := c.Terraform(
+		nodeHook("setup", box, onHost(`case $(hostname) in new-*) until [ -e /etc/go-ahead ]; do sleep 0.2; done; esac; touch /etc/hook-ran`)) + fmt.Sprintf(`
 resource "kubecycle_node_rollout" "this" {
   created_before      = %q
   method              = "external"
   wait_for_daemonsets = [kubecycle_node_hook.setup.ref]
   timeouts            = { create = "10m" }
-}`, time.Now().UTC().Format(time.RFC3339)))
+}`, time.Now().UTC().Format(time.RFC3339)),
+	)
 
 	apply := tf.Background("apply", "-auto-approve")
 	for i := 1; len(old) > 0; i++ {

@@ -56,11 +56,13 @@ echo "{\"apiVersion\":\"client.authentication.k8s.io/v1\",\"kind\":\"ExecCredent
 	server := fmt.Sprintf("host = %q, cluster_ca_certificate = %q", strings.TrimPrefix(c.URL, "https://"), base64.StdEncoding.EncodeToString(c.Certificate))
 	var configuration string
 	for alias, block := range map[string]string{
-		"kubeconfig":  fmt.Sprintf("kubernetes = { config_paths = [%q], config_context = \"lab\" }", c.Kubeconfig()),
-		"token":       fmt.Sprintf("kubernetes = { %s, token = \"%s\\n\" }", server, token),
-		"certificate": fmt.Sprintf("kubernetes = { %s, client_certificate = %q, client_key = %q }", server, c.Certificate, strings.ReplaceAll(string(c.Key), "\n", "\r\n")),
-		"exec":        fmt.Sprintf(`kubernetes = { %s, exec = { api_version = "client.authentication.k8s.io/v1", command = %q, env = { SECRET = %q } } }`, server, plugin, token),
-		"eks":         `eks = { cluster_name = "prod" }`,
+		"kubeconfig": fmt.Sprintf("kubernetes = { config_paths = [%q], config_context = \"lab\" }", c.Kubeconfig()),
+		"token":      fmt.Sprintf("kubernetes = { %s, token = \"%s\\n\" }", server, token),
+		"certificate": fmt.Sprintf("kubernetes = { %s, client_certificate = %q, client_key = %q }",
+			server, c.Certificate, strings.ReplaceAll(string(c.Key), "\n", "\r\n")),
+		"exec": fmt.Sprintf(`kubernetes = { %s, exec = { api_version = "client.authentication.k8s.io/v1", command = %q, env = { SECRET = %q } } }`,
+			server, plugin, token),
+		"eks": `eks = { cluster_name = "prod" }`,
 		"role": `eks = { cluster_name = "prod" }
 aws = { access_key = "lab", secret_key = "very-secret-key", assume_role = { role_arn = "arn:aws:iam::123456789012:role/deploy", duration = "1h" } }`,
 	} {

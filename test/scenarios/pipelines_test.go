@@ -65,7 +65,7 @@ output "last_run" { value = { for key, roll in kubecycle_node_rollout.this : key
 
 	change := time.Now().Add(70 * time.Second).Truncate(time.Minute)
 	tf.Configure(configuration(change))
-	requirePhrases(t, tf.Plan("-out=plan"), "A node is begun only while one of the windows is open", "~ complete = false -> (known after apply)")
+	requirePhrases(t, tf.Plan("-out=plan"), "A node is started only while one of the windows is open", "~ complete = false -> (known after apply)")
 	t.Logf("the plan was saved %s before the change", time.Until(change))
 	time.Sleep(time.Until(change))
 

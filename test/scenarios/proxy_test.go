@@ -19,7 +19,12 @@ func TestTheLabsEnvironmentReachesLoopbackBehindAProxy(t *testing.T) {
 	c.Must(err)
 	python, err := lab.Tool("env", "python")
 	c.Must(err)
-	command := exec.CommandContext(t.Context(), python, "-c", `import os, boto3; print(boto3.client("sts", os.environ["AWS_REGION"]).get_caller_identity()["Account"])`)
+	command := exec.CommandContext(
+		t.Context(),
+		python,
+		"-c",
+		`import os, boto3; print(boto3.client("sts", os.environ["AWS_REGION"]).get_caller_identity()["Account"])`,
+	)
 	command.Env = append([]string{"http_proxy=http://127.0.0.1:1", "no_proxy=.corp.example", "AWS_MAX_ATTEMPTS=1"}, workspace.Env...)
 	output, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", output)

@@ -22,7 +22,13 @@ func TestCNIUpgradeRestartsNothingUntilUnpaused(t *testing.T) {
 	tf.Env = append(tf.Env, "TF_VAR_cni_image=example.com/cni:v1.11.5")
 
 	watcher := c.Watch(labtest.Promises{CNI: labtest.CNISelector})
-	requirePhrases(t, tf.Apply(), "2 pods will be stale until replaced, on a, b", "A DaemonSet may be left on two versions", `"a" = "stale pod of kube-system/aws-node"`)
+	requirePhrases(
+		t,
+		tf.Apply(),
+		"2 pods will be stale until replaced, on a, b",
+		"A DaemonSet may be left on two versions",
+		`"a" = "stale pod of kube-system/aws-node"`,
+	)
 	tf.EmptyPlan()
 	watcher.Kept()
 

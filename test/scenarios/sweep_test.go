@@ -31,7 +31,16 @@ output "found" { value = data.kubecycle_teardown_blockers.this }
 	check := nothingTornDown(c)
 	found := tf.Apply()
 	check()
-	require.Contains(t, found, fmt.Sprintf(`"%[1]s" = "network interface %[1]s (aws-K8S-%s): made by the VPC CNI; in the cluster's security group %s; its instance is gone"`, orphan, endedInstance, network.NodeSecurityGroup))
+	require.Contains(
+		t,
+		found,
+		fmt.Sprintf(
+			`"%[1]s" = "network interface %[1]s (aws-K8S-%s): made by the VPC CNI; in the cluster's security group %s; its instance is gone"`,
+			orphan,
+			endedInstance,
+			network.NodeSecurityGroup,
+		),
+	)
 	require.Contains(t, found, `"`+balancer.ARN+`" = "load balancer web: made by the AWS Load Balancer Controller; tag elbv2.k8s.aws/cluster=prod"`)
 	require.Contains(t, found, "Network interface "+bastion+" (bastion) holds "+network.NodeSecurityGroup+" and will be left")
 	require.Contains(t, found, `"stop DaemonSet kube-system/aws-node"`)

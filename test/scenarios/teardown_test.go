@@ -107,7 +107,9 @@ func TestOnlyAPlannedAndAllowedDestroyTearsDown(t *testing.T) {
 	applier := slices.Clone(tf.Env)
 	tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
 	plan := readOnly(c, tf, tf.Plan, "-destroy", "-out=first")
-	for _, line := range []string{"delete Service shop/web", "cordon and drain 2 nodes", "stop DaemonSet kube-system/aws-node", "delete network interface " + orphan} {
+	for _, line := range []string{
+		"delete Service shop/web", "cordon and drain 2 nodes", "stop DaemonSet kube-system/aws-node", "delete network interface " + orphan,
+	} {
 		require.Contains(t, plan, line)
 	}
 	tf.Env = applier
@@ -162,7 +164,9 @@ func TestAGuardRefusesAnotherCluster(t *testing.T) {
 	tf.Env = append(tf.Env, "KUBE_HOST="+c.URL)
 	tf.Configure(allGuards(network, false))
 	tf.Apply()
-	tf.Configure(strings.Replace(allGuards(network, false), "{ allow_teardown = var.allow }", "{\n allow_teardown = var.allow\n eks = { cluster_name = \"staging\" }\n}", 1))
+	tf.Configure(
+		strings.Replace(allGuards(network, false), "{ allow_teardown = var.allow }", "{\n allow_teardown = var.allow\n eks = { cluster_name = \"staging\" }\n}", 1),
+	)
 	require.Contains(t, tf.Fails("destroy", "-auto-approve", allowProd), "the provider's eks.cluster_name is staging")
 
 	tf.Configure(allGuards(network, false))

@@ -34,7 +34,7 @@ func TestBadArgumentsFailAtValidate(t *testing.T) {
 		migration + `wait_for_daemonsets = ["aws-node"]`:                                    `"aws-node" does not name a DaemonSet`,
 		migration + `node_selector = { role = "a,b notin (c)" }`:                            `"a,b notin (c)" is not a label value`,
 		migration + `timeouts = { create = "soon" }`:                                        `"soon"`,
-		rollout + `max_surge = 1`:                                                           "Only the methods auto_scaling and karpenter can launch a node ahead of a drain",
+		rollout + `max_surge = 1`:                                                           "Only the methods auto_scaling and karpenter can launch a node",
 		rollout + `os_image = "(Amazon"`:                                                    "missing closing )",
 		rollout + `created_before = "2026-12-01"`:                                           `"2026-12-01" is not a time with a zone`,
 		`kubecycle_node_runtime_migration: runtime = "containerd"; method = "restart_pods"`: "restart_pods changes nothing but DaemonSet pods",

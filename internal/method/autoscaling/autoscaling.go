@@ -29,9 +29,9 @@ type API interface {
 	TerminationHooks(ctx context.Context, group string) ([]cloud.Hook, error)
 	Registrations(instance, detachedFrom string) *cloud.Registrations
 
-	Detach(ctx context.Context, group string, ids []string, tags map[string]string) error
+	Detach(ctx context.Context, group, id string, tags map[string]string) error
 	TerminateMember(ctx context.Context, id string) error
-	TerminateDetached(ctx context.Context, ids []string) error
+	TerminateDetached(ctx context.Context, id string) error
 }
 
 // Account is one region of one AWS account.
@@ -81,7 +81,7 @@ func busy(err error) (wait.Problems, error) {
 
 // AddCapacity implements rollout.Method.
 func (m Method) AddCapacity(ctx context.Context, record rollout.Record) (wait.Problems, error) {
-	return busy(m.Inventory.API.Detach(ctx, record.Pool, []string{record.Machine}, map[string]string{
+	return busy(m.Inventory.API.Detach(ctx, record.Pool, record.Machine, map[string]string{
 		cloud.ClusterUIDTag: m.Inventory.ClusterUID, cloud.ClusterNameTag: cmp.Or(m.Inventory.ClusterName, dataOf(record).Cluster),
 	}))
 }
@@ -120,7 +120,7 @@ func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollou
 		waiting.Code, waiting.Cause = "instance_left_group", "was taken out of group "+record.Pool+" by someone else"
 		waiting.Remedy = "Terminate it, then apply again to continue."
 	default:
-		err = api.TerminateDetached(ctx, []string{id})
+		err = api.TerminateDetached(ctx, id)
 	}
 	return wait.Problems{waiting}, err
 }

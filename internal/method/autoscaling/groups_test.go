@@ -191,7 +191,9 @@ func TestAWarmPoolOfOldInstancesIsRefused(t *testing.T) {
 
 func (c cluster) addHook(name, transition string) {
 	_, err := c.AWS.Inside.AutoScaling.PutLifecycleHook(c.T.Context(), &autoscaling.PutLifecycleHookInput{
-		AutoScalingGroupName: new(workers), LifecycleHookName: &name, LifecycleTransition: new("autoscaling:EC2_INSTANCE_" + transition), HeartbeatTimeout: new(int32(3600)),
+		AutoScalingGroupName: new(
+			workers,
+		), LifecycleHookName: &name, LifecycleTransition: new("autoscaling:EC2_INSTANCE_" + transition), HeartbeatTimeout: new(int32(3600)),
 	})
 	c.Must(err)
 }

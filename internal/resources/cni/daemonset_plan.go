@@ -146,10 +146,9 @@ func warnOfUnhealthyNodes(ctx context.Context, cluster *clients.Cluster, m cniMo
 	}
 }
 
-// warnOfWhatStays must never hold up a destroy.
 func (r *cniDaemonSet) warnOfWhatStays(ctx context.Context, state cniModel, diags *diag.Diagnostics) {
-	cluster, err := r.Clients.Reconnect(ctx, tf.IdentityOf(state.Cluster))
-	if err != nil {
+	cluster := r.ForDestroyPlan(ctx, state.Cluster)
+	if cluster == nil {
 		return
 	}
 	if plan, err := daemonset.NewPlan(ctx, cluster.Client, state.Key(), state.spec()); err == nil {

@@ -62,7 +62,7 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 				"The host side of the CRI socket's mount follows it. "+
 				"`docker.sock` and directories are reported, never changed. Unset, mounts are left alone.", cri.ParseRuntime),
 			"sockets": schema.MapAttribute{
-				MarkdownDescription: "Host paths by runtime, in place of `default_sockets`. k3s, RKE2, k0s and MicroK8s need one.",
+				MarkdownDescription: "Socket paths on the host by runtime, which override `default_sockets`. k3s, RKE2, k0s and MicroK8s need one.",
 				ElementType:         types.StringType, Optional: true,
 				Validators: []validator.Map{
 					mapvalidator.KeysAre(tf.Parses(cri.ParseRuntime)), mapvalidator.ValueStringsAre(tf.Parses(cri.ParseSocket)),
@@ -93,8 +93,8 @@ func (*cniDaemonSet) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 				"Have the launch template of nodes that stay on the old runtime set it to that runtime, " +
 				"or they get the wrong socket until the next apply. " +
 				"Never set it on nodes of `container_runtime`."),
-			"ref": tf.ComputedText("`namespace/name@revision`, covering the variants. Whatever lists it is ordered after this resource, " +
-				"and is triggered when the pod template really changes."),
+			"ref": tf.ComputedText("`namespace/name@revision`, covering the variants. A rollout that lists it runs after this resource, " +
+				"and is triggered whenever the pod template changes."),
 			"default_sockets": schema.MapAttribute{
 				MarkdownDescription: "Each runtime's socket where `sockets` names none: " +
 					"the one that the DaemonSet came with, else the stock path.",

@@ -72,10 +72,9 @@ func previewMigration(ctx context.Context, cluster *clients.Cluster, m cnimigrat
 	}
 }
 
-// warnOfWhatStays must never hold up a destroy.
 func (r *cniMigration) warnOfWhatStays(ctx context.Context, state migrationModel, diags *diag.Diagnostics) {
-	cluster, err := r.Clients.Reconnect(ctx, tf.IdentityOf(state.Cluster))
-	if err != nil {
+	cluster := r.ForDestroyPlan(ctx, state.Cluster)
+	if cluster == nil {
 		return
 	}
 	if plan, err := cnimigration.NewPlan(ctx, cluster.Client, state.after(state)); err == nil && len(plan.Stage()) > 0 {

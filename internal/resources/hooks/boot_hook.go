@@ -81,7 +81,7 @@ func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *data
 				Optional: true, Validators: []validator.String{tf.Parses(parseBootRuntime)},
 			},
 			"before": schema.ListAttribute{
-				MarkdownDescription: "Units that start only after the hook. Default `[\"kubelet.service\"]`. " +
+				MarkdownDescription: "Units that start only after the hook. Defaults to `[\"kubelet.service\"]`. " +
 					"A name without a type is a service.",
 				ElementType: types.StringType, Optional: true, Validators: unitNames,
 			},
@@ -92,11 +92,11 @@ func (bootHook) Schema(_ context.Context, _ datasource.SchemaRequest, resp *data
 			},
 			"required": schema.BoolAttribute{
 				MarkdownDescription: "Whether a failure keeps the units in `before` from starting, so that the node does not join. " +
-					"Default `true`.",
+					"Defaults to `true`.",
 				Optional: true,
 			},
 			"timeout": schema.StringAttribute{
-				MarkdownDescription: "How long the pull and the hook may take together. Default `15m`.",
+				MarkdownDescription: "How long the pull and the hook may take together. Defaults to `15m`.",
 				Optional:            true, Validators: []validator.String{tf.Parses(tf.ParseTimeout)},
 			},
 			"script": schema.StringAttribute{

@@ -51,7 +51,7 @@ type nodeHookModel struct {
 func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	replaces := []planmodifier.String{stringplanmodifier.RequiresReplace()}
 	secretNames := []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(tf.Parses(tf.ParseObjectName))}
-	const limit = "The limit for all nodes together; the next apply continues. Default `1h`."
+	const limit = "The limit for all nodes together; the next apply continues. Defaults to `1h`."
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Runs a privileged container against the host of every selected Linux node, whatever its runtime, " +
 			"including nodes that join later. " +
@@ -64,7 +64,7 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 				Required: true, Validators: []validator.String{tf.Parses(parseHookName)}, PlanModifiers: replaces,
 			},
 			"namespace": schema.StringAttribute{
-				MarkdownDescription: "It must allow privileged pods. Default `kube-system`.",
+				MarkdownDescription: "It must allow privileged pods. Defaults to `kube-system`.",
 				Optional:            true, Computed: true, Default: stringdefault.StaticString(metav1.NamespaceSystem),
 				Validators: []validator.String{tf.Parses(tf.ParseShortName)}, PlanModifiers: replaces,
 			},
@@ -97,12 +97,12 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			},
 			"max_parallel": schema.StringAttribute{
 				MarkdownDescription: "On how many existing nodes the hook runs at once, and so on how many it can fail: " +
-					"a count, or a percentage that is rounded down to no less than 1. Default `10%`. Nodes that join do not wait.",
+					"a count, or a percentage that is rounded down to no less than 1. Defaults to `10%`. Nodes that join do not wait.",
 				Optional: true, Computed: true, Default: stringdefault.StaticString(defaultMaxParallel),
 				Validators: []validator.String{tf.Parses(parseMaxParallel)},
 			},
 			"pause_image": schema.StringAttribute{
-				MarkdownDescription: "Sleeps without privilege once the hook has succeeded. Default `registry.k8s.io/pause:3.10`.",
+				MarkdownDescription: "Sleeps without privilege once the hook has succeeded. Defaults to `registry.k8s.io/pause:3.10`.",
 				Optional:            true, Computed: true, Default: stringdefault.StaticString("registry.k8s.io/pause:3.10"),
 				Validators: []validator.String{tf.Parses(tf.ParseImage)},
 			},
@@ -124,12 +124,12 @@ func (*nodeHook) Schema(ctx context.Context, _ resource.SchemaRequest, resp *res
 			"ref": tf.ComputedText("`namespace/name@revision`, for a rollout's `wait_for_daemonsets`. " +
 				"The pod is Ready only once the hook has succeeded on its node."),
 			"failed_nodes": schema.MapAttribute{
-				MarkdownDescription: "Node to reason, where the hook is failing. " +
+				MarkdownDescription: "The nodes where the hook is failing, with the reason for each. " +
 					"Refresh fills it, and apply tries those nodes again and shows the log.",
 				ElementType: types.StringType, Computed: true,
 			},
 			"pending_nodes": schema.MapAttribute{
-				MarkdownDescription: "Node to reason, where the hook waits for an apply, as after one that stopped half-way.",
+				MarkdownDescription: "The nodes where the hook waits for an apply, as after one that stopped half-way, with the reason for each.",
 				ElementType:         types.StringType, Computed: true,
 			},
 			"notice": tf.ComputedText("Says, in a plan that creates or replaces the hook, that it runs on every selected node. " +

@@ -48,7 +48,7 @@ func (a *rollNodes) Configure(_ context.Context, req action.ConfigureRequest, _ 
 
 func (*rollNodes) Schema(_ context.Context, _ action.SchemaRequest, resp *action.SchemaResponse) {
 	resp.Schema = actionschema.Schema{
-		MarkdownDescription: "Runs the engine of `kubecycle_node_rollout` and `kubecycle_node_runtime_migration` once, " +
+		MarkdownDescription: "Rolls nodes once, as `kubecycle_node_rollout` and `kubecycle_node_runtime_migration` do, " +
 			"and prints its progress node by node. " +
 			"It needs Terraform 1.14. An action has no state, so it acts on whichever cluster the provider points at.",
 		Attributes: restated[actionschema.Attribute](anyRollAttributes()),

@@ -69,18 +69,18 @@ func (*rolloutPreview) Schema(_ context.Context, _ datasource.SchemaRequest, res
 	maps.Copy(attributes, map[string]schema.Attribute{
 		"method": tf.OptionalText("As in `kubecycle_node_rollout`. "+
 			"Defaults to `auto_scaling` if `auto_scaling_groups` is set, and otherwise to `external`.", parseMethod),
-		"all_nodes": tf.OptionalFlag("Takes every selected node for out of date, to preview a roll that a change has yet to cause, " +
+		"all_nodes": tf.OptionalFlag("Treats every selected node as out of date, to preview a roll that a change has yet to cause, " +
 			"or one that EKS makes. Defaults to `false`."),
-		"triggers": triggersAttribute("Values that put off the read until apply while they are unknown."),
+		"triggers": triggersAttribute("While one of these values is unknown, Terraform reads the preview at apply and not at plan."),
 		"nodes": schema.ListAttribute{
-			MarkdownDescription: "The nodes that one run would renew, in order. `windows` plays no part.", ElementType: types.StringType, Computed: true,
+			MarkdownDescription: "The nodes that one run would renew, in order. Maintenance windows are ignored.", ElementType: types.StringType, Computed: true,
 		},
 		"reasons": schema.MapAttribute{
 			MarkdownDescription: "Why each of `nodes` is out of date.", ElementType: types.StringType, Computed: true,
 		},
 		"blockers": tf.ProblemsAttribute("What would stop the roll, or hold it until it timed out, unless that changes first."),
 		"downtime": tf.ProblemsAttribute("The workloads that would have fewer Ready pods for a while, or none."),
-		"warnings": tf.ProblemsAttribute("The rest of what a plan would say, none of which blocks."),
+		"warnings": tf.ProblemsAttribute("The other warnings that a plan would give. None of them blocks the roll."),
 		"ready":    schema.BoolAttribute{MarkdownDescription: "Whether `blockers` is empty.", Computed: true},
 	})
 	resp.Schema = dataschema.Schema{

@@ -74,7 +74,7 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	attributes["triggers"] = triggersAttribute("When a value changes, the same apply looks again for nodes that are out of date. " +
 		"Give it the revision of a Helm release that changes a DaemonSet, say. A change marks no node out of date by itself.")
 	attributes["complete"] = schema.BoolAttribute{
-		MarkdownDescription: "Whether no node was pending at the last apply or refresh. " +
+		MarkdownDescription: "True if no node was pending at the last apply or refresh. " +
 			"A dependent's `precondition` can use it, since a roll that is paused, capped or outside its windows succeeds too.",
 		Computed: true,
 	}
@@ -84,7 +84,7 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	attributes["pending_nodes"] = schema.MapAttribute{
 		MarkdownDescription: "The nodes that are out of date, and those that an earlier roll did not finish, with the reason for each. " +
 			"While the criteria and the selection are unchanged, " +
-			"the plan empties it and apply acts on these nodes only. Otherwise a warning gives the nodes and an upper bound.",
+			"the plan shows these nodes being removed from it, and apply acts on no others. Otherwise a warning gives the nodes and an upper bound.",
 		ElementType: types.StringType, Computed: true,
 	}
 	attributes["cordoned_nodes"] = schema.ListAttribute{

@@ -51,8 +51,8 @@ func orderAttributes() map[string]schema.Attribute {
 			Optional: true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 		},
 		"windows": schema.ListNestedAttribute{
-			MarkdownDescription: fmt.Sprintf("Up to %d maintenance windows. While none is open, a run begins no node, finishes those in flight, "+
-				"and succeeds with a warning that gives the next opening. With none, any time will do.", mostWindows),
+			MarkdownDescription: fmt.Sprintf("Up to %d maintenance windows. While none is open, a run starts no node, finishes those under way, "+
+				"and succeeds with a warning that gives the next opening. Defaults to any time.", mostWindows),
 			Optional: true, Validators: []validator.List{listvalidator.SizeAtMost(mostWindows), listvalidator.NoNullValues()},
 			NestedObject: schema.NestedAttributeObject{Validators: tf.Requires("start", "duration"), Attributes: map[string]schema.Attribute{
 				"start":     tf.OptionalText("Required. When it opens: a cron line of five fields, such as `0 22 * * MON-THU`.", schedule.ParseStart),

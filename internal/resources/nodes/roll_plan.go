@@ -82,10 +82,10 @@ func planOutcome(ctx context.Context, req resource.ModifyPlanRequest, before rol
 	}
 }
 
-// warnOfWhatStays is for the last plan that can speak of a roll's open records. It must never hold up a destroy.
+// warnOfWhatStays is for the last plan that can speak of a roll's open records.
 func (r *roll[M]) warnOfWhatStays(ctx context.Context, state M, diags *diag.Diagnostics) {
-	cluster, err := r.Clients.Reconnect(ctx, tf.IdentityOf(state.state().Cluster))
-	if err != nil {
+	cluster := r.ForDestroyPlan(ctx, state.state().Cluster)
+	if cluster == nil {
 		return
 	}
 	if open, err := rollout.OpenRecords(ctx, rollout.Reading(cluster.Client)); err == nil {

@@ -84,7 +84,7 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	tf.Warned(diags, "Drains may be held up", preview.Delays.Err())
 	tf.Warned(diags, "The roll causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, "The roll also affects these", preview.Notices.Err())
-	tf.Warned(diags, "Some checks are skipped for want of a permission", preview.Skipped.Err())
+	tf.Warned(diags, "Some checks are skipped because a permission is missing", preview.Skipped.Err())
 	if len(preview.Outdated) > 0 {
 		warnOfSocketUsers(ctx, engine.Options, cluster, w.arguments.WaitForDaemonSets, diags)
 	}
@@ -114,7 +114,7 @@ func (w rollWarnings) warnOfNodes(preview *rollout.Preview, most int, mayGrow bo
 		detail += "\nThe other selected nodes count too, since the same apply can mark them out of date. It renews none that joins after it begins."
 	}
 	if w.arguments.mayHaveWindows() {
-		detail += "\nA node is begun only while one of the windows is open."
+		detail += "\nA node is started only while one of the windows is open."
 	}
 	method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")
 	diags.AddWarning(fmt.Sprintf("Up to %s planned for renewal by %s", wait.Count(most, "node"), method), detail)

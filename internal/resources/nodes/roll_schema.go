@@ -55,7 +55,7 @@ func rollAttributes() map[string]schema.Attribute {
 		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. " +
 			"Defaults to `false`."),
 		"wait_for_daemonsets": daemonSetRefs("DaemonSets that must be Ready on each replacement. " +
-			"The variants of a split one are kept in step, and removed at the end."),
+			"If one is split by runtime, its variants follow the nodes, and are deleted once unused."),
 		"max_surge": tf.OptionalText("How many replacements may be launched ahead of a drain: "+
 			"a count, or a percentage of the group's selected nodes, rounded up. "+
 			"Defaults to `1` for `auto_scaling`. Unless it is set, `karpenter` launches one for each node in flight whose pods need it. "+
@@ -72,11 +72,11 @@ func rollAttributes() map[string]schema.Attribute {
 		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
 			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
 		"ignore_safeguards": schema.SetAttribute{
-			MarkdownDescription: "What the roll does not stop for. " +
+			MarkdownDescription: "Safeguards to override, each of which would otherwise stop the roll. " +
 				"`termination_hooks`: surge although the group's termination hooks then do not run. " +
 				"`stop_protection`: with `max_surge = 0`, terminate an instance that has it. " +
 				"`suspended_add_to_load_balancer`: replace instances although the group registers none with its load balancers. " +
-				"`node_pool_budgets`: take no notice of the NodePools' disruption budgets.",
+				"`node_pool_budgets`: ignore the NodePools' disruption budgets.",
 			ElementType: types.StringType, Optional: true, Validators: []validator.Set{setvalidator.ValueStringsAre(tf.Parses(parseSafeguard))},
 		},
 		"in_place":       inPlaceAttribute(),

@@ -55,7 +55,7 @@ func rolloutAttributes() map[string]schema.Attribute {
 		"kubelet_version": tf.OptionalText("The kubelet versions to accept, "+
 			"such as `>= 1.33`. "+constraintSyntax, cri.ParseConstraint),
 		"matching": tf.OptionalText("Marks a node out of date if it matches this label selector, such as `patch-level != 2026-12`. "+
-			"With `in_place`, have `in_place.set_labels` end the match.", tf.ParseSelector),
+			"With `in_place`, use `in_place.set_labels` so that a renewed node no longer matches.", tf.ParseSelector),
 		"created_before": tf.OptionalText("Marks a node out of date if it joined, or was last renewed by `in_place`, before this RFC 3339 time. "+
 			"Use it to force one roll: the replacements join later, so they stay.", parseTime),
 	}

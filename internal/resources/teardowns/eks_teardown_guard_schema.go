@@ -76,7 +76,7 @@ func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, r
 					"`karpenter` deletes NodePools, drains their nodes, waits until the instances are gone, " +
 					"and deletes EC2NodeClasses and their instance profiles. " +
 					"`nodes` cordons and drains every EC2 node without waiting for PodDisruptionBudgets, pods with volumes first. " +
-					"It then stops the DaemonSets and then the VPC CNI, and sees to it that no network interface outlives its instance.",
+					"It then stops the DaemonSets and then the VPC CNI, and makes sure that no network interface outlives its instance.",
 				ElementType: types.StringType, Optional: true,
 				Validators: append(tf.EachParses(parseTeardownStep), setvalidator.SizeAtLeast(1)),
 			},

@@ -34,7 +34,7 @@ func (*networkSweep) Metadata(_ context.Context, req resource.MetadataRequest, r
 // checkVPC keeps a mistyped id or region from being read as a VPC with nothing in it.
 func checkVPC(ctx context.Context, client *cloud.Client, id string) error {
 	_, err := client.EC2.DescribeVpcs(ctx, &ec2.DescribeVpcsInput{VpcIds: []string{id}})
-	if cloud.HasCode(err, "InvalidVpcID.NotFound") {
+	if wait.HasAWSCode(err, "InvalidVpcID.NotFound") {
 		return wait.Problem{
 			Code: "vpc_not_found", Object: "VPC " + id, Cause: "does not exist in " + client.Region,
 			Remedy: "Check vpc_id, the region and the account.",

@@ -116,7 +116,7 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"and a drain that is blocked keeps both. " +
 			"It waits for the open records of any roll, honours PodDisruptionBudgets and `karpenter.sh/do-not-disrupt`, " +
 			"stops the DaemonSet pods that a `NoExecute` taint can, " +
-			"and sees to it that no network interface outlives its instance. " +
+			"and makes sure that no network interface outlives its instance. " +
 			"A destroy needs `allow_teardown` to name the group, as `cluster/group`. " +
 			"When it names the whole cluster, budgets, capacity and gates are ignored, " +
 			"and pods with `emptyDir` data or no controller are evicted too.",

@@ -23,7 +23,7 @@ func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Previ
 	tf.Warned(diags, summary+withSkips, preview.Skipped.Err())
 }
 
-const withSkips = ", with some checks skipped for want of a permission"
+const withSkips = ", with some checks skipped because a permission is missing"
 
 func showWhatStays(diags *diag.Diagnostics, summary string, kept, occupants []string) {
 	if len(kept) > 0 {

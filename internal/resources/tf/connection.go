@@ -92,6 +92,12 @@ func (c *Connected) ForPlan(ctx context.Context, recorded types.Object, resp *re
 	return cluster
 }
 
+// ForDestroyPlan returns nil, and says nothing, unless the recorded cluster answers: no warning is worth holding up a destroy.
+func (c *Connected) ForDestroyPlan(ctx context.Context, recorded types.Object) *clients.Cluster {
+	cluster, _ := c.Clients.Reconnect(ctx, IdentityOf(recorded))
+	return cluster
+}
+
 // ForApply returns nil, with an error, unless the recorded cluster answers. Create passes its unknown value.
 func (c *Connected) ForApply(ctx context.Context, recorded types.Object, diags *diag.Diagnostics) *clients.Cluster {
 	cluster, err := c.Clients.Reconnect(ctx, IdentityOf(recorded))

@@ -48,11 +48,11 @@ func ruleAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"namespace": OptionalText("The pods' namespace. Defaults to all.", parseNamespace),
 		"selector":  OptionalText("A label selector, such as `app in (cache, thumbnails)`. Defaults to all pods.", ParseSelector),
-		"action": OptionalText("`evict`, the default; `wait` until the pod ends by itself; `last`, to evict it after all others; "+
-			"or `leave`, to let it end with its node.", parseAction),
-		"delete_emptydir_data": OptionalFlag("Takes the place of `drain.delete_emptydir_data` for these pods."),
-		"evict_unmanaged_pods": OptionalFlag("Takes the place of `drain.evict_unmanaged_pods` for these pods."),
-		"delete_local_volumes": OptionalFlag("Lets a node end with these pods' local volumes, whose data is lost. " +
+		"action": OptionalText("`evict`, the default; `wait` until the pod finishes by itself; `last`, to evict it after all others; "+
+			"or `leave`, to leave it running until its node is terminated.", parseAction),
+		"delete_emptydir_data": OptionalFlag("Overrides `drain.delete_emptydir_data` for these pods."),
+		"evict_unmanaged_pods": OptionalFlag("Overrides `drain.evict_unmanaged_pods` for these pods."),
+		"delete_local_volumes": OptionalFlag("Lets a node be terminated although it holds these pods' local volumes. Their data is lost. " +
 			"Their claims are deleted, so that the controller starts afresh. The selector matches claims too."),
 		"allow_stranded": OptionalFlag("Evicts these pods even if they have nowhere to go, and does not wait for them to recover."),
 		"force_after": OptionalText("Once the drain has lasted this long, deletes the pod in spite of its budget or a webhook. "+

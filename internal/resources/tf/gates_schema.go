@@ -31,13 +31,13 @@ const (
 func WithGateAttributes(attributes map[string]schema.Attribute, where, soak string) map[string]schema.Attribute {
 	attributes["soak"] = OptionalText(soak+" Alarms and queries are read throughout. Defaults to `0s`.", ParseDuration)
 	attributes["health"] = schema.SingleNestedAttribute{
-		MarkdownDescription: "How well the cluster must be for the next node to be taken." + seeGates, Optional: true,
+		MarkdownDescription: "How healthy the cluster must be before the next node is started." + seeGates, Optional: true,
 		Attributes: map[string]schema.Attribute{
 			"require": OptionalText("`no_worse`, the default: each DaemonSet that was Ready on an old node must be Ready on the new one, "+
-				"and a node that stops being Ready takes a slot until it is again. "+
+				"and a node that stops being Ready counts against `max_surge` and `max_unavailable` until it recovers. "+
 				"`healthy` also waits until every node and every critical pod is Ready. `off` asks for neither.", parseRequirement),
 			"ignore": schema.SetAttribute{
-				MarkdownDescription: "What does not count, for `health`, `soak` and the control plane's health: " +
+				MarkdownDescription: "What is ignored by `health`, `soak` and the control plane's health check: " +
 					"a DaemonSet, another workload or a pod as `namespace/name`, or a node by its name.",
 				ElementType: types.StringType, Optional: true, Validators: EachParses(parseIgnored),
 			},

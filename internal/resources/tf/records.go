@@ -14,7 +14,7 @@ import (
 func AcceptFailureAttribute() schema.Attribute {
 	return schema.SetAttribute{
 		MarkdownDescription: "The ids of open records to close although their gates do not pass, as a plan or an error shows them. " +
-			"It is the only way past a failed gate. A node that was kept cordoned is uncordoned, " +
+			"Use it to go on when the cause of a failed gate cannot be fixed. A node that was kept cordoned is uncordoned, " +
 			"and `auto_scaling` drains and terminates an instance that was left detached. " +
 			"An id is never used twice, so one that is left here does nothing. " +
 			"`KUBECYCLE_ACCEPT_FAILURE` adds to it, with commas between ids.",

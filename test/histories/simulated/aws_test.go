@@ -97,8 +97,8 @@ func (c *connection) inGroup(ctx context.Context, disruption histories.Disruptio
 	return c.loseReply(cmp.Or(err, refusal))
 }
 
-func (c *connection) Detach(ctx context.Context, group string, ids []string, _ map[string]string) error {
-	m := c.byID(ids[0])
+func (c *connection) Detach(ctx context.Context, group, id string, _ map[string]string) error {
+	m := c.byID(id)
 	if err := c.write(ctx, "", "", func() { m.tags = map[string]string{"kubecycle.io/detached-from": group} }); err != nil {
 		return err
 	}
@@ -109,6 +109,6 @@ func (c *connection) TerminateMember(ctx context.Context, id string) error {
 	return c.inGroup(ctx, histories.Terminate, c.byID(id), func() { c.terminate(c.byID(id), 0) })
 }
 
-func (c *connection) TerminateDetached(ctx context.Context, ids []string) error {
-	return c.loseReply(c.write(ctx, histories.Terminate, ids[0], func() { c.terminate(c.byID(ids[0]), 0) }))
+func (c *connection) TerminateDetached(ctx context.Context, id string) error {
+	return c.loseReply(c.write(ctx, histories.Terminate, id, func() { c.terminate(c.byID(id), 0) }))
 }

@@ -161,6 +161,8 @@ func (c *connection) WriteRecords(ctx context.Context, set map[string]json.RawMe
 	}))
 }
 
+func (c *connection) NodesChanged() <-chan struct{} { return nil }
+
 func (c *connection) StopRequested() (string, bool) { return "on call", c.stop }
 
 func (c *connection) EditNode(ctx context.Context, ref kube.NodeRef, change func(*corev1.Node)) error {

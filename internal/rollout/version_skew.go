@@ -1,0 +1,47 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// VersionSkew finds a wanted kubelet version that the API server's does not allow.
+func (o Options) VersionSkew(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	wanted, ok := CriterionOf[KubeletVersion](o)
+	if !ok {
+		return nil, nil
+	}
+	server, err := client.ServerVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return versionSkew(wanted.Want, server), nil
+}
+
+// versionSkew follows Kubernetes' policy: a kubelet is never newer than the API server, and up to three minor versions
+// older, or two if it is older than 1.25.
+func versionSkew(wanted *cri.Constraint, server *version.Version) wait.Problems {
+	oldest := int(server.Minor()) - 3
+	if oldest < 25 {
+		oldest++
+	}
+	const mostPatches = 100
+	for minor := oldest; minor <= int(server.Minor()); minor++ {
+		for patch := range mostPatches {
+			if wanted.Admits(fmt.Sprintf("%d.%d.%d", server.Major(), minor, patch)) {
+				return nil
+			}
+		}
+	}
+	return wait.Problems{{
+		Code: "kubelet_version_skew", Object: "kubelet_version (" + wanted.String() + ")",
+		Cause:  fmt.Sprintf("admits none of %[1]d.%[2]d to %[1]d.%[3]d, which an API server of %[1]d.%[3]d allows", server.Major(), oldest, server.Minor()),
+		Remedy: "Upgrade the control plane first. If the same apply does, make the roll depend on the cluster.",
+	}}
+}
