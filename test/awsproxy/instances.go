@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"sync"
@@ -119,9 +120,9 @@ func (i *Instances) pinImages(document *etree.Document) {
 }
 
 func (i *Instances) sync(ctx context.Context) error {
-	// Asked for no page size, moto gives all at once.
 	described, err := i.moto.EC2.DescribeInstances(ctx, &ec2.DescribeInstancesInput{
-		Filters: []ec2types.Filter{{Name: new("instance-state-name"), Values: []string{"pending", "running"}}},
+		Filters:    []ec2types.Filter{{Name: new("instance-state-name"), Values: []string{"pending", "running"}}},
+		MaxResults: aws.Int32(math.MaxInt32), // moto would stop at 100 reservations
 	})
 	if err != nil {
 		return err

@@ -68,7 +68,9 @@ func roll(b *testing.B, cluster *lab.Cluster, setup rollSetup) rollTimes {
 		return next(call)
 	})
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		defer busy.serve()()
+		if r.URL.Query().Get("watch") != "true" { // a watch is open all the time
+			defer busy.serve()()
+		}
 		next.ServeHTTP(w, r)
 	})
 

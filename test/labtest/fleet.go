@@ -2,6 +2,7 @@ package labtest
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -66,7 +67,7 @@ func (c *Cluster) Runtimes() map[string]int {
 // Instances counts those ever launched, and those that still run.
 func (c *Cluster) Instances() (launched, running int) {
 	c.T.Helper()
-	out, err := c.AWS.Moto.EC2.DescribeInstances(c.T.Context(), &ec2.DescribeInstancesInput{})
+	out, err := c.AWS.Moto.EC2.DescribeInstances(c.T.Context(), &ec2.DescribeInstancesInput{MaxResults: new(int32(math.MaxInt32))})
 	c.Must(err)
 	for _, reservation := range out.Reservations {
 		for _, instance := range reservation.Instances {
