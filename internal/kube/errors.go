@@ -43,3 +43,11 @@ func OutOfReach(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return noAnswer && !untrusted || wait.Transient(err) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
 }
+
+// WhileOutOfReach ends a wait.Check that waits out a refusal too, since an API server that is starting refuses everyone.
+func WhileOutOfReach(err error) (wait.Problems, error) {
+	if OutOfReach(err) {
+		return wait.Explain(err), nil
+	}
+	return nil, err
+}

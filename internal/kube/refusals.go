@@ -10,8 +10,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// startingUp is how long after an outage an API server may still be loading its roles.
-const startingUp = 15 * time.Second
+// startingUp is how long after an outage an API server may still be loading its roles. It is below requestTimeout.
+const startingUp = 45 * time.Second
 
 // secondChance repeats the two refusals that say nothing about the caller, and would end a long run.
 // After a 401 client-go renews an EKS or exec token, but only for the next request. And an

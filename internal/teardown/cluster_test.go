@@ -246,7 +246,26 @@ func TestNamesWhoRecreatesAnObject(t *testing.T) {
 	require.ErrorContains(t, err, "Ingress shop/web keeps being recreated by kubectl")
 }
 
-func TestWhenItsAccessGoesHalfWayTheAWSHalfFinishes(t *testing.T) {
+func TestARefusalThatPassesSkipsNoDrain(t *testing.T) {
+	p := newProd(t, 1)
+	p.Settled(1)
+	var since atomic.Pointer[time.Time]
+	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch {
+			since.CompareAndSwap(nil, new(time.Now()))
+		}
+		if began := since.Load(); began != nil && time.Since(*began) < teardown.Outage/2 {
+			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	notes, err := p.run(p.guard(teardown.Nodes))
+	require.Error(t, err)
+	require.NotContains(t, notes, "Only AWS is cleaned up")
+}
+
+func TestWhenItsAccessGoesHalfWayTheAWSOnlyCleanupFinishes(t *testing.T) {
 	p := busy(t)
 	var revoked atomic.Bool
 	stop := sync.OnceFunc(p.StopControllers)

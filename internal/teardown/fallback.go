@@ -25,7 +25,7 @@ func (t *Target) withFallback(ctx context.Context, inside, awsOnly func(context.
 		}
 		_ = wait.Until(ctx, Outage, func(ctx context.Context) (wait.Problems, error) {
 			_, t.Unreachable = t.Kube.ClusterUID(ctx)
-			return nil, t.Unreachable
+			return kube.WhileOutOfReach(t.Unreachable)
 		})
 		if !kube.OutOfReach(t.Unreachable) {
 			return err

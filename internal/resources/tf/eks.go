@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -53,7 +54,7 @@ func ReachEKS(
 	var cluster *clients.Cluster
 	err = wait.Until(ctx, max(patience, time.Nanosecond), func(ctx context.Context) (wait.Problems, error) {
 		cluster, target.Unreachable = provider.Connect(ctx)
-		return nil, target.Unreachable
+		return kube.WhileOutOfReach(target.Unreachable)
 	})
 	switch {
 	case ctx.Err() != nil:
