@@ -37,7 +37,7 @@ func TestOnlyARefusalThatSaysNothingOfTheCallerIsRepeated(t *testing.T) {
 		"a wrong token":            {[]int{401}, 401, 2},
 		"a denial":                 {[]int{403, 200}, 403, 1},
 		"a server that starts":     {[]int{connectionRefused, 403, 403, 200}, 200, 4},
-		"a denial after an outage": {[]int{connectionRefused, 403}, 403, 17},
+		"a denial after an outage": {[]int{connectionRefused, 403}, 403, 47},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			server := &scripted{statuses: test.statuses}

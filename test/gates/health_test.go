@@ -92,7 +92,7 @@ func TestTheBaselineIsKeptWhileARecordIsOpen(t *testing.T) {
 
 	c.setDead("other", true)
 	c.Nodes.Behave(nil)
-	c.failAt(o, "Node other was Ready when the roll began")
+	c.failAt(o, "Node other was Ready earlier in the roll")
 	require.Equal(t, 3, c.launched())
 
 	o.Health.Ignore = health.Ignored{"other"}

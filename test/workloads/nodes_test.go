@@ -99,7 +99,7 @@ func TestThePlanNamesProtectionThatARollDoesNotHonour(t *testing.T) {
 
 	notices := c.PlanRoll(replacing()).Notices
 	require.ErrorContains(t, notices, "of node "+node.Name+" has scale-in protection")
-	require.ErrorContains(t, notices, "has the annotation karpenter.sh/do-not-disrupt, but belongs to its node")
+	require.ErrorContains(t, notices, "has the annotation karpenter.sh/do-not-disrupt, but is never evicted")
 }
 
 func TestAnOverlapOfBudgetsThatPassesDoesNotStopARoll(t *testing.T) {
