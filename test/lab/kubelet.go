@@ -12,6 +12,7 @@ import (
 	corev1informers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/keymutex"
 )
 
 // BrokenTag makes a simulated container crash, as in "example.com/app:broken".
@@ -58,7 +59,7 @@ func startNodes(ctx context.Context, client *API) (*Nodes, error) {
 	if _, err := informer.AddEventHandler(handler); err != nil {
 		return nil, err
 	}
-	nodes := &Nodes{client: client, pods: queue, machines: map[string]Machine{}, removed: map[string]time.Time{}}
+	nodes := &Nodes{client: client, pods: queue, machines: map[string]Machine{}, removed: map[string]time.Time{}, reporting: keymutex.NewHashed(64)}
 	go informer.RunWithContext(ctx)
 	context.AfterFunc(ctx, queue.ShutDown)
 	for range 8 {

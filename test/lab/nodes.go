@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/keymutex"
 )
 
 // Machine is a simulated node.
@@ -47,6 +48,8 @@ type Nodes struct {
 	// removed holds when each Detailed machine's Node was deleted.
 	removed map[string]time.Time
 
+	// reporting orders the changes to one machine, so that an older status cannot be written over a newer one.
+	reporting keymutex.KeyMutex
 	addresses atomic.Uint32
 }
 
@@ -87,6 +90,8 @@ func (n *Nodes) Remove(ctx context.Context, name string) error {
 
 // Change alters a running machine, as an upgrade in place or a crash does.
 func (n *Nodes) Change(ctx context.Context, name string, change func(*Machine)) error {
+	n.reporting.LockKey(name)
+	defer func() { _ = n.reporting.UnlockKey(name) }() // it never fails
 	n.mu.Lock()
 	machine, known := n.machines[name]
 	if known {

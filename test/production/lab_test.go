@@ -1,12 +1,16 @@
 package production_test
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -25,6 +29,26 @@ func TestAGroupShapesItsNodes(t *testing.T) {
 	require.Equal(t, "eu-west-1b", node.Labels[corev1.LabelTopologyZone])
 	require.Equal(t, []corev1.Taint{{Key: "dedicated", Value: "ml", Effect: corev1.TaintEffectNoSchedule}}, node.Spec.Taints)
 	require.Equal(t, "2", node.Status.Allocatable.Cpu().String())
+}
+
+func TestChangesToAMachineAtTheSameTimeAreAllReported(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Docker, "a")
+	for range 5 {
+		var changes errgroup.Group
+		before := len(c.AllNodes()[0].Status.Allocatable)
+		for i := range 8 {
+			device := corev1.ResourceList{corev1.ResourceName(fmt.Sprint("example.com/device-", before+i)): resource.MustParse("1")}
+			changes.Go(func() error {
+				return c.Nodes.Change(t.Context(), "a", func(m *lab.Machine) {
+					maps.Copy(device, m.Allocatable)
+					m.Allocatable = device
+				})
+			})
+		}
+		c.Must(changes.Wait())
+		require.Len(t, c.AllNodes()[0].Status.Allocatable, before+8)
+	}
 }
 
 func TestPodsTakeTimeToStartAndStop(t *testing.T) {
