@@ -33,10 +33,14 @@ type Baseline struct {
 
 func digestOf(node *corev1.Node) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(node.UID))) }
 
-// inheritBaseline passes over a parked record, which may stay open for weeks with nothing wrong.
+// mayHoldBaseline passes over a parked record, which may stay open for weeks, unless a node that was Ready is down.
+func (s *state) mayHoldBaseline(n *renewal) bool {
+	return n.Step != stepParked || slices.ContainsFunc(s.nodes, func(node *corev1.Node) bool { return s.wasReady.Has(node.UID) && !kube.NodeReady(node) })
+}
+
 func (s *state) inheritBaseline() {
 	for _, n := range s.renewals {
-		if n.Baseline != nil && n.Step != stepParked {
+		if n.Baseline != nil {
 			s.baseline = *n.Baseline
 		}
 	}

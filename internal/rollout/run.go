@@ -212,7 +212,7 @@ func (r *run) stillAwaited() wait.Problems {
 func (r *run) save(ctx context.Context) error {
 	wanted, baseline := map[string]json.RawMessage{}, &r.baseline
 	for _, n := range where(r.renewals, func(n *renewal) bool { return n.stored && (n.phase != closed || !n.tidied) }) {
-		if n.Baseline = nil; n.Step != stepParked {
+		if n.Baseline = nil; baseline != nil && r.mayHoldBaseline(n) {
 			n.Baseline, baseline = baseline, nil
 		}
 		text, err := json.Marshal(n.Record)

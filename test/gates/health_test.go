@@ -92,8 +92,10 @@ func TestTheBaselineIsKeptWhileARecordIsOpen(t *testing.T) {
 
 	c.setDead("other", true)
 	c.Nodes.Behave(nil)
-	c.failAt(o, "Node other was Ready earlier in the roll")
-	require.Equal(t, 3, c.launched())
+	for range 2 { // the first retry finds that the record's own gates pass
+		c.failAt(o, "Node other was Ready earlier in the roll")
+		require.Equal(t, 3, c.launched())
+	}
 
 	o.Health.Ignore = health.Ignored{"other"}
 	require.NoError(t, c.ApplyRoll(o))
