@@ -5,13 +5,12 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
-
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/ephemeral"
 
@@ -77,10 +76,11 @@ func ClaimsOf(pod *corev1.Pod) []string {
 
 func (d *Drainer) noteClaims(pods []*corev1.Pod) {
 	for _, pod := range pods {
+		if !d.client.IsWatching() || d.seen.Has(pod.UID) {
+			continue
+		}
 		for _, name := range ClaimsOf(pod) {
-			if d.client.IsWatching() && !d.seen.Has(pod.UID) {
-				d.unreadClaims.Insert(types.NamespacedName{Namespace: pod.Namespace, Name: name})
-			}
+			d.unreadClaims.Insert(types.NamespacedName{Namespace: pod.Namespace, Name: name})
 		}
 	}
 }

@@ -8,9 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,6 +48,9 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 		trim(object.(Object))
 		return object, nil
 	}))
+	if _, ofNodes := any(source).(Source[*corev1.NodeList]); ofNodes {
+		w.store = nodeStore{w.store, nodesChanged}
+	}
 	tried := sync.OnceFunc(func() { close(w.tried) })
 	go func() {
 		for ctx := logr.NewContext(ctx, logr.Discard()); ; {
@@ -69,7 +71,7 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 					tried()
 					return closing{events, func() { w.current.Store(nil) }}, nil
 				},
-			}}, nil, signalling{w.store, nodesChanged}, 0)
+			}}, nil, w.store, 0)
 			err := reflector.ListAndWatchWithContext(ctx)
 			w.broken.Store(true)
 			tried()
@@ -81,38 +83,35 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 	return w
 }
 
-// signalling is the store behind NodesChanged.
-type signalling struct {
+// nodeStore is the store behind NodesChanged.
+type nodeStore struct {
 	cache.Store
-	nodesChanged chan<- struct{}
+	changed chan<- struct{}
 }
 
-func (s signalling) Add(object any) error {
-	defer s.signal(object)
+func (s nodeStore) Add(object any) error {
+	defer s.signal()
 	return s.Store.Add(object)
 }
 
-func (s signalling) Delete(object any) error {
-	defer s.signal(object)
+func (s nodeStore) Delete(object any) error {
+	defer s.signal()
 	return s.Store.Delete(object)
 }
 
-func (s signalling) Update(object any) error {
-	stored, _, _ := s.Get(object) // its only error is Update's too
-	if before, isNode := stored.(*corev1.Node); isNode {
-		if now := object.(*corev1.Node); NodeReady(now) != NodeReady(before) || len(now.Spec.Taints) != len(before.Spec.Taints) {
-			defer s.signal(now)
+func (s nodeStore) Update(object any) error {
+	if stored, exists, _ := s.Get(object); exists { // its only error is Update's too
+		if before, now := stored.(*corev1.Node), object.(*corev1.Node); NodeReady(now) != NodeReady(before) || len(now.Spec.Taints) != len(before.Spec.Taints) {
+			defer s.signal()
 		}
 	}
 	return s.Store.Update(object)
 }
 
-func (s signalling) signal(object any) {
-	if _, isNode := object.(*corev1.Node); isNode {
-		select {
-		case s.nodesChanged <- struct{}{}:
-		default: // one is pending
-		}
+func (s nodeStore) signal() {
+	select {
+	case s.changed <- struct{}{}:
+	default: // one is pending
 	}
 }
 

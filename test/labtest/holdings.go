@@ -8,7 +8,6 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
