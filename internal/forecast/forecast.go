@@ -51,6 +51,8 @@ type Forecast struct {
 	Delayed sets.Set[string]
 	// Downtime is the workloads that will have fewer Ready pods for a while, or none.
 	Downtime wait.Problems
+	// DataLoss is the local volumes that the rules give up.
+	DataLoss wait.Problems
 	// MayWait means that some pod is not known to find a node at once.
 	MayWait bool
 	// Notices block nothing. Skipped names the checks that lack a permission.

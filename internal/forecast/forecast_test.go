@@ -44,7 +44,7 @@ func check(t *testing.T, scenarios map[string]scenario) {
 			found, err := (&forecast.Forecaster{Client: client}).Forecast(t.Context(), request)
 			require.NoError(t, err)
 			var codes []string
-			all := slices.Concat(found.Refusals, found.Unplaced, found.Delays, found.Downtime, found.Notices, found.Skipped)
+			all := slices.Concat(found.Refusals, found.Unplaced, found.Delays, found.Downtime, found.DataLoss, found.Notices, found.Skipped)
 			for _, problem := range all {
 				codes = append(codes, string(problem.Code))
 			}

@@ -66,7 +66,7 @@ func (in *inspection) judgeLocalVolume(node string, volume *corev1.PersistentVol
 		return
 	}
 	in.Plan.LocalClaims = append(in.Plan.LocalClaims, claim)
-	in.Notices = append(in.Notices, wait.Problem{
+	in.DataLoss = append(in.DataLoss, wait.Problem{
 		Code: "local_volume_deleted", Object: object, Cause: "will be lost with node " + node + ", and the claim will be deleted",
 	})
 }

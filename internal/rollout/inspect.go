@@ -46,7 +46,7 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
 			p.Delays = slices.Concat(p.Delays, membersDown, obstacles, found.Unplaced)
 		}
-		p.Downtime, p.Notices, p.Skipped = found.Downtime, found.Notices, found.Skipped
+		p.Downtime, p.DataLoss, p.Notices, p.Skipped = found.Downtime, found.DataLoss, found.Notices, found.Skipped
 		for _, notice := range notices {
 			switch {
 			case notice.Code != kube.Skipped:

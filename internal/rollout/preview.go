@@ -32,7 +32,7 @@ type Preview struct {
 	Unmet, Unwell wait.Problems
 	// Inspect fills in the rest. Blockers stop a run before its first change, and Unfinishable before its last node.
 	// The others are as in a forecast.
-	Blockers, Unfinishable, Delays, Downtime, Notices, Skipped wait.Problems
+	Blockers, Unfinishable, Delays, Downtime, DataLoss, Notices, Skipped wait.Problems
 
 	nodes              []*corev1.Node
 	stored             map[string]json.RawMessage

@@ -75,7 +75,8 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	ahead, err := g.forecast(ctx, found, patient)
 	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
 	preview.Blockers, preview.Cautions = slices.Concat(ahead.Refusals, ahead.RunnerRefusal), slices.Concat(g.Expiring, ahead.Delays)
-	preview.Unplaced, preview.Downtime, preview.Notices, preview.Skipped = ahead.Unplaced, ahead.Downtime, ahead.Notices, ahead.Skipped
+	preview.Unplaced, preview.Downtime, preview.DataLoss = ahead.Unplaced, ahead.Downtime, ahead.DataLoss
+	preview.Notices, preview.Skipped = ahead.Notices, ahead.Skipped
 	if err == nil && g.WholeCluster {
 		err = g.previewWebhooks(ctx, &preview)
 	}

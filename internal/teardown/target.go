@@ -61,7 +61,7 @@ type Preview struct {
 	// Cautions may hold it up, or Terraform after it.
 	Cautions wait.Problems
 	// These are as in a forecast. Unplaced says little while the group that is to take the pods does not exist yet.
-	Unplaced, Downtime, Notices, Skipped wait.Problems
+	Unplaced, Downtime, DataLoss, Notices, Skipped wait.Problems
 	// Unwell is what is broken already.
 	Unwell wait.Problems
 	// Kept has a line for each thing of the cluster's that outlives it, and Occupants for each owner of something else in the VPC.

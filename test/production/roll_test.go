@@ -38,6 +38,7 @@ func rollAll(c *labtest.Cluster, configuration string) labtest.Downtime {
 	plan := tf.Plan("-out=tfplan")
 	require.NotContains(t, plan, "to refuse")
 	require.NotContains(t, plan, "skipped")
+	require.Regexp(t, `The roll deletes data .* of claim data/data-cassandra-0 will be lost with node`, plan)
 	watcher := c.WatchDowntime()
 	tf.Run("apply", "tfplan")
 	downtime := watcher.Report()

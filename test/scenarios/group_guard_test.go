@@ -93,7 +93,7 @@ func TestAGroupGuardMovesWorkloadsAsARollDoes(t *testing.T) {
 	tf.Configure(configuration(`start_replacements_first = true, rules = [{ selector = "data", delete_local_volumes = true }]`))
 	tf.Apply()
 	watcher := c.WatchDowntime()
-	require.Contains(t, tf.Run("destroy", "-auto-approve"), "and the claim will be deleted")
+	requirePhrases(t, tf.Run("destroy", "-auto-approve"), "which deletes data", "and the claim will be deleted")
 	require.Zero(t, watcher.Report().PodSeconds())
 	for _, pod := range c.Pods("app") {
 		require.Equal(t, "green", c.Node(pod.Spec.NodeName).Labels[lab.GroupLabel])

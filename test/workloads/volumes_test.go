@@ -26,7 +26,7 @@ func TestANodeWithALocalVolumeIsRefusedUntilARuleGivesItUp(t *testing.T) {
 	c.requireRefused(o, "PersistentVolume idle")
 
 	o.Drain.Rules = []drain.Rule{rule("data=idle", drain.Rule{DeleteLocalVolumes: true})}
-	require.ErrorContains(t, c.PlanRoll(o).Notices, "PersistentVolume idle of claim shop/idle will be lost with node "+node)
+	require.ErrorContains(t, c.PlanRoll(o).DataLoss, "PersistentVolume idle of claim shop/idle will be lost with node "+node)
 	require.NoError(t, c.ApplyRoll(o))
 	claims, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").List(t.Context(), metav1.ListOptions{})
 	c.Must(err)

@@ -159,7 +159,7 @@ func (d *rolloutPreview) find(ctx context.Context, cluster *clients.Cluster, m r
 	for _, record := range p.Records {
 		found.add(record.Problem(), record.Blocks())
 	}
-	found.warnings = slices.Concat(found.warnings, p.Doubts, skew, p.LeftOut(), p.Unwell, sockets, p.Notices, p.Skipped)
+	found.warnings = slices.Concat(found.warnings, p.Doubts, skew, p.LeftOut(), p.Unwell, sockets, p.DataLoss, p.Notices, p.Skipped)
 	return found, err
 }
 

@@ -82,6 +82,7 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	}
 	tf.Warned(diags, "The plan found a reason to stop before the last node", preview.Unfinishable.Err())
 	tf.Warned(diags, "Drains may be held up", preview.Delays.Err())
+	tf.Warned(diags, "The roll deletes data", preview.DataLoss.Err())
 	tf.Warned(diags, "The roll causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, "The roll also affects these", preview.Notices.Err())
 	tf.Warned(diags, "Some checks are skipped because a permission is missing", preview.Skipped.Err())

@@ -137,7 +137,7 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Result, allowed bool) {
 	rest := findings.Where(func(f sweep.Finding) bool { return !f.Orphan }).Lines()
 	orphans := findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines()
-	detail := changeList("It is to:", orphans, "No interface has outlived its instance so far.") +
+	detail := changeList("It plans to:", orphans, "No interface has outlived its instance so far.") +
 		"\n\nThe same goes for the cluster's interfaces whose instance is terminated by then.\n\n"
 	if allowed {
 		detail += changeList("If "+cluster+" is deleting or gone by then, it will also:", rest,

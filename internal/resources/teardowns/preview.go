@@ -12,10 +12,11 @@ import (
 // showPreview spells out every change, however many: a wrong delete must be there to be seen.
 // Each summary is the resource's own, since Terraform shows only the first of several that are alike.
 func showPreview(diags *diag.Diagnostics, summary string, preview teardown.Preview) {
-	diags.AddWarning(summary, changeList("It is to:", preview.Work, "There is nothing to do.")+
+	diags.AddWarning(summary, changeList("It plans to:", preview.Work, "There is nothing to do.")+
 		"\n\nIt looks again when it runs, and treats what has appeared by then in the same way.")
 	tf.Warned(diags, summary+", but these will stop it", preview.Blockers.Err())
 	tf.Warned(diags, summary+", and these may hold it up", preview.Cautions.Err())
+	tf.Warned(diags, summary+", which deletes data", preview.DataLoss.Err())
 	tf.Warned(diags, summary+", which causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, summary+", which also affects these", preview.Notices.Err())
 	tf.Warned(diags, summary+", while these are broken already", preview.Unwell.Err())
@@ -27,7 +28,7 @@ const withSkips = ", with some checks skipped because a permission is missing"
 
 func showWhatStays(diags *diag.Diagnostics, summary string, kept, occupants []string) {
 	if len(kept) > 0 {
-		diags.AddWarning(summary+", and leaves these of the cluster's", changeList("They outlive it, and volumes go on being billed:", kept, "")+
+		diags.AddWarning(summary+", and leaves some of its resources behind", changeList("They outlive it, and volumes go on being billed:", kept, "")+
 			"\n\ndelete_volumes = true, on the guard with the step nodes, deletes the volumes whose policy is Delete.")
 	}
 	if len(occupants) > 0 {
