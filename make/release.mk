@@ -2,7 +2,7 @@
 
 MAIN_SCENARIOS := TestMigration|TestCNIUpgrade|TestTemplateChange|TestSavedPlan|TestAPrecondition
 
-test-clis: .tools/env .tools/terraform15 .tools/opentofu build
+test-clis: .tools/env .tools/jq .tools/terraform15 .tools/opentofu build
 	go test -count=1 -parallel 3 -timeout 25m ./test/scenarios -run '$(MAIN_SCENARIOS)' -cli terraform15/terraform
 	go test -count=1 -parallel 3 -timeout 25m ./test/scenarios -run '$(MAIN_SCENARIOS)' -cli opentofu/tofu
 

@@ -16,13 +16,15 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-// command runs a file of examples/commands in the workspace, with kubectl as an administrator.
+// command runs a file of examples/commands in the workspace, with its CLI as terraform, and kubectl as an administrator.
 func command(c *labtest.Cluster, tf *labtest.Terraform, name string) string {
 	c.T.Helper()
-	tools, kubeconfig := filepath.Join(lab.Root(), ".tools"), filepath.Join(c.T.TempDir(), "kubeconfig")
+	tools, dir := filepath.Join(lab.Root(), ".tools"), c.T.TempDir()
+	kubeconfig, path := filepath.Join(dir, "kubeconfig"), dir+":"+tools+"/env/bin:"+tools+"/jq/bin"
+	c.Must(os.Symlink(tf.CLI, filepath.Join(dir, "terraform")))
 	c.Must(c.WriteKubeconfig(kubeconfig, c.URL, lab.Admin))
 	cmd := exec.CommandContext(c.T.Context(), "bash", "-euo", "pipefail", filepath.Join(lab.Root(), "examples", "commands", name))
-	cmd.Dir, cmd.Env = tf.Dir, append([]string{"PATH=" + tools + "/env/bin:" + tools + "/jq/bin", "HOME=" + tf.Dir, "KUBECONFIG=" + kubeconfig}, tf.Env...)
+	cmd.Dir, cmd.Env = tf.Dir, append([]string{"PATH=" + path, "HOME=" + tf.Dir, "KUBECONFIG=" + kubeconfig}, tf.Env...)
 	output, err := cmd.CombinedOutput()
 	require.NoError(c.T, err, "%s", output)
 	return string(output)
