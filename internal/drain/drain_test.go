@@ -149,15 +149,8 @@ func TestCriticalPodsWaitForOrdinaryOnes(t *testing.T) {
 	require.ErrorContains(t, drain.Run(t.Context(), c.Client, node, hasty), "held by finalizer example.com/slow")
 	require.Equal(t, []string{"dns"}, namesOn(c, "old"))
 
-	_, err := c.Kube.CoreV1().Pods(
-		"shop",
-	).Patch(
-		t.Context(),
-		"app",
-		"application/merge-patch+json",
-		[]byte(`{"metadata":{"finalizers":null}}`),
-		metav1.PatchOptions{},
-	)
+	release := []byte(`{"metadata":{"finalizers":null}}`)
+	_, err := c.Kube.CoreV1().Pods("shop").Patch(t.Context(), "app", "application/merge-patch+json", release, metav1.PatchOptions{})
 	require.NoError(t, err)
 	require.NoError(t, drain.Run(t.Context(), c.Client, node, patient))
 	require.Empty(t, namesOn(c, "old"))

@@ -77,7 +77,7 @@ func TestABadReplacementCostsOneNodeHoweverOftenOneApplies(t *testing.T) {
 			o.MaxSurge = new(intstr.FromInt32(bad.surge))
 			second := c.NodeNames()[1]
 			for range 2 {
-				require.ErrorContains(t, c.failAt(o, bad.want), "Done: 0 of")
+				require.Contains(t, c.FailAt(o, bad.want), "Done: 0 of")
 				c.requireInstances(3, 2+int(bad.surge))
 				require.Contains(t, c.NodeNames(), second)
 				c.RequireUnmarked()
@@ -104,7 +104,7 @@ func TestResumesAfterAnyWrite(t *testing.T) {
 			// Each round renews one node of a fresh image, stopped one write later than the last.
 			c := migrating(t, 2, lab.Containerd)
 			require.NoError(t, c.ApplyRoll(migration(autoScaling)))
-			o := options(autoScaling, rollout.TemplateDrift{})
+			o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 			o.MaxSurge = new(intstr.FromInt32(surge))
 			watcher, launched := c.WatchFleet(1+int(surge)), 4
 			for writes, stopped := 0, true; stopped; writes++ {
@@ -139,15 +139,8 @@ func TestNodesThatVanishOrJoinNeitherAbortNorProlong(t *testing.T) {
 		c.AddNodes(lab.Docker, "late")
 		c.AddNodes(lab.Broken, "sick")
 		// What the pod garbage collector would do a minute later.
-		c.Must(
-			c.Kube.CoreV1().Pods(
-				"shop",
-			).DeleteCollection(
-				t.Context(),
-				*metav1.NewDeleteOptions(0),
-				metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeOf(last)},
-			),
-		)
+		onLast := metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.NodeOf(last)}
+		c.Must(c.Kube.CoreV1().Pods("shop").DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), onLast))
 	})
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]string{"late": "runtime docker://20.10.24, want containerd"}, c.pending(o))
@@ -159,20 +152,15 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 	ctx := t.Context()
 	c.Must(c.CreateEKSCluster(ctx, "prod"))
 	_, err := c.AWS.Inside.EKS.CreateNodegroup(ctx, &eks.CreateNodegroupInput{
-		ClusterName: aws.String(
-			"prod",
-		), NodegroupName: aws.String("blue"), NodeRole: aws.String("arn:aws:iam::123456789012:role/node"), Subnets: []string{"subnet-1"},
+		ClusterName: aws.String("prod"), NodegroupName: aws.String("blue"),
+		NodeRole: aws.String("arn:aws:iam::123456789012:role/node"), Subnets: []string{"subnet-1"},
 	})
 	c.Must(err)
-	c.Must(
-		c.CreateGroup(
-			ctx,
-			lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: map[string]string{"eks:nodegroup-name": "blue", "eks:cluster-name": "prod"}},
-		),
-	)
+	ofEKS := map[string]string{"eks:nodegroup-name": "blue", "eks:cluster-name": "prod"}
+	c.Must(c.CreateGroup(ctx, lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: ofEKS}))
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "other", Size: 1, Image: lab.Containerd}))
 	c.Settled(2)
-	o := options(autoScaling, rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	o.Groups = map[string]string{"blue": "7"}
 	require.Empty(t, c.pending(o))
 
@@ -186,17 +174,13 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 func TestControlPlaneGoesFirstWithNoSurgeAndOnlyWhenAsked(t *testing.T) {
 	c := cluster{labtest.NewWithAWS(t)}
 	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "a-workers", Size: 1, Image: lab.Containerd}))
-	c.Must(
-		c.CreateGroup(
-			t.Context(),
-			lab.Group{Name: "masters", Size: 2, Image: lab.Containerd, Tags: map[string]string{lab.LabelTag + "node-role.kubernetes.io/control-plane": "true"}},
-		),
-	)
+	role := map[string]string{lab.LabelTag + "node-role.kubernetes.io/control-plane": "true"}
+	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "masters", Size: 2, Image: lab.Containerd, Tags: role}))
 	c.Settled(3)
 	for _, group := range []string{"a-workers", "masters"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
 	}
-	o := options(autoScaling, rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	require.Len(t, c.pending(o), 1)
 
 	o.IncludeControlPlane, o.MaxSurge = true, new(intstr.FromInt32(3))

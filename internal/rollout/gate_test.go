@@ -21,10 +21,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func (c cluster) evictions() int {
-	return len(slices.DeleteFunc(c.Changes(), func(r lab.Request) bool { return !strings.HasSuffix(r.Path, "/eviction") }))
-}
-
 func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
 	c.Install(lab.Workload("db", 1, 1))
@@ -55,12 +51,12 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 		}
 	})
 	old := c.NodeNames()[0]
-	_ = c.failAt(o, "Deployment shop/web has 0 of the 3 Ready pods")
+	c.FailAt(o, "Deployment shop/web has 0 of the 3 Ready pods")
 	c.requireInstances(2, 2)
 	require.Contains(t, c.NodeNames(), old)
 
 	c.Gateway.Reset()
-	_ = c.failAt(o, "has 0 of the 3 Ready pods")
+	c.FailAt(o, "has 0 of the 3 Ready pods")
 	require.False(
 		t,
 		slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }),
@@ -74,12 +70,8 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 
 // announced reports whether the roll has written this Event about a node that exists.
 func (c cluster) announced(reason, node string) bool {
-	events, err := c.Kube.CoreV1().Events(
-		"default",
-	).List(
-		c.T.Context(),
-		metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.uid=" + string(c.Node(node).UID)},
-	)
+	about := metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.uid=" + string(c.Node(node).UID)}
+	events, err := c.Kube.CoreV1().Events("default").List(c.T.Context(), about)
 	c.Must(err)
 	return len(events.Items) > 0
 }
@@ -146,7 +138,7 @@ func TestEvictsOnlyOnceTheLoadBalancerHasLetGo(t *testing.T) {
 
 	o.Drain.Timeout = time.Second
 	require.ErrorContains(t, c.ApplyRoll(o), "is still a target of "+*arn)
-	require.Zero(t, c.evictions())
+	require.Zero(t, c.Evictions())
 
 	_, err = c.AWS.Inside.ELBv2.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: arn, Targets: targets})
 	c.Must(err)

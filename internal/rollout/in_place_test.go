@@ -24,7 +24,7 @@ func patching(t *testing.T) (cluster, labtest.Roll) {
 	c := cluster{labtest.New(t)}
 	c.AddNodes(lab.Containerd, "a", "b")
 	c.Settled(2)
-	o := options("in_place", rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})
+	o := labtest.RollBy("in_place", rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})
 	o.Command = inplace.Command{Image: "example.com/patch:1", Words: []string{"/patch"}, Environment: map[string]string{"TOKEN": "a-join-token"}}
 	return c, o
 }
@@ -44,7 +44,7 @@ func reporting(message string) corev1.ContainerState {
 func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 	c, o := patching(t)
 	c.commandPodsAre(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "no such image"}})
-	_ = c.failAt(o, "cannot be started or followed by its pod: ImagePullBackOff: no such image")
+	c.FailAt(o, "cannot be started or followed by its pod: ImagePullBackOff: no such image")
 	c.commandPodsAre(reporting("1 boot\njoining with a-join-token"))
 	require.ErrorContains(t, c.ApplyRoll(o), "failed with exit code 1.\nOn the host, its log ends:\n  joining with $TOKEN")
 	records, err := c.Kube.CoreV1().ConfigMaps("kube-system").Get(t.Context(), rollout.RecordsName, metav1.GetOptions{})
@@ -52,9 +52,9 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 	require.NotRegexp(t, "joining|a-join-token|/patch", records.String())
 
 	// The node looks well, and other criteria find nothing to do on it.
-	other := options("in_place", rollout.Runtime{Want: "containerd"})
+	other := labtest.RollBy("in_place", rollout.Runtime{Want: "containerd"})
 	other.Command = inplace.Command{Image: "example.com/other:1", Words: []string{"/other"}}
-	_ = c.failAt(other, "The command on node a failed with exit code 1")
+	c.FailAt(other, "The command on node a failed with exit code 1")
 	require.True(t, c.Node("a").Spec.Unschedulable)
 
 	c.commandPodsAre(reporting("0 boot\n"))

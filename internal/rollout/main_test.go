@@ -4,7 +4,6 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -28,9 +26,6 @@ const (
 	external    = "external"
 	restartPods = "restart_pods"
 	annotate    = "annotate"
-
-	// brief is the limit of a wait that is meant to fail.
-	brief = 3 * time.Second
 )
 
 var awsNode = types.NamespacedName{Namespace: "kube-system", Name: "aws-node"}
@@ -67,14 +62,8 @@ func (c cluster) split() {
 	c.Must(err)
 }
 
-func options(method string, criteria ...rollout.Criterion) labtest.Roll {
-	return labtest.Roll{Method: method, Options: rollout.Options{
-		Criteria: criteria, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}}
-}
-
 func migration(method string) labtest.Roll {
-	o := options(method, rollout.Runtime{Want: cri.Containerd})
+	o := labtest.RollBy(method, rollout.Runtime{Want: cri.Containerd})
 	o.WaitFor = []types.NamespacedName{awsNode}
 	return o
 }
@@ -99,18 +88,6 @@ func (c cluster) nodeReads() (count int) {
 		}
 	}
 	return count
-}
-
-// failAt runs until a gate fails for the wanted cause. On a busy machine a brief timeout may pass at an earlier one.
-func (c cluster) failAt(o labtest.Roll, want string) (err error) {
-	c.T.Helper()
-	o.GateTimeout = brief
-	c.Eventually("the roll fails with: "+want, func() bool {
-		err = c.ApplyRoll(o)
-		require.Error(c.T, err)
-		return strings.Contains(err.Error(), want)
-	})
-	return err
 }
 
 func (c cluster) preview(o labtest.Roll) *rollout.Preview {

@@ -49,7 +49,7 @@ func TestExternalStopsAtAReplacementOnDocker(t *testing.T) {
 	c, o := onMetal(t, "a", "b"), migration(external)
 	c.WhenDrained(c.replaceWith(lab.Docker))
 	for range 2 {
-		_ = c.failAt(o, "The replacement a-new is out of date too")
+		c.FailAt(o, "The replacement a-new is out of date too")
 		require.Equal(t, []string{"a-new", "b"}, c.NodeNames())
 	}
 }
@@ -122,7 +122,7 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 				Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{ds.Spec.Template.Spec.Containers[0].Name: "example.com/cni:next"},
 			})
 			require.NoError(t, err)
-			o := options(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
+			o := labtest.RollBy(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
 			require.Equal(t, map[string]string{"a": "stale pod of " + key.String(), "b": "stale pod of " + key.String()}, c.pending(o))
 			watcher.Kept()
 
@@ -148,9 +148,9 @@ func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
 		_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, awsNode, spec)
 		require.NoError(t, err)
 	}
-	o := options(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
+	o := labtest.RollBy(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
 	setImage("example.com/cni" + lab.BrokenTag)
-	_ = c.failAt(o, "DaemonSet kube-system/aws-node is not Ready on node a")
+	c.FailAt(o, "DaemonSet kube-system/aws-node is not Ready on node a")
 	require.True(t, c.Node("a").Spec.Unschedulable)
 	require.True(t, kube.PodReady(c.PodOn("b", labtest.CNISelector)))
 
@@ -172,12 +172,12 @@ func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	criteria := []rollout.Criterion{rollout.OSImage{Want: regexp.MustCompile("^Amazon Linux 2023")}, rollout.KubeletVersion{Want: constraint}}
 	const reason = "OS image Amazon Linux 2, want ^Amazon Linux 2023; kubelet v1.32.9-eks-113cf36, want >= 1.33"
 
-	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(options(external, criteria...)))
-	require.Len(t, c.pending(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
-	require.Len(t, c.pending(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
-	require.ErrorContains(t, c.ApplyRoll(options(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
+	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(labtest.RollBy(external, criteria...)))
+	require.Len(t, c.pending(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
+	require.Len(t, c.pending(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
+	require.ErrorContains(t, c.ApplyRoll(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
 
-	o := options(annotate, criteria...)
+	o := labtest.RollBy(annotate, criteria...)
 	require.Equal(t, map[string]string{"al2": reason}, c.pending(o))
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, slices.Compact(c.Changes())) // a conflict repeats the patch

@@ -29,11 +29,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func withoutSurge(o labtest.Roll) labtest.Roll {
-	o.MaxSurge = new(intstr.FromInt32(0))
-	return o
-}
-
 func (c cluster) scaleIn(instance string) {
 	_, err := c.AWS.Inside.AutoScaling.TerminateInstanceInAutoScalingGroup(c.T.Context(), &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 		InstanceId: &instance, ShouldDecrementDesiredCapacity: new(true),
@@ -44,7 +39,7 @@ func (c cluster) scaleIn(instance string) {
 // stoppedAfterASurge leaves the first node detached and in service beside a healthy replacement.
 func stoppedAfterASurge(t *testing.T, size int) (c cluster, node string) {
 	c, o := migrating(t, size, lab.Containerd), migration(autoScaling)
-	o.Drain.Timeout = brief
+	o.Drain.Timeout = labtest.Brief
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/eviction") {
 			lab.Refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
@@ -61,14 +56,14 @@ func stoppedAfterASurge(t *testing.T, size int) (c cluster, node string) {
 func TestNoEditTakesAnotherNodeBeforeAFailedGatePasses(t *testing.T) {
 	for want, image := range map[string]lab.Image{"is not Ready": lab.Broken, "is out of date too": lab.Docker} {
 		t.Run(want, func(t *testing.T) {
-			c, o := migrating(t, 3, image), withoutSurge(migration(autoScaling))
-			_ = c.failAt(o, want)
+			c, o := migrating(t, 3, image), migration(autoScaling).WithoutSurge()
+			c.FailAt(o, want)
 
 			otherSelector, otherCriteria, otherMethod := o, o, migration(external)
 			otherSelector.Selector = labels.Set{corev1.LabelHostname: c.NodeNames()[0]}
 			otherCriteria.Criteria = []rollout.Criterion{rollout.TemplateDrift{}}
 			for _, edited := range []labtest.Roll{otherSelector, otherCriteria, otherMethod} {
-				require.ErrorContains(t, c.failAt(edited, want), "set accept_failure = [\""+c.preview(o).Records[0].ID)
+				require.Contains(t, c.FailAt(edited, want), "set accept_failure = [\""+c.preview(o).Records[0].ID)
 				c.requireInstances(4, 3)
 			}
 			c.RequireUnmarked()
@@ -80,11 +75,11 @@ func TestARolloutWithNothingToDoLeavesANodeThatAnotherBegan(t *testing.T) {
 	c, node := stoppedAfterASurge(t, 1)
 	constraint, err := cri.ParseConstraint(">= 1.30")
 	require.NoError(t, err)
-	bystander := options(autoScaling, rollout.KubeletVersion{Want: constraint})
+	bystander := labtest.RollBy(autoScaling, rollout.KubeletVersion{Want: constraint})
 
 	require.NoError(t, c.ApplyRoll(bystander))
 	require.Contains(t, c.NodeNames(), node)
-	require.Zero(t, c.evictions())
+	require.Zero(t, c.Evictions())
 	preview := c.preview(bystander)
 	require.Empty(t, preview.Pending())
 	require.Equal(t, rollout.Leave, preview.Records[0].Intent)
@@ -106,7 +101,7 @@ func TestARollThatIsFinishedUnderANewSelectorLeavesNoRecord(t *testing.T) {
 }
 
 func TestACanaryThatGotNoReplacementProvesNothing(t *testing.T) {
-	c, o := migrating(t, 4, lab.Broken), withoutSurge(migration(autoScaling))
+	c, o := migrating(t, 4, lab.Broken), migration(autoScaling).WithoutSurge()
 	o.MaxUnavailable = new(intstr.FromInt32(3))
 	var once sync.Once
 	c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
@@ -115,15 +110,15 @@ func TestACanaryThatGotNoReplacementProvesNothing(t *testing.T) {
 		}
 		return next(call)
 	})
-	_ = c.failAt(o, "is not Ready")
+	c.FailAt(o, "is not Ready")
 	require.Equal(t, map[string]int{lab.Docker.Runtime: 2, lab.Broken.Runtime: 1}, c.Runtimes())
 }
 
 func TestAFailedReplacementThatIsScaledInPassesNoGateUntilItsCauseChanges(t *testing.T) {
-	c, o := migrating(t, 3, lab.Broken), withoutSurge(migration(autoScaling))
-	_ = c.failAt(o, "is not Ready")
+	c, o := migrating(t, 3, lab.Broken), migration(autoScaling).WithoutSurge()
+	c.FailAt(o, "is not Ready")
 	c.scaleIn(c.instanceOf(c.NodeNames()[2]))
-	_ = c.failAt(o, "was removed, and no node has passed in its place")
+	c.FailAt(o, "was removed, and no node has passed in its place")
 	c.requireInstances(4, 2)
 
 	c.Must(c.SetImage(t.Context(), workers, lab.Containerd))
@@ -139,16 +134,16 @@ func TestANodeThatRegistersAgainIsDrainedBeforeItsInstanceIsTerminated(t *testin
 	watcher := c.Watch(labtest.Promises{DrainFirst: true})
 
 	require.NoError(t, c.ApplyRoll(migration(autoScaling)))
-	require.Positive(t, c.evictions())
+	require.Positive(t, c.Evictions())
 	c.requireInstances(2, 1)
 	watcher.Kept()
 }
 
 func TestARunWithoutAWSGoesByTheNodesOfAnotherRunsRecord(t *testing.T) {
-	c, o := migrating(t, 2, lab.Broken), withoutSurge(migration(autoScaling))
-	_ = c.failAt(o, "is not Ready")
+	c, o := migrating(t, 2, lab.Broken), migration(autoScaling).WithoutSurge()
+	c.FailAt(o, "is not Ready")
 	other := migration(external)
-	other.GateTimeout = brief
+	other.GateTimeout = labtest.Brief
 	engine := c.Engine(other)
 	engine.Methods = func(context.Context, string) (rollout.Method, error) { return nil, errors.New("find a region") }
 	require.ErrorContains(t, c.RunEngine(t.Context(), engine, rollout.AnyNode), "is not Ready: container runtime is down")
@@ -161,7 +156,7 @@ func TestARunWithoutAWSGoesByTheNodesOfAnotherRunsRecord(t *testing.T) {
 func TestANodeThatWasUpgradedBetweenTwoRunsIsStillSoaked(t *testing.T) {
 	c, o := onMetal(t, "a", "b"), migration(external)
 	o.Gates, o.Selector = []gate.Definition{gate.Soak(time.Second)}, labels.Set{corev1.LabelHostname: "a"}
-	_ = c.failAt(o, "is still out of date")
+	c.FailAt(o, "is still out of date")
 	c.Must(c.Nodes.Change(t.Context(), "a", func(m *lab.Machine) { m.Image = lab.Containerd }))
 	require.NoError(t, c.ApplyRoll(o))
 	require.True(t, c.announced("Soaking", "a"))
@@ -185,14 +180,14 @@ func TestProtectionThatIsAddedLaterIsHonoured(t *testing.T) {
 			c, node := stoppedAfterASurge(t, 1)
 			protect(c, node)
 			require.ErrorContains(t, c.ApplyRoll(migration(autoScaling)), want)
-			require.Zero(t, c.evictions())
+			require.Zero(t, c.Evictions())
 			c.requireInstances(2, 2)
 		})
 		t.Run(want+" during the drain", func(t *testing.T) {
 			c := migrating(t, 2, lab.Containerd)
 			node := c.NodeNames()[0]
 			c.BeforeEviction(func() { protect(c, node) })
-			require.ErrorContains(t, c.ApplyRoll(withoutSurge(migration(autoScaling))), want)
+			require.ErrorContains(t, c.ApplyRoll(migration(autoScaling).WithoutSurge()), want)
 			c.requireInstances(2, 2)
 			c.RequireUnmarked()
 		})
@@ -213,7 +208,7 @@ func TestAnInterruptDuringAGateIsNoFailure(t *testing.T) {
 
 func TestARevertRepairsTheReplacementAndLeavesNoInstanceDetached(t *testing.T) {
 	c, o := migrating(t, 2, lab.Broken), migration(autoScaling)
-	_ = c.failAt(o, "is not Ready")
+	c.FailAt(o, "is not Ready")
 
 	c.Must(c.SetImage(t.Context(), workers, lab.Docker))
 	_, err := labtest.ApplyDaemonSet(t.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Docker})

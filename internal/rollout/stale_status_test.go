@@ -72,9 +72,9 @@ func TestANodeThatRebootedPassesOnlyOnceItsPodsAreReportedAgain(t *testing.T) {
 	})
 	newer, err := cri.ParseConstraint(">= 28")
 	c.Must(err)
-	o := options(external, rollout.Runtime{Want: cri.Docker, Version: newer})
+	o := labtest.RollBy(external, rollout.Runtime{Want: cri.Docker, Version: newer})
 	for range 2 {
-		_ = c.failAt(o, "has not been reported since node a rebooted")
+		c.FailAt(o, "has not been reported since node a rebooted")
 		require.True(t, c.Node("a").Spec.Unschedulable)
 		require.False(t, c.announced("Draining", "b"))
 	}

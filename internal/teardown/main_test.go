@@ -46,9 +46,8 @@ func busy(t *testing.T) prod {
 
 func (p prod) addAddon() {
 	_, err := p.AWS.Inside.EKS.CreateAddon(p.T.Context(), &eks.CreateAddonInput{
-		ClusterName: aws.String(
-			"prod",
-		), AddonName: aws.String("vpc-cni"), AddonVersion: aws.String("v1.19.0-eksbuild.1"), ConfigurationValues: aws.String(`{"env":{}}`),
+		ClusterName: aws.String("prod"), AddonName: aws.String("vpc-cni"),
+		AddonVersion: aws.String("v1.19.0-eksbuild.1"), ConfigurationValues: aws.String(`{"env":{}}`),
 	})
 	p.Must(err)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -24,10 +23,9 @@ func prepareMigration(c *labtest.Cluster, size int) *rollout.Rollout {
 	_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
 	c.Must(err)
 	c.Must(c.SetImage(c.T.Context(), lab.Workers, lab.Containerd))
-	return c.Engine(labtest.Roll{Method: "auto_scaling", Options: rollout.Options{
-		Criteria: []rollout.Criterion{rollout.Runtime{Want: cri.Containerd}},
-		WaitFor:  []types.NamespacedName{awsNode}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}})
+	roll := labtest.RollBy("auto_scaling", rollout.Runtime{Want: cri.Containerd})
+	roll.WaitFor = []types.NamespacedName{awsNode}
+	return c.Engine(roll)
 }
 
 func migration(c *labtest.Cluster, variation uint64) scenario {

@@ -3,7 +3,6 @@ package gates_test
 import (
 	"context"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -35,7 +34,7 @@ func TestASignalThatFiresStopsAtTheCanary(t *testing.T) {
 			c.requireStoppedAtTheCanary()
 			require.Equal(t, step == "renewing", slices.Equal(web, c.PodNames("app=web")), "pods stay unless they had begun to move")
 
-			c.failAt(replacing(), want) // the record holds the check
+			c.FailAt(replacing(), want) // the record holds the check
 			c.requireStoppedAtTheCanary()
 		})
 	}
@@ -55,13 +54,13 @@ func TestASignalThatFiresStopsAtTheCanary(t *testing.T) {
 
 func TestTimeWithNoAnswerDoesNotCountForASoak(t *testing.T) {
 	c, o := fleet(t, 1, nil), replacing(alarm)
-	o.Gates = append(o.Gates, gate.Soak(brief))
+	o.Gates = append(o.Gates, gate.Soak(labtest.Brief))
 	c.AWS.Alarms.Set(alarm.Alarm, "OK")
 	// The alarm has no data for all of the soak, and is OK once before it fires.
 	var answers atomic.Int32
 	err := c.runWith(o, "soaking", func() {
 		c.AWS.Alarms.Set(alarm.Alarm, "INSUFFICIENT_DATA")
-		time.AfterFunc(2*brief, func() {
+		time.AfterFunc(2*labtest.Brief, func() {
 			c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
 				if call.Action == "DescribeAlarms" {
 					c.AWS.Alarms.Set(alarm.Alarm, map[bool]string{true: "OK", false: "ALARM"}[answers.Add(1) == 1])
@@ -82,7 +81,7 @@ func TestARevertIsNotBlockedByTheAlarmThatItCures(t *testing.T) {
 	c.Must(c.SetImage(t.Context(), lab.Workers, lab.Containerd))
 	// As an alarm does, it fires for a while after its cause has gone.
 	require.NoError(t, c.runWith(o, "which an earlier run left: waiting for its replacement", func() {
-		time.AfterFunc(brief, func() { c.AWS.Alarms.Set(alarm.Alarm, "OK") })
+		time.AfterFunc(labtest.Brief, func() { c.AWS.Alarms.Set(alarm.Alarm, "OK") })
 	}))
 	c.requireAllOn(lab.Containerd, 1)
 }
@@ -91,7 +90,7 @@ func TestAFailingProbeStopsAtTheCanaryBeforeAnyPodMoves(t *testing.T) {
 	for want, failing := range map[string]check.Check{
 		"Check smoke: its Job on node ip-10-0-1-13 failed with exit code 7 (Error).\nIts log ends:\n  GET /cart: 502": job("/smoke"),
 		"cannot connect to its pod on node ip-10-0-1-11": {
-			Name: "network", PodNetwork: new(pod(3 * brief)),
+			Name: "network", PodNetwork: new(pod(3 * labtest.Brief)),
 		},
 	} {
 		t.Run(failing.Name, func(t *testing.T) {
@@ -165,8 +164,7 @@ func TestAJobThatCouldNeverRunIsFoundBeforeAnyChange(t *testing.T) {
 	require.Regexp(t, "Check smoke: cannot create a Job in namespace shop: .* forbidden", c.ApplyRoll(replacing(elsewhere)))
 	require.Equal(t, 1, c.launched())
 
-	c.UseReleasedPermissions(filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions"),
-		append(labtest.SkippedWhenDenied, "cloudwatch:DescribeAlarms")...)
+	c.UseReleasedPermissions(lab.FirstPermissions(), append(labtest.SkippedWhenDenied, "cloudwatch:DescribeAlarms")...)
 	c.AWS.Alarms.Set(alarm.Alarm, "OK")
 	require.Regexp(t, "Check errors: CloudWatch alarm checkout-5xx cannot be read.*not authorized", c.ApplyRoll(replacing(alarm)))
 	require.Equal(t, 1, c.launched())

@@ -28,12 +28,12 @@ func TestAnUnlistedAgentThatBreaksStopsAtTheCanary(t *testing.T) {
 	c, o := fleet(t, 2, nil), replacing()
 	c.Nodes.Behave(lab.AgentFailsOn(lab.Containerd2))
 	web := c.PodNames("app=web")
-	c.failAt(o, agentFails)
+	c.FailAt(o, agentFails)
 	c.requireStoppedAtTheCanary()
 	require.Equal(t, web, c.PodNames("app=web"))
 
 	o.Health.Require = health.Off
-	c.failAt(o, agentFails) // the record holds the gate
+	c.FailAt(o, agentFails) // the record holds the gate
 	c.requireStoppedAtTheCanary()
 
 	o.Health = health.Options{Ignore: health.Ignored{"monitoring/agent"}}
@@ -73,7 +73,7 @@ func TestANodeThatTurnsNotReadyTakesASlot(t *testing.T) {
 		case strings.HasPrefix(message, "node 1 of 2") && strings.HasSuffix(message, "draining"):
 			c.setDead("other", true)
 		case strings.HasPrefix(message, "node 1 of 2") && strings.HasSuffix(message, "done"):
-			time.AfterFunc(brief, func() {
+			time.AfterFunc(labtest.Brief, func() {
 				launchedWhileDown.Store(int32(c.launched()))
 				c.setDead("other", false)
 			})
@@ -88,12 +88,12 @@ func TestTheBaselineIsKeptWhileARecordIsOpen(t *testing.T) {
 	c, o := fleet(t, 2, nil), replacing()
 	c.AddNodes(lab.Containerd, "other")
 	c.Nodes.Behave(lab.AgentFailsOn(lab.Containerd2))
-	c.failAt(o, agentFails)
+	c.FailAt(o, agentFails)
 
 	c.setDead("other", true)
 	c.Nodes.Behave(nil)
 	for range 2 { // the first retry finds that the record's own gates pass
-		c.failAt(o, "Node other was Ready earlier in the roll")
+		c.FailAt(o, "Node other was Ready earlier in the roll")
 		require.Equal(t, 3, c.launched())
 	}
 
@@ -110,7 +110,7 @@ func TestHealthyWantsEveryNodeAndCriticalPod(t *testing.T) {
 	c.PodOn(c.old[0], "app=dns")
 	unmet := c.PlanRoll(o).Unmet.Error()
 	require.Contains(t, unmet, "Node long-broken is not Ready")
-	c.failAt(o, "Node long-broken is not Ready")
+	c.FailAt(o, "Node long-broken is not Ready")
 
 	// A pod on the node that is next does not count, since the renewal may be its cure.
 	c.AddNodes(lab.Containerd, "other")
@@ -118,7 +118,7 @@ func TestHealthyWantsEveryNodeAndCriticalPod(t *testing.T) {
 	c.Must(c.Kube.DeletePod(t.Context(), c.PodOn(c.old[0], "app=dns")))
 	c.PodOn("other", "app=dns")
 	o.Health.Ignore = health.Ignored{"long-broken"}
-	c.failAt(o, `add "shop/dns" to health.ignore`)
+	c.FailAt(o, `add "shop/dns" to health.ignore`)
 	require.Equal(t, 1, c.launched())
 
 	o.Health.Ignore = append(o.Health.Ignore, "shop/dns")
@@ -148,7 +148,7 @@ func TestNoSecondControlPlaneNodeIsTaken(t *testing.T) {
 	// The first member comes back without its etcd.
 	c.Install(staticPod("etcd", "m3", ":1"))
 	c.Eventually("the plan has no blocker", func() bool { return len(c.PlanRoll(o).Blockers) == 0 })
-	o.GateTimeout = 2 * brief
+	o.GateTimeout = 2 * labtest.Brief
 	err := c.runWith(o, "waiting to be replaced", func() {
 		c.Must(c.Kube.CoreV1().Pods("kube-system").Delete(t.Context(), "etcd-m1", *metav1.NewDeleteOptions(0)))
 		c.Must(c.Nodes.Change(t.Context(), "m1", func(m *lab.Machine) { m.Image = lab.Containerd }))
@@ -159,7 +159,7 @@ func TestNoSecondControlPlaneNodeIsTaken(t *testing.T) {
 
 func TestOnlyNewTroubleFailsASoak(t *testing.T) {
 	c, o := fleet(t, 1, nil), replacing()
-	o.Gates = []gate.Definition{gate.Soak(brief)}
+	o.Gates = []gate.Definition{gate.Soak(labtest.Brief)}
 	var restarts atomic.Int32
 	var webCrashes atomic.Bool
 	behave := func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
@@ -212,14 +212,14 @@ func TestTheDrainWaitsForAStartUpTaintOfTheUsersOwn(t *testing.T) {
 	var warm atomic.Bool
 	c.BeforeEviction(func() { assert.True(t, warm.Load(), "a pod was evicted while the replacement could take none") })
 	require.NoError(t, c.runWith(o, "to lose the taint "+key, func() {
-		time.AfterFunc(brief, func() {
+		time.AfterFunc(labtest.Brief, func() {
 			warm.Store(true)
 			warmedUp()
 		})
 	}))
 
 	// One that stays holds the roll for gate_timeout, and fails nothing.
-	o.GateTimeout = 3 * brief
+	o.GateTimeout = 3 * labtest.Brief
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
 }

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -21,9 +20,6 @@ import (
 )
 
 func TestMain(m *testing.M) { labtest.Main(m, 2) }
-
-// brief is the limit of a wait that is meant to fail.
-const brief = 3 * time.Second
 
 type cluster struct {
 	*labtest.Cluster
@@ -44,9 +40,7 @@ func fleet(t *testing.T, size int32, tags map[string]string) *cluster {
 }
 
 func replacing(checks ...check.Check) labtest.Roll {
-	o := labtest.Roll{Method: "auto_scaling", Options: rollout.Options{
-		Criteria: []rollout.Criterion{rollout.TemplateDrift{}}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}}
+	o := labtest.RollBy("auto_scaling", rollout.TemplateDrift{})
 	for _, each := range checks {
 		o.Gates = append(o.Gates, gate.UserCheck(each))
 	}
@@ -91,18 +85,6 @@ func (c *cluster) runWith(o labtest.Roll, text string, act func()) error {
 		}
 	}
 	return c.RunEngine(c.T.Context(), engine, rollout.AnyNode)
-}
-
-// failAt runs until a gate fails for the wanted cause. On a busy machine a brief timeout may pass at an earlier one.
-func (c *cluster) failAt(o labtest.Roll, want string) {
-	c.T.Helper()
-	o.GateTimeout = brief
-	c.Eventually("the roll fails with: "+want, func() bool {
-		err := c.ApplyRoll(o)
-		require.Error(c.T, err)
-		c.T.Log(err)
-		return strings.Contains(err.Error(), want)
-	})
 }
 
 func (c *cluster) launched() int {

@@ -110,7 +110,7 @@ func TestOnlyAQuietAnswerPasses(t *testing.T) {
 		"does not exist": named("Quiet"), "INSUFFICIENT_DATA": named("new"), "connection refused": query("http://127.0.0.1:1", quiet),
 	} {
 		require.Contains(t, c.PlanRoll(replacing(signal)).Unmet.Error(), want)
-		c.failAt(replacing(signal), want)
+		c.FailAt(replacing(signal), want)
 	}
 	require.Empty(t, c.Changes())
 	require.Empty(t, c.AWS.Writes())

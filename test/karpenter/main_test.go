@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -101,10 +100,7 @@ func (c cluster) change(p pool) {
 }
 
 func rollOff(image lab.Image) labtest.Roll {
-	return labtest.Roll{Method: "karpenter", Options: rollout.Options{
-		Criteria:    []rollout.Criterion{rollout.Matching{Selector: labels.SelectorFromSet(labels.Set{lab.ImageLabel: image.ID})}},
-		GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}}
+	return labtest.RollBy("karpenter", rollout.Matching{Selector: labels.SelectorFromSet(labels.Set{lab.ImageLabel: image.ID})})
 }
 
 func (c cluster) claims() []*metav1.PartialObjectMetadata {

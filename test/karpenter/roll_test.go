@@ -29,12 +29,8 @@ import (
 )
 
 func (c cluster) objects(resource string) []unstructured.Unstructured {
-	list, err := c.API.Dynamic.Resource(
-		schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: resource},
-	).List(
-		c.T.Context(),
-		metav1.ListOptions{},
-	)
+	kind := schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: resource}
+	list, err := c.API.Dynamic.Resource(kind).List(c.T.Context(), metav1.ListOptions{})
 	c.Must(err)
 	return list.Items
 }
@@ -126,10 +122,9 @@ resource "kubecycle_node_rollout" "this" {
 func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
 	c, o := fullPool(t, 1), rollOff(lab.Containerd)
 	c.change(pool{image: lab.Broken})
-	web, brief := c.PodNames("app=web"), o
-	brief.GateTimeout = 3 * time.Second
+	web := c.PodNames("app=web")
 	for range 2 {
-		c.Eventually("the canary fails", func() bool { return strings.Contains(c.ApplyRoll(brief).Error(), "container runtime is down") })
+		c.FailAt(o, "container runtime is down")
 	}
 	require.Equal(t, 1, c.claimsCreated())
 	require.Equal(t, web, c.PodNames("app=web"))
@@ -214,7 +209,7 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 func TestUnderTheReleasedRolesTheRollGoesOnWithoutLaunching(t *testing.T) {
 	c, o := fullPool(t, 1), rollOff(lab.Containerd)
 	c.change(pool{image: lab.Containerd2})
-	c.Must(c.ReplaceRoles(t.Context(), filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions")))
+	c.Must(c.ReplaceRoles(t.Context(), lab.FirstPermissions()))
 	c.Eventually("the plan says so", func() bool { return strings.Contains(fmt.Sprint(c.PlanRoll(o).Skipped), "get nodepools") })
 	require.NoError(t, c.ApplyRoll(o))
 	require.Zero(t, c.claimsCreated())
@@ -225,7 +220,7 @@ func TestAnApplyThatMayNotCreateNodeClaimsSaysSo(t *testing.T) {
 	c := fullPool(t, 1)
 	c.change(pool{image: lab.Containerd2})
 	roles := t.TempDir()
-	c.Must(os.CopyFS(roles, os.DirFS(filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions"))))
+	c.Must(os.CopyFS(roles, os.DirFS(lab.FirstPermissions())))
 	reading, err := os.ReadFile(filepath.Join(lab.Permissions(), "rbac-plan.yaml"))
 	c.Must(err)
 	c.Must(os.WriteFile(filepath.Join(roles, "rbac-plan.yaml"), reading, 0o600))

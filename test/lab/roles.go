@@ -20,6 +20,11 @@ func (p *ControlPlane) GrantRoles(ctx context.Context) error {
 // Permissions is the folder of the roles and policies that ship.
 func Permissions() string { return filepath.Join(Root(), "examples", "permissions") }
 
+// FirstPermissions is the folder of those that shipped with the first release.
+func FirstPermissions() string {
+	return filepath.Join(Root(), "test", "compat", "testdata", "0.1.0", "permissions")
+}
+
 // GrantPolicies leaves the provider with only the IAM policies in dir, until the next Reset.
 func (c *Cluster) GrantPolicies(dir string) error {
 	return c.AWS.Policies.Allow(filepath.Join(dir, "iam-plan.json"), filepath.Join(dir, "iam-apply.json"))

@@ -2,8 +2,14 @@ package labtest
 
 import (
 	"context"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
@@ -16,6 +22,20 @@ type Roll struct {
 	rollout.Options
 	method.Settings
 	Method string
+}
+
+// Brief is the limit of a wait that is meant to fail.
+const Brief = 3 * time.Second
+
+// RollBy has limits that no wait reaches unless something is wrong.
+func RollBy(method string, criteria ...rollout.Criterion) Roll {
+	return Roll{Method: method, Options: rollout.Options{Criteria: criteria, GateTimeout: Patience, Drain: drain.Options{Timeout: Patience}}}
+}
+
+// WithoutSurge takes each node before its replacement is launched.
+func (r Roll) WithoutSurge() Roll {
+	r.MaxSurge = new(intstr.FromInt32(0))
+	return r
 }
 
 // Engine builds a roll as a resource would.
@@ -36,6 +56,20 @@ func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
 // ApplyRoll runs a roll on every node that is out of date.
 func (c *Cluster) ApplyRoll(roll Roll) error {
 	return c.RunEngine(c.T.Context(), c.Engine(roll), rollout.AnyNode)
+}
+
+// FailAt runs until a gate fails for the wanted cause, and returns the message. On a busy machine a brief timeout may pass at an earlier gate.
+func (c *Cluster) FailAt(roll Roll, want string) (message string) {
+	c.T.Helper()
+	roll.GateTimeout = Brief
+	c.Eventually("the roll fails with: "+want, func() bool {
+		err := c.ApplyRoll(roll)
+		require.Error(c.T, err)
+		message = err.Error()
+		c.T.Log(message)
+		return strings.Contains(message, want)
+	})
+	return message
 }
 
 // PlanRoll previews a roll as the Kubernetes user who may only read.

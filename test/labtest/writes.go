@@ -22,6 +22,11 @@ func (c *Cluster) Changes() []lab.Request {
 	return slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return !IsWork(r) })
 }
 
+// Evictions counts those among the Changes.
+func (c *Cluster) Evictions() int {
+	return len(slices.DeleteFunc(c.Changes(), func(r lab.Request) bool { return !strings.HasSuffix(r.Path, "/eviction") }))
+}
+
 // StopAfter lets n more writes to Kubernetes and AWS through and refuses the rest, clean-up
 // included, as if the provider had been killed. The returned function lifts that, and
 // reports whether a write was refused.

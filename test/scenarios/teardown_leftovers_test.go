@@ -3,7 +3,6 @@ package scenarios
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -60,7 +59,7 @@ output "gibibytes" { value = sum(values(data.kubecycle_teardown_blockers.this.vo
 
 func TestUnderTheReleasedPermissionsATeardownSaysWhatItSkipsAndGoesOn(t *testing.T) {
 	c, volumes := withVolumes(t)
-	c.UseReleasedPermissions(filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions"), labtest.SkippedWhenDenied...)
+	c.UseReleasedPermissions(lab.FirstPermissions(), labtest.SkippedWhenDenied...)
 	tf := c.Terraform(prodGuardWith("delete_volumes = true"))
 	tf.Apply()
 	check := nothingTornDown(c)

@@ -127,7 +127,7 @@ func TestTheLastHealthyTargetStaysUntilAnotherIsHealthy(t *testing.T) {
 	})
 
 	o, watcher := replacing(), c.WatchDowntime()
-	o.Drain.Timeout = 3 * brief
+	o.Drain.Timeout = 3 * labtest.Brief
 	require.ErrorContains(t, c.ApplyRoll(o), "Node "+old.Name+" is the only healthy target of")
 	require.NotEmpty(t, c.PodOn(old.Name, "app=web"))
 

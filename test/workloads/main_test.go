@@ -3,11 +3,9 @@ package workloads_test
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -22,9 +20,6 @@ import (
 )
 
 func TestMain(m *testing.M) { labtest.Main(m, 2) }
-
-// brief is the limit of a wait that is meant to fail.
-const brief = 3 * time.Second
 
 type cluster struct {
 	*labtest.Cluster
@@ -68,17 +63,11 @@ spec:
 	})
 }
 
-func roll(method string, criterion rollout.Criterion) labtest.Roll {
-	return labtest.Roll{Method: method, Options: rollout.Options{
-		Criteria: []rollout.Criterion{criterion}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}}
-}
-
-func replacing() labtest.Roll { return roll("auto_scaling", rollout.TemplateDrift{}) }
+func replacing() labtest.Roll { return labtest.RollBy("auto_scaling", rollout.TemplateDrift{}) }
 
 // restarting takes one node, or all.
 func restarting(node ...string) labtest.Roll {
-	o := roll("restart_pods", rollout.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "agent"}}})
+	o := labtest.RollBy("restart_pods", rollout.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "agent"}}})
 	if len(node) > 0 {
 		o.Selector = labels.Set{corev1.LabelHostname: node[0]}
 	}
@@ -96,24 +85,8 @@ func (c *cluster) requireRefused(o labtest.Roll, want string) {
 	require.Empty(c.T, c.Changes())
 }
 
-// failAt runs until a gate fails for the wanted cause. On a busy machine a brief timeout may pass at an earlier one.
-func (c *cluster) failAt(o labtest.Roll, want string) {
-	c.T.Helper()
-	o.GateTimeout = brief
-	c.Eventually("the roll fails with: "+want, func() bool {
-		err := c.ApplyRoll(o)
-		require.Error(c.T, err)
-		c.T.Log(err)
-		return strings.Contains(err.Error(), want)
-	})
-}
-
-func (c *cluster) evictions() int {
-	return len(slices.DeleteFunc(c.Changes(), func(r lab.Request) bool { return !strings.HasSuffix(r.Path, "/eviction") }))
-}
-
 func (c *cluster) useReleasedRoles() {
-	c.Must(c.ReplaceRoles(c.T.Context(), filepath.Join(lab.Root(), "test", "compat", "testdata", "0.1.0", "permissions")))
+	c.Must(c.ReplaceRoles(c.T.Context(), lab.FirstPermissions()))
 	c.Eventually("the roles are in force", func() bool {
 		_, err := c.Client.CoreV1().PersistentVolumes().List(c.T.Context(), metav1.ListOptions{})
 		_, allowed := c.Client.Nodes(c.T.Context(), labels.Everything())

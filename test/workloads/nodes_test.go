@@ -79,12 +79,12 @@ func TestTheRunnersNodeGoesLastAndOnlyWithARule(t *testing.T) {
 	err = c.ApplyRoll(o)
 	require.ErrorContains(t, err, "on node a runs Terraform")
 	require.ErrorContains(t, err, "Done: 2 of 3 nodes")
-	require.Zero(t, c.evictions())
+	require.Zero(t, c.Evictions())
 	c.RequireUnmarked()
 
 	o.Drain.Rules = []drain.Rule{rule("app=atlantis", drain.Rule{Action: drain.Leave})}
 	require.NoError(t, c.ApplyRoll(o))
-	require.Zero(t, c.evictions())
+	require.Zero(t, c.Evictions())
 }
 
 func TestThePlanNamesProtectionThatARollDoesNotHonour(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
@@ -18,18 +17,13 @@ import (
 
 const nowhere = `Pod shop/reports-\S+ on node \S+ has nowhere to go: it is kept off \d nodes? by its node selector`
 
-func withoutSurge(o labtest.Roll) labtest.Roll {
-	o.MaxSurge = new(intstr.FromInt32(0))
-	return o
-}
-
 func TestAPodThatNeedsALabelOfItsOwnNodeIsRefused(t *testing.T) {
 	c, o := inGroup(t, 2), replacing()
 	c.Must(c.AddPinnedWorkload(t.Context(), c.NodeNames()[1]))
 	c.Settled(2)
 	before := len(c.AWS.Writes())
 	c.requireRefused(o, nowhere)
-	c.requireRefused(withoutSurge(o), nowhere)
+	c.requireRefused(o.WithoutSurge(), nowhere)
 	require.Len(t, c.AWS.Writes(), before)
 
 	o.Drain.CapacityCheck = drain.Off
@@ -50,8 +44,8 @@ func TestTheRealSurgeIsJudgedAndACorrectedTemplateReplacesIt(t *testing.T) {
 	require.Empty(t, c.PlanRoll(o).Blockers, "one node alone does not show which labels its template gives")
 
 	for range 2 {
-		c.failAt(o, "has nowhere to go")
-		require.Zero(t, c.evictions())
+		c.FailAt(o, "has nowhere to go")
+		require.Zero(t, c.Evictions())
 		require.Equal(t, pods, c.PodNames("app=reports"))
 		require.Len(t, c.NodeNames(), 2, "a retry launches no more")
 	}
@@ -68,12 +62,12 @@ func TestTheRealSurgeIsJudgedAndACorrectedTemplateReplacesIt(t *testing.T) {
 }
 
 func TestALabelThatAllOldNodesHadByHandStopsARollWithoutSurgeAtTheLastOfThem(t *testing.T) {
-	c, o := inGroup(t, 2), withoutSurge(replacing())
+	c, o := inGroup(t, 2), replacing().WithoutSurge()
 	for _, node := range c.NodeNames() {
 		c.Must(c.AddPinnedWorkload(t.Context(), node))
 	}
 	c.Settled(2)
-	o.GateTimeout = 4 * brief
+	o.GateTimeout = 4 * labtest.Brief
 	require.ErrorContains(t, c.ApplyRoll(o), "has nowhere to go")
 	require.Equal(t, map[string]int{lab.Docker.Runtime: 1, lab.Containerd.Runtime: 1}, c.Runtimes())
 	c.Settled(2)
@@ -89,8 +83,8 @@ func TestNothingIsEvictedOntoASurgeInAnotherZoneThanTheVolume(t *testing.T) {
 	})
 	c.Must(err)
 
-	c.failAt(replacing(), "it is kept off 1 node by the zone or node of its volume data")
-	require.Zero(t, c.evictions())
+	c.FailAt(replacing(), "it is kept off 1 node by the zone or node of its volume data")
+	require.Zero(t, c.Evictions())
 }
 
 func TestAHostnameSpreadFinishesBehindASurge(t *testing.T) {

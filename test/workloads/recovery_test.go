@@ -36,7 +36,7 @@ spec:
 		}
 	})
 	require.Empty(t, c.PlanRoll(restarting()).Skipped)
-	c.failAt(restarting(), "ReplicationController shop/legacy has 0 of the 2 Ready pods that it had before the drain")
+	c.FailAt(restarting(), "ReplicationController shop/legacy has 0 of the 2 Ready pods that it had before the drain")
 
 	c.Nodes.Behave(nil)
 	require.NoError(t, c.ApplyRoll(restarting("a")))
@@ -91,7 +91,7 @@ spec:
 	c.Eventually("its pods are Ready", func() bool { return len(slices.DeleteFunc(c.Pods("app=web"), unready)) == 2 })
 	c.newAgent()
 	c.BeforeEviction(func() { c.Install(version("old", 0, ":1"), version("new", 2, lab.BrokenTag)) })
-	c.failAt(restarting(), "Release shop/web has 0 of the 2 Ready pods that it had before the drain")
+	c.FailAt(restarting(), "Release shop/web has 0 of the 2 Ready pods that it had before the drain")
 
 	c.Install(version("new", 0, lab.BrokenTag), version("old", 2, ":1"))
 	require.NoError(t, c.ApplyRoll(restarting()))

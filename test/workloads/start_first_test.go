@@ -61,7 +61,7 @@ func TestASingleReplicaMovesWithNoGapUnderEveryKindOfBudget(t *testing.T) {
 	require.Len(t, c.PlanRoll(restarting("a")).Delays, 6)
 	require.Empty(t, c.PlanRoll(startingFirst(restarting("a"))).Delays)
 
-	c.Nodes.SetPodTimes(brief/10, brief/10)
+	c.Nodes.SetPodTimes(labtest.Brief/10, labtest.Brief/10)
 	generation, watcher, most := c.deployment("one").Generation, c.WatchDowntime(), 0
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if next.ServeHTTP(w, r); r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/pods/many-") {
@@ -90,7 +90,7 @@ func TestTwoCopiesNeverRunWhereThatCouldDoHarm(t *testing.T) {
 	require.Len(t, c.PlanRoll(o).Downtime, 4)
 
 	require.NoError(t, c.ApplyRoll(o))
-	require.Equal(t, 4, c.evictions())
+	require.Equal(t, 4, c.Evictions())
 	for _, write := range c.Changes() {
 		require.False(t, write.Method == http.MethodPatch && strings.Contains(write.Path, "/pods/"), write.Path)
 	}
@@ -102,10 +102,10 @@ func TestAReplacementThatNeverTurnsReadyGivesWayToTheBudget(t *testing.T) {
 	c.newAgent()
 	c.neverReadyOn("b")
 	o, before, watcher := startingFirst(restarting("a")), c.PodNames("app=web"), c.WatchDowntime()
-	o.Drain.Timeout = 2 * brief
+	o.Drain.Timeout = 2 * labtest.Brief
 
 	require.ErrorContains(t, c.ApplyRoll(o), "Cannot drain node a")
-	require.Positive(t, c.evictions(), "it went on to evict as usual")
+	require.Positive(t, c.Evictions(), "it went on to evict as usual")
 	c.requireOwned(1)
 	require.Equal(t, before, c.PodNames("app=web"))
 	require.Zero(t, watcher.Report().PodSeconds())

@@ -13,6 +13,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
 func TestANodeWithALocalVolumeIsRefusedUntilARuleGivesItUp(t *testing.T) {
@@ -41,7 +42,7 @@ func TestAHostPathVolumeIsRefusedByKarpenterAndKeptByARestart(t *testing.T) {
 	c.Install(lab.BoundVolume("data", "hostPath: {path: /data}"), shaped("db", 1, 0, mountsData))
 	c.Settled(1)
 	c.newAgent()
-	c.requireRefused(roll("karpenter", restarting().Criteria[0]), "PersistentVolume data of claim shop/data is stored on node a")
+	c.requireRefused(labtest.RollBy("karpenter", restarting().Criteria[0]), "PersistentVolume data of claim shop/data is stored on node a")
 	require.NoError(t, c.ApplyRoll(restarting()))
 }
 
@@ -122,7 +123,7 @@ func TestTheClaimOfAPodThatIsLeftGoesWithItsNode(t *testing.T) {
 	c.Settled(1)
 	o.Drain.Rules = []drain.Rule{rule("app=db", drain.Rule{Action: drain.Leave, DeleteLocalVolumes: true})}
 	require.NoError(t, c.ApplyRoll(o))
-	require.Zero(t, c.evictions())
+	require.Zero(t, c.Evictions())
 	claim, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").Get(t.Context(), "data", metav1.GetOptions{})
 	require.True(t, err != nil || claim.DeletionTimestamp != nil)
 }

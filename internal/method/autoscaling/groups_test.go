@@ -2,8 +2,6 @@ package autoscaling_test
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -25,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m, 2) }
 
-const workers = labtest.Workers
+const workers, autoScaling = labtest.Workers, "auto_scaling"
 
 type cluster struct{ *labtest.Cluster }
 
@@ -43,12 +40,6 @@ func drifted(t *testing.T, size int) cluster {
 	c.Settled(size)
 	c.Must(c.SetImage(t.Context(), workers, lab.Containerd2))
 	return c
-}
-
-func rollBy(criterion rollout.Criterion) labtest.Roll {
-	return labtest.Roll{Method: "auto_scaling", Options: rollout.Options{
-		Criteria: []rollout.Criterion{criterion}, GateTimeout: labtest.Patience, Drain: drain.Options{Timeout: labtest.Patience},
-	}}
 }
 
 // plan has only the policy for plans.
@@ -72,7 +63,7 @@ func (c cluster) requireNodes(image lab.Image, count int) {
 }
 
 func TestAVersionThatRevertsAnotherIsNoDrift(t *testing.T) {
-	c, o := drifted(t, 2), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	o.MaxNodes = 1
 	require.NoError(t, c.ApplyRoll(o))
 	c.Must(c.RevertImage(t.Context(), workers, lab.Containerd))
@@ -83,7 +74,7 @@ func TestAVersionThatRevertsAnotherIsNoDrift(t *testing.T) {
 }
 
 func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
-	c, o := withGroup(t, 1), rollBy(rollout.TemplateDrift{})
+	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	own, err := c.AWS.Inside.EC2.CreateLaunchTemplate(t.Context(), &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new("large"), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: &lab.Containerd2.ID},
 	})
@@ -95,7 +86,7 @@ func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
 	}
 	mix("c5.large", "m5.large")
 	require.Empty(t, c.plan(o).Pending())
-	require.Empty(t, c.plan(rollBy(rollout.ImageDrift{})).Pending())
+	require.Empty(t, c.plan(labtest.RollBy(autoScaling, rollout.ImageDrift{})).Pending())
 	mix("m5.large", "c5.large")
 	require.Equal(t, map[string]string{"ip-10-0-1-11": "launch template workers version 1, want launch template large version 1"}, c.plan(o).Pending())
 	require.NoError(t, c.ApplyRoll(o))
@@ -104,16 +95,14 @@ func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
 }
 
 func TestImageDriftFollowsAParameterAndItsRevert(t *testing.T) {
-	c, o := withGroup(t, 2), rollBy(rollout.ImageDrift{})
+	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, rollout.ImageDrift{})
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Containerd.ID)
 	c.Must(c.SetImage(t.Context(), workers, lab.Image{ID: "resolve:ssm:/images/worker"}))
 	require.Empty(t, c.plan(o).Pending())
 
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Broken.ID)
 	require.Equal(t, "image "+lab.Containerd.ID+", want "+lab.Broken.ID, c.plan(o).Pending()["ip-10-0-1-11"])
-	brief := o
-	brief.GateTimeout = 2 * time.Second
-	c.Eventually("the canary fails", func() bool { return strings.Contains(c.ApplyRoll(brief).Error(), "is not Ready") })
+	c.FailAt(o, "is not Ready")
 
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Containerd.ID)
 	require.NoError(t, c.ApplyRoll(o))
@@ -122,21 +111,16 @@ func TestImageDriftFollowsAParameterAndItsRevert(t *testing.T) {
 }
 
 func TestAFixedParameterLetsARollGoOnAfterItsFailedReplacementWasScaledIn(t *testing.T) {
-	c, o := withGroup(t, 2), rollBy(rollout.TemplateDrift{})
+	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Broken.ID)
 	c.Must(c.SetImage(t.Context(), workers, lab.Image{ID: "resolve:ssm:/images/worker"}))
 	o.MaxSurge = new(intstr.FromInt32(0))
-	failsWith := func(want string) {
-		brief := o
-		brief.GateTimeout = 2 * time.Second
-		c.Eventually(want, func() bool { return strings.Contains(fmt.Sprint(c.ApplyRoll(brief)), want) })
-	}
-	failsWith("is not Ready")
+	c.FailAt(o, "is not Ready")
 	_, err := c.AWS.Inside.AutoScaling.TerminateInstanceInAutoScalingGroup(t.Context(), &autoscaling.TerminateInstanceInAutoScalingGroupInput{
 		InstanceId: new(cloud.InstanceID(c.AllNodes()[1].Spec.ProviderID)), ShouldDecrementDesiredCapacity: new(true),
 	})
 	c.Must(err)
-	failsWith("was removed, and no node has passed in its place")
+	c.FailAt(o, "was removed, and no node has passed in its place")
 
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Containerd2.ID)
 	require.NoError(t, c.ApplyRoll(o))
@@ -145,7 +129,7 @@ func TestAFixedParameterLetsARollGoOnAfterItsFailedReplacementWasScaledIn(t *tes
 
 func TestALaunchThatFailsStopsTheRollWithTheMessageOfAWS(t *testing.T) {
 	const quota = "You have requested more vCPU capacity than your current vCPU limit of 32 allows. Launching EC2 instance failed."
-	c, o := drifted(t, 2), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	o.GateTimeout = time.Hour
 	c.Must(c.AWS.Scaling.FailLaunches(t.Context(), workers, quota))
 	web := c.PodNames("app=web")
@@ -159,7 +143,7 @@ func TestALaunchThatFailsStopsTheRollWithTheMessageOfAWS(t *testing.T) {
 }
 
 func TestUnderWeightsADrainWaitsForEveryInstanceThatReplacesTheNode(t *testing.T) {
-	c, o := drifted(t, 1), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	small, large := awsproxy.Override{InstanceType: "c5.large", Weight: 1}, awsproxy.Override{InstanceType: "m5.large", Weight: 2}
 	c.Must(c.AWS.Scaling.Mix(t.Context(), workers, 2, small, large))
 	// The second of the two is slow to boot.
@@ -176,11 +160,11 @@ func TestUnderWeightsADrainWaitsForEveryInstanceThatReplacesTheNode(t *testing.T
 }
 
 func TestAWarmPoolOfOldInstancesIsRefused(t *testing.T) {
-	c, o := withGroup(t, 1), rollBy(rollout.TemplateDrift{})
+	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	c.Must(c.AWS.Scaling.Warm(t.Context(), workers, 1))
 	c.Must(c.SetImage(t.Context(), workers, lab.Containerd2))
 	c.requireRefused(o, "would take its replacements from a warm pool whose instances it would no longer launch")
-	byRuntime := c.plan(rollBy(rollout.Runtime{Want: cri.CRIO}))
+	byRuntime := c.plan(labtest.RollBy(autoScaling, rollout.Runtime{Want: cri.CRIO}))
 	require.Empty(t, byRuntime.Blockers, "the old instances may do for other criteria")
 	require.True(t, byRuntime.Notices.Has("warm_pool_out_of_date"))
 
@@ -191,21 +175,15 @@ func TestAWarmPoolOfOldInstancesIsRefused(t *testing.T) {
 
 func (c cluster) addHook(name, transition string) {
 	_, err := c.AWS.Inside.AutoScaling.PutLifecycleHook(c.T.Context(), &autoscaling.PutLifecycleHookInput{
-		AutoScalingGroupName: new(
-			workers,
-		), LifecycleHookName: &name, LifecycleTransition: new("autoscaling:EC2_INSTANCE_" + transition), HeartbeatTimeout: new(int32(3600)),
+		AutoScalingGroupName: new(workers), LifecycleHookName: &name,
+		LifecycleTransition: new("autoscaling:EC2_INSTANCE_" + transition), HeartbeatTimeout: new(int32(3600)),
 	})
 	c.Must(err)
 }
 
 // stopsAtHook runs until the hook is what the roll times out at, and then completes its action.
 func (c cluster) stopsAtHook(o labtest.Roll, want string, meanwhile func()) {
-	o.GateTimeout = 2 * time.Second
-	c.Eventually(want, func() bool {
-		err := c.ApplyRoll(o)
-		require.Error(c.T, err)
-		return strings.Contains(err.Error(), want)
-	})
+	c.FailAt(o, want)
 	meanwhile()
 	for id := range c.AWS.Scaling.Waiting(workers) {
 		_, err := c.AWS.Inside.AutoScaling.CompleteLifecycleAction(context.Background(), &autoscaling.CompleteLifecycleActionInput{
@@ -216,7 +194,7 @@ func (c cluster) stopsAtHook(o labtest.Roll, want string, meanwhile func()) {
 }
 
 func TestATerminationHookIsRunOrRefusedUnlessItMayBeSkipped(t *testing.T) {
-	c, o := drifted(t, 2), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	c.addHook("ship-logs", "TERMINATING")
 	c.requireRefused(o, "Termination hook ship-logs of group workers would not run for a surged instance")
 	o.MaxSurge, o.MaxNodes = new(intstr.FromInt32(0)), 1
@@ -232,7 +210,7 @@ func TestATerminationHookIsRunOrRefusedUnlessItMayBeSkipped(t *testing.T) {
 }
 
 func TestNoPodMovesToAnInstanceThatALaunchHookMayAbandon(t *testing.T) {
-	c, o := drifted(t, 1), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	c.addHook("prepare", "LAUNCHING")
 	web := c.PodNames("app=web")
 	c.stopsAtHook(o, "is still in state Pending:Wait", func() { require.Equal(t, web, c.PodNames("app=web")) })
@@ -241,7 +219,7 @@ func TestNoPodMovesToAnInstanceThatALaunchHookMayAbandon(t *testing.T) {
 }
 
 func TestAGroupThatAddsNoInstanceToItsLoadBalancerIsRefused(t *testing.T) {
-	c, o := drifted(t, 1), rollBy(rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	_, err := c.AWS.Inside.AutoScaling.SuspendProcesses(t.Context(), &autoscaling.SuspendProcessesInput{
 		AutoScalingGroupName: new(workers), ScalingProcesses: []string{"AddToLoadBalancer", "AZRebalance"},
 	})
@@ -267,7 +245,7 @@ func TestStopProtectionIsFoundBeforeTheNodeIsTouched(t *testing.T) {
 		InstanceId: new(cloud.InstanceID(c.AllNodes()[0].Spec.ProviderID)), DisableApiStop: &ec2types.AttributeBooleanValue{Value: new(true)},
 	})
 	c.Must(err)
-	o := rollBy(rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
 	require.ErrorContains(t, c.ApplyRoll(o), "has stop protection")
 	o.Ignored = []rollout.Safeguard{rollout.StopProtection}
 	require.ErrorContains(t, c.ApplyRoll(o), "set max_surge = 0")

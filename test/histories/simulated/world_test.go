@@ -3,10 +3,8 @@ package simulated
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -263,80 +261,3 @@ func (w *world) ready() (count int) {
 	}
 	return count
 }
-
-const needsUpdate = "kops.k8s.io/needs-update"
-
-// hasMarks passes over the annotations that are meant to stay.
-func hasMarks(annotations map[string]string) bool {
-	lasting := []string{needsUpdate, hashAnnotation, "karpenter.sh/nodepool-hash-version", "kubecycle.io/renewed-at", "kubecycle.io/in-place-run"}
-	return slices.ContainsFunc(slices.Collect(maps.Keys(annotations)), func(key string) bool { return !slices.Contains(lasting, key) })
-}
-
-func (w *world) Snapshot() histories.Snapshot {
-	snapshot := histories.Snapshot{Ready: w.ready()}
-	for _, p := range w.pods {
-		if p.released {
-			snapshot.Released++
-		}
-	}
-	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
-		seen := histories.Machine{
-			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, WorkloadPods: w.podsOn(m),
-			Daemons: map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
-		}
-		if node := m.node; node != nil {
-			seen.Node, seen.Cordoned = node.Name, node.Spec.Unschedulable
-			_, seen.NeedsUpdate = node.Annotations[needsUpdate]
-			seen.Marked = len(node.Spec.Taints) > 0 || node.Labels[corev1.LabelHostname] == "" || node.Labels[corev1.LabelNodeExcludeBalancers] != "" ||
-				hasMarks(node.Annotations) || slices.ContainsFunc(slices.Collect(maps.Values(w.commandPods)), m.runs)
-		}
-		seen.Installed, seen.Marked = m.run != nil, seen.Marked || m.claim != nil && hasMarks(m.claim.Annotations)
-		snapshot.Machines = append(snapshot.Machines, seen)
-	}
-	for _, key := range slices.Sorted(maps.Keys(w.records)) {
-		snapshot.Records = append(snapshot.Records, strings.TrimPrefix(key, "node."))
-	}
-	return snapshot
-}
-
-func (w *world) SetNodeImage(image histories.NodeImage) {
-	w.groups[0].images = append(w.groups[0].images, image)
-}
-
-func (w *world) SetDaemonImage(name string, image histories.DaemonImage) { w.daemons[name] = image }
-
-func (w *world) SetWorkloadBroken(broken bool) {
-	w.workloadBroken = broken
-	for _, p := range w.pods {
-		p.doomed = p.doomed && broken
-	}
-}
-
-const doNotDisrupt = "karpenter.sh/do-not-disrupt"
-
-func (w *world) SetDoNotDisrupt(m histories.Machine, on bool) {
-	w.edit(w.byID(m.ID), func(node *corev1.Node) {
-		if metav1.SetMetaDataAnnotation(&node.ObjectMeta, doNotDisrupt, "true"); !on {
-			delete(node.Annotations, doNotDisrupt)
-		}
-	})
-}
-
-func (w *world) SetTerminationProtection(m histories.Machine, on bool) { w.byID(m.ID).protected = on }
-
-func (w *world) Terminate(m histories.Machine, scaleIn bool) {
-	w.terminate(w.byID(m.ID), map[bool]int{true: -1}[scaleIn && !m.Detached])
-}
-
-func (w *world) DeleteDaemonPod(m histories.Machine, name string) {
-	w.restartDaemon(w.byID(m.ID), name)
-}
-
-func (w *world) DeleteWorkers() {
-	w.groups[0].desired = 0
-	for _, m := range w.where(func(m *machine) bool { return m.group == w.groups[0] && !m.terminating() }) {
-		w.terminate(m, 0)
-	}
-}
-
-func (w *world) Methods() []string { return w.methods }
