@@ -30,14 +30,14 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # Those of the second line each have a target that runs them in full. Without their flags they run a sample.
-SLOW := internal/teardown internal/cnimigration test/cni test/gates test/workloads \
+SLOW := internal/rollout internal/teardown internal/daemonset internal/cnimigration test/cni test/gates test/workloads \
 	test/histories/live test/production test/upgrade test/faults test/scheduler
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
 CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
 
 test: .tools/env .tools/prometheus .tools/jq build
-	$(CLUSTER_TEST) ./test/scenarios ./internal/rollout $(filter-out $(addprefix %/,$(SLOW)),$(shell go list ./...))
+	$(CLUSTER_TEST) ./test/scenarios $(filter-out $(addprefix %/,$(SLOW)),$(shell go list ./...))
 
 test-slow: .tools/env .tools/prometheus .tools/helm3 .tools/helm4 build
 	$(CLUSTER_TEST) $(addprefix ./,$(SLOW))
