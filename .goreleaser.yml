@@ -28,7 +28,7 @@ signs:
     args: [--batch, --local-user, "{{ .Env.GPG_FINGERPRINT }}", --output, "${signature}", --detach-sign, "${artifact}"]
 
 snapshot:
-  version_template: 0.1.0
+  version_template: 0.3.0
 
 release:
   github: {owner: kubecycle, name: terraform-provider-kubecycle}

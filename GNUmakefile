@@ -1,4 +1,4 @@
-VERSION  := 0.1.0
+VERSION  := 0.3.0
 PLATFORM  = $(shell go env GOOS)_$(shell go env GOARCH)
 PLUGIN    = registry.terraform.io/kubecycle/kubecycle/$(VERSION)/$(PLATFORM)/terraform-provider-kubecycle_v$(VERSION)
 # Terraform and OpenTofu both search this folder.

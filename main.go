@@ -7,8 +7,11 @@ import (
 	"flag"
 	"log"
 	"os"
+	"os/signal"
+	"syscall"
 
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/provider"
 )
@@ -23,12 +26,25 @@ func main() {
 	if cmp.Or(os.Getenv("TF_LOG"), os.Getenv("TF_LOG_PROVIDER"), os.Getenv("TF_LOG_SDK_FRAMEWORK")) == "" {
 		_ = os.Setenv("TF_LOG_SDK_FRAMEWORK", "off")
 	}
+	var options []tf6server.ServeOpt
+	if *debug {
+		options = append(options, tf6server.WithManagedDebug())
+	}
 
-	err := providerserver.Serve(context.Background(), provider.New(version), providerserver.ServeOpts{
-		Address: "registry.terraform.io/kubecycle/kubecycle",
-		Debug:   *debug,
-	})
+	server := provider.NewServer(version)
+	interruptOnSIGTERM(server)
+	err := tf6server.Serve("registry.terraform.io/kubecycle/kubecycle", func() tfprotov6.ProviderServer { return server }, options...)
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// interruptOnSIGTERM lets a run put its nodes back in service when a CI runner signals the whole process group.
+// A second SIGTERM ends the process.
+func interruptOnSIGTERM(server tfprotov6.ProviderServer) {
+	terminated, restoreDefault := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	context.AfterFunc(terminated, func() {
+		restoreDefault()
+		_, _ = server.StopProvider(context.Background(), &tfprotov6.StopProviderRequest{}) // it never fails
+	})
 }

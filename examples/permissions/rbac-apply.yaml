@@ -15,7 +15,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [patch, delete]
-  # Rolls. Without these they list the whole cluster again for each node.
+  # Rolls, which follow the cluster from node to node
   - apiGroups: ["", apps, policy, storage.k8s.io]
     resources: [nodes, pods, persistentvolumes, services, deployments, poddisruptionbudgets, volumeattachments]
     verbs: [watch]

@@ -21,6 +21,10 @@ rules:
     resources: [configmaps]
     resourceNames: [kubecycle-rollout]
     verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kubecycle]
+    verbs: [get]
   # Where pods can go, what they hold, and what will be down
   - apiGroups: [""]
     resources: [persistentvolumes, persistentvolumeclaims, namespaces, services]

@@ -4,12 +4,14 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"k8s.io/client-go/rest"
@@ -49,6 +51,8 @@ type Settings struct {
 	Burst      int
 	// AllowTeardown names clusters, and node groups as cluster/group.
 	AllowTeardown []string
+	// AllowAWSOnlyTeardown names the clusters that may be torn down while they live and their API server is out of reach.
+	AllowAWSOnlyTeardown []string
 	// AcceptFailures holds the record ids in KUBECYCLE_ACCEPT_FAILURE.
 	AcceptFailures []string
 
@@ -63,8 +67,8 @@ type Clients struct {
 	// Created is the set of guards and sweeps that this run has created. Under create_before_destroy
 	// a replacement looks like a destroy, and this tells them apart with no need of the cluster.
 	Created sync.Map
-	// Guarded gives, for each node group that a guard of this run is planned to name, that guard's id.
-	Guarded sync.Map
+	// Guards holds the groups that this run's group guards name, and those that they leave.
+	Guards Guards
 	// Unplanned holds the group guards that were refreshed, and not planned yet. A tainted one is planned as new, and stays.
 	Unplanned sync.Map
 	// Refreshed hands what a refresh found to the plan that follows it, whose warnings then need
@@ -72,6 +76,8 @@ type Clients struct {
 	Refreshed sync.Map
 
 	limiter flowcontrol.RateLimiter
+	// place is the region or the API server of the last connection.
+	place atomic.Pointer[string]
 
 	mu  sync.Mutex
 	aws *cloud.Client
@@ -84,6 +90,15 @@ func New(settings Settings) *Clients {
 
 // TeardownAllowed reports whether this run may tear down a cluster, or a cluster/group.
 func (c *Clients) TeardownAllowed(name string) bool { return slices.Contains(c.AllowTeardown, name) }
+
+// ClusterName tells this provider's cluster from those of its aliases. It is empty while nothing is known of it.
+func (c *Clients) ClusterName() string {
+	name := cmp.Or(c.EKSCluster, c.Kubernetes.Block.Context)
+	if place := c.place.Load(); place != nil {
+		return strings.TrimPrefix(name+" at "+*place, " at ")
+	}
+	return name
+}
 
 // Cloud returns the AWS client.
 func (c *Clients) Cloud(ctx context.Context) (*cloud.Client, error) {
@@ -133,6 +148,9 @@ func (c *Clients) Connect(ctx context.Context) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.EKSCluster == "" {
+		c.place.Store(new(kube.Address(config.Host)))
+	}
 	if strings.HasPrefix(config.BearerToken, cloud.TokenPrefix) && config.BearerTokenFile == "" {
 		cluster.Expiring = wait.Problems{{
 			Code: "static_eks_token", Object: "The provider's Kubernetes token", Cause: "is an EKS token, which expires 15 minutes after it was made",
@@ -151,7 +169,31 @@ func (c *Clients) Connect(ctx context.Context) (*Cluster, error) {
 
 const noEndpoint wait.Code = "cluster_no_endpoint"
 
-// OutOfReach reports an error of Connect that lets a destroy go on without the cluster.
+// DoesWithout reports a cluster that is out of reach, in a run that may tear it down all the same.
+func (c *Clients) DoesWithout(ctx context.Context, err error) bool {
+	switch {
+	case !OutOfReach(err), !c.TearsDownCluster():
+		return false
+	case c.EKSCluster == "", slices.Contains(c.AllowAWSOnlyTeardown, c.EKSCluster): // without EKS, only a guard can tell whether it lives
+		return true
+	}
+	client, err := c.Cloud(ctx)
+	if err != nil {
+		return false
+	}
+	cluster, err := client.Cluster(ctx, c.EKSCluster)
+	return err == nil && !cloud.Lives(cluster)
+}
+
+// TearsDownCluster reports whether allow_teardown names a whole cluster that may be the provider's.
+func (c *Clients) TearsDownCluster() bool {
+	if c.EKSCluster != "" {
+		return c.TeardownAllowed(c.EKSCluster)
+	}
+	return slices.ContainsFunc(c.AllowTeardown, func(entry string) bool { return !strings.Contains(entry, "/") })
+}
+
+// OutOfReach reports an error of Connect that says nothing against the provider's settings.
 func OutOfReach(err error) bool { return kube.OutOfReach(err) || wait.Explain(err).Has(noEndpoint) }
 
 func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
@@ -159,6 +201,7 @@ func (c *Clients) fromEKS(ctx context.Context) (*rest.Config, Identity, error) {
 	if err != nil {
 		return nil, Identity{}, err
 	}
+	c.place.Store(&client.Region)
 	cluster, err := client.Cluster(ctx, c.EKSCluster)
 	if err != nil {
 		return nil, Identity{}, err

@@ -27,6 +27,11 @@ func (c *Client) Cluster(ctx context.Context, name string) (*ekstypes.Cluster, e
 	return out.Cluster, nil
 }
 
+// Lives reports a cluster that exists, and that is neither being deleted nor beyond use.
+func Lives(cluster *ekstypes.Cluster) bool {
+	return cluster != nil && cluster.Status != ekstypes.ClusterStatusDeleting && cluster.Status != ekstypes.ClusterStatusFailed
+}
+
 // TokenPrefix begins every EKS token.
 const TokenPrefix = "k8s-aws-v1."
 

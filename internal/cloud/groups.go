@@ -24,6 +24,8 @@ type Group struct {
 	Overrides []Override
 	// Balanced means that it registers its instances with a load balancer, and WarmPool that it has one.
 	Balanced, WarmPool bool
+	// Undeletable means that its deletion protection is prevent-all-deletion.
+	Undeletable bool
 	// Suspended lists its suspended processes.
 	Suspended []string
 	// NodeGroup and Cluster are set behind a managed node group.
@@ -119,7 +121,7 @@ func groupFrom(from asgtypes.AutoScalingGroup) Group {
 		Name: aws.ToString(from.AutoScalingGroupName), Desired: int(aws.ToInt32(from.DesiredCapacity)),
 		Created: aws.ToTime(from.CreatedTime), TargetGroups: from.TargetGroupARNs, LoadBalancers: from.LoadBalancerNames,
 		Balanced: len(from.TargetGroupARNs)+len(from.LoadBalancerNames)+len(from.TrafficSources) > 0,
-		WarmPool: from.WarmPoolConfiguration != nil,
+		WarmPool: from.WarmPoolConfiguration != nil, Undeletable: from.DeletionProtection == asgtypes.DeletionProtectionPreventAllDeletion,
 	}
 	if policy := from.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
 		group.Templates = []Template{templateFrom(policy.LaunchTemplate.LaunchTemplateSpecification, nil)}

@@ -1,10 +1,12 @@
 package cloud
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
@@ -15,6 +17,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
+
+// requestTimeout ends an attempt that AWS accepts and never answers. The SDK has no such limit of its own.
+const requestTimeout = 30 * time.Second
 
 // fenced refuses each attempt at a write while the caller's Lease is not fresh. STS and the other sources of
 // credentials go without it: they change nothing, and renewing the Lease may need them.
@@ -68,11 +73,21 @@ func (p paced) Do(request *http.Request) (*http.Response, error) {
 
 // newRetryer leaves a stale Lease to the caller, who should look again before it writes.
 func newRetryer(retries int) aws.Retryer {
-	return retry.NewStandard(func(o *retry.StandardOptions) {
+	return retryer{retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts = retries + 1
 		o.RateLimiter = ratelimit.None // the default quota would turn a throttled burst into failures
 		o.Retryables = []retry.IsErrorRetryable{retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
 			return aws.BoolTernary(wait.Transient(err) && !wait.Exhausted(err) && !errors.Is(err, fence.ErrStale))
 		})}
-	})
+	})}
+}
+
+// retryer repeats an attempt that timed out only once. All of its retries would otherwise outlast most gates.
+type retryer struct{ aws.RetryerV2 }
+
+func (r retryer) RetryDelay(attempt int, err error) (time.Duration, error) {
+	if attempt > 1 && errors.Is(err, context.DeadlineExceeded) {
+		return 0, &retry.MaxAttemptsError{Attempt: attempt, Err: err}
+	}
+	return r.RetryerV2.RetryDelay(attempt, err)
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,4 +87,27 @@ func TestMaxRetriesIsTheWholeCount(t *testing.T) {
 	err := wait.Retry(t.Context(), func(ctx context.Context) error { return client.TerminateMember(ctx, "i-1") })
 	require.True(t, wait.Transient(err), err)
 	require.Len(t, actions(), 1+2)
+}
+
+func TestARequestThatIsNeverAnsweredIsGivenUp(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("waits for the deadline")
+	}
+	var attempts atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if attempts.Add(1) == 1 {
+			<-r.Context().Done()
+			return
+		}
+		_, _ = io.WriteString(w, `{"cluster": {"name": "prod"}}`)
+	}))
+	defer server.Close()
+	client, err := cloud.NewClient(t.Context(), cloud.Config{Region: "eu-west-1", AccessKey: "lab", SecretKey: "lab", Endpoints: cloud.Endpoints{EKS: server.URL}})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	cluster, err := client.Cluster(ctx, "prod")
+	require.NoError(t, err)
+	require.Equal(t, "prod", *cluster.Name)
 }

@@ -132,7 +132,7 @@ func (d *Drainer) look(ctx context.Context, node *corev1.Node) (_ *look, _ wait.
 	d.noteClaims(now.pods)
 	d.countReturns(now.pods)
 	now.leaving = slices.DeleteFunc(slices.Clone(now.pods), func(pod *corev1.Pod) bool {
-		abandoned := now.dead && pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > deadKubeletGrace
+		abandoned := now.dead && kube.Overdue(pod, deadKubeletGrace) || d.options.AbandonAfter > 0 && kube.Overdue(pod, d.options.AbandonAfter)
 		stays := d.options.RuleFor(pod.Namespace, pod.Labels).Action == Leave || d.options.Stays != nil && d.options.Stays(pod)
 		return !Evictable(pod) || abandoned || stays
 	})

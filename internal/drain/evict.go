@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -96,8 +95,6 @@ func refusedByAdmission(ctx context.Context, client *kube.Client, pod *corev1.Po
 	if status.Status().Code != http.StatusForbidden {
 		return true
 	}
-	allowed, _ := client.May(ctx, authorizationv1.ResourceAttributes{ // if that is not known, the 403 stands
-		Verb: "create", Namespace: pod.Namespace, Resource: "pods", Subresource: "eviction", Name: pod.Name,
-	})
-	return allowed
+	missing, err := client.Lacks(ctx, kube.Rule{Resource: "pods/eviction", Verbs: []string{"create"}, Namespace: pod.Namespace, Name: pod.Name})
+	return err == nil && len(missing) == 0 // if that is not known, the 403 stands
 }

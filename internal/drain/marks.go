@@ -29,10 +29,15 @@ const (
 	// NoHostname removes the hostname label. Otherwise the emptied node stays the smallest domain of a hostname spread,
 	// and no other node may take one more pod.
 	NoHostname Mark = "no-hostname"
+	// Drained tells whoever renews the node that it is empty. It goes in the same write as the cordon.
+	Drained Mark = "drained"
 )
 
 // LeavingTaint is the key of the taints on the nodes of a group that is about to be deleted.
 const LeavingTaint = "kubecycle.io/leaving"
+
+// DrainedAnnotation is the mark Drained.
+const DrainedAnnotation = "kubecycle.io/drained"
 
 const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
@@ -58,6 +63,8 @@ func (m Mark) IsOn(node *corev1.Node) bool {
 		return !metav1.HasLabel(node.ObjectMeta, corev1.LabelHostname)
 	case KeepFromKarpenter:
 		return metav1.HasAnnotation(node.ObjectMeta, DoNotDisrupt)
+	case Drained:
+		return metav1.HasAnnotation(node.ObjectMeta, DrainedAnnotation)
 	default:
 		return metav1.HasAnnotation(node.ObjectMeta, scaleDownDisabled)
 	}
@@ -75,6 +82,8 @@ func (m Mark) put(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
 	case KeepFromKarpenter:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
+	case Drained:
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DrainedAnnotation, "true")
 	case NoHostname:
 		kube.RemoveHostname(node)
 	}
@@ -92,6 +101,8 @@ func (m Mark) remove(node *corev1.Node) {
 		delete(node.Annotations, scaleDownDisabled)
 	case KeepFromKarpenter:
 		delete(node.Annotations, DoNotDisrupt)
+	case Drained:
+		delete(node.Annotations, DrainedAnnotation)
 	case NoHostname:
 		kube.RestoreHostname(node)
 	}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 // DefaultTimeout is how long one node's drain may take.
@@ -22,6 +23,8 @@ type Options struct {
 	// IgnoreBudgets deletes pods in place of evicting them. It is for a cluster that is going
 	// away, where nothing could satisfy a budget.
 	IgnoreBudgets bool
+	// AbandonAfter, unless it is zero, is how long past its grace period a pod is waited for.
+	AbandonAfter time.Duration
 	// Stays, when it is set, picks pods that are not to be touched yet. The caller then waits for the volumes itself.
 	Stays func(*corev1.Pod) bool
 }
@@ -61,17 +64,18 @@ type Rule struct {
 	Selector  labels.Selector
 
 	Action Action
-	// DeleteEmptyDirData and EvictUnmanagedPods are nil to keep what the Options say.
-	DeleteEmptyDirData, EvictUnmanagedPods *bool
-	DeleteLocalVolumes, AllowStranded      bool
+	// The consents are nil where the rule does not say.
+	DeleteEmptyDirData, EvictUnmanagedPods, DeleteLocalVolumes *bool
+
+	AllowStranded bool
 	// ForceAfter is zero for never.
 	ForceAfter time.Duration
 }
 
-// RuleFor returns the first rule that matches a pod or a claim, or else the zero Rule.
-func (o Options) RuleFor(namespace string, objectLabels map[string]string) Rule {
+// RuleFor returns the first rule that matches a pod, or else the zero Rule.
+func (o Options) RuleFor(namespace string, podLabels map[string]string) Rule {
 	for _, rule := range o.Rules {
-		if (rule.Namespace == "" || rule.Namespace == namespace) && (rule.Selector == nil || rule.Selector.Matches(labels.Set(objectLabels))) {
+		if rule.covers(namespace) && (rule.Selector == nil || rule.Selector.Matches(labels.Set(podLabels))) {
 			return rule
 		}
 	}
@@ -81,7 +85,34 @@ func (o Options) RuleFor(namespace string, objectLabels map[string]string) Rule 
 // Evicts reports whether the drain may itself end the pods.
 func (r Rule) Evicts() bool { return r.Action != Leave && (r.Action != Wait || r.ForceAfter > 0) }
 
+func (r Rule) covers(namespace string) bool { return r.Namespace == "" || r.Namespace == namespace }
+
+// DeletesLocalVolumes reports whether the data that its pods keep on their node may be lost.
+func (r Rule) DeletesLocalVolumes() bool { return ptr.Deref(r.DeleteLocalVolumes, false) }
+
 // DeletesLocalVolumes reports whether any rule does.
 func (o Options) DeletesLocalVolumes() bool {
-	return slices.ContainsFunc(o.Rules, func(rule Rule) bool { return rule.DeleteLocalVolumes })
+	return slices.ContainsFunc(o.Rules, Rule.DeletesLocalVolumes)
+}
+
+// DeletesUnusedVolume judges a claim or a volume that no pod names by its own labels. A label that it lacks may be one
+// that its pods had, so such a selector gives nothing up, and a rule that keeps its pods' data keeps this too.
+func (o Options) DeletesUnusedVolume(namespace string, own labels.Set) bool {
+	for _, rule := range o.Rules {
+		if !rule.covers(namespace) {
+			continue
+		}
+		if rule.Selector == nil {
+			return rule.DeletesLocalVolumes()
+		}
+		requirements, _ := rule.Selector.Requirements()
+		known := slices.DeleteFunc(slices.Clone(requirements), func(r labels.Requirement) bool { return !own.Has(r.Key()) })
+		if len(known) == len(requirements) && rule.Selector.Matches(own) {
+			return rule.DeletesLocalVolumes()
+		}
+		if keeps := !ptr.Deref(rule.DeleteLocalVolumes, true); keeps && labels.NewSelector().Add(known...).Matches(own) {
+			return false
+		}
+	}
+	return false
 }

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -16,10 +15,12 @@ import (
 // DoNotDisrupt is the annotation by which a pod or a node asks to be left alone.
 const DoNotDisrupt = "karpenter.sh/do-not-disrupt"
 
-// Evictable reports whether a drain moves the pod. Daemon and static pods stay with their node, as do the provider's own.
-func Evictable(pod *corev1.Pod) bool {
-	return !kube.PodFinished(pod) && !kube.IsOwnPod(pod.Labels) && !kube.IsDaemonPod(pod) &&
-		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+// Evictable reports whether a drain moves the pod.
+func Evictable(pod *corev1.Pod) bool { return !kube.PodFinished(pod) && !BelongsToNode(pod) }
+
+// BelongsToNode reports a daemon or static pod, or one of the provider's own. Those stay with their node.
+func BelongsToNode(pod *corev1.Pod) bool {
+	return kube.IsOwnPod(pod.Labels) || kube.IsDaemonPod(pod) || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
 func toleratesCordon(pod *corev1.Pod) bool {
@@ -67,21 +68,6 @@ func (o Options) Delays(pod *corev1.Pod, budgets Budgets, startsFirst bool) wait
 	default:
 		return slices.Concat(protected(pod, time.Now()), budgets.block(pod))
 	}
-}
-
-// needsConsent names what would be lost for good with the pod.
-func (o Options) needsConsent(pod *corev1.Pod, rule Rule) wait.Problems {
-	if !*cmp.Or(rule.EvictUnmanagedPods, &o.EvictUnmanagedPods) && WorkloadOf(pod) == (Workload{}) {
-		return podProblem("pod_unmanaged", pod, "has no controller, so nothing would recreate it",
-			"Delete such pods, or set drain.evict_unmanaged_pods = true, for all pods or in one of drain.rules.")
-	}
-	for _, volume := range pod.Spec.Volumes {
-		if volume.EmptyDir != nil && !*cmp.Or(rule.DeleteEmptyDirData, &o.DeleteEmptyDirData) {
-			return podProblem("pod_emptydir_data", pod, "would lose the data in its emptyDir volume "+volume.Name,
-				"Set drain.delete_emptydir_data = true if emptyDir data may be lost, for all pods or in one of drain.rules.")
-		}
-	}
-	return nil
 }
 
 // Protected reports a pod that asks to be left alone now.

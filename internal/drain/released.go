@@ -29,13 +29,18 @@ func isDeployment(owner metav1.OwnerReference) bool {
 	return owner.APIVersion == appsv1.SchemeGroupVersion.String() && owner.Kind == Deployment
 }
 
+// ReleasedPods leaves out those that are terminating.
+func ReleasedPods(ctx context.Context, client *kube.Client) ([]*corev1.Pod, error) {
+	pods, err := client.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: releasedLabel})
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
+}
+
 // RestorePods gives every released pod back to its ReplicaSet, which then deletes the pod that it has too many. Left
 // alone, such a pod would serve its old image for ever. The caller holds the Lease, and no drain of its own is under way.
 func RestorePods(ctx context.Context, client *kube.Client) error {
-	pods, err := client.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: releasedLabel})
+	pods, err := ReleasedPods(ctx, client)
 	if err == nil {
-		err = wait.Each(ctx, slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }),
-			func(ctx context.Context, pod *corev1.Pod) error { return takeBack(ctx, client, pod) })
+		err = wait.Each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error { return takeBack(ctx, client, pod) })
 	}
 	return wait.Fail("Cannot give pods back to their ReplicaSets", err)
 }

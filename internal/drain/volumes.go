@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
@@ -95,9 +94,6 @@ func (d *Drainer) readVolumes(ctx context.Context) error {
 			err = kube.Visit(ctx, "PersistentVolumes", d.client.CoreV1().PersistentVolumes().List, byName, func(volume *corev1.PersistentVolume) {
 				d.client.Saw(volume)
 			})
-		}
-		if apierrors.IsForbidden(err) { // the plan has said that the check is skipped
-			return nil
 		}
 		return kube.IgnoreNotFound("read the volume of PersistentVolumeClaim "+key.String(), err)
 	})

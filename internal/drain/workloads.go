@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -93,7 +92,7 @@ func WorkloadsOn(ctx context.Context, client *kube.Client, node string, options 
 		candidates, err := owner.withParent(ctx, client)
 		for _, w := range candidates {
 			w, scalable, err := w.Scalable(ctx, client)
-			if err != nil && !apierrors.IsForbidden(err) { // the plan names the missing permission
+			if err != nil {
 				return nil, err
 			}
 			if scalable {

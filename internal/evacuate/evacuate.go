@@ -117,6 +117,10 @@ func (e *evacuation) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A pod may have brought data to the node between the last check and the cordon, and its eviction would hide that.
+	if found.Refusals.Has(forecast.LocalVolume) {
+		return found.Refusals
+	}
 	err = wait.Each(ctx, found.WithoutHostname, func(ctx context.Context, node kube.NodeRef) error {
 		return e.client.EditNode(ctx, node, func(node *corev1.Node) {
 			if node.Spec.Unschedulable {
@@ -134,7 +138,7 @@ func (e *evacuation) begin(ctx context.Context) error {
 func (e *evacuation) forecast(ctx context.Context) (forecast.Forecast, error) {
 	if !e.Drain.StartReplacementsFirst && !e.Drain.DeletesLocalVolumes() {
 		pods, err := e.client.PodsOn(ctx, e.node.Name)
-		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return placement.PodOf(pod).SpreadsByHostname() }) {
+		if !slices.ContainsFunc(pods, needsForecast) {
 			return forecast.Forecast{}, err
 		}
 	}
@@ -142,4 +146,8 @@ func (e *evacuation) forecast(ctx context.Context) (forecast.Forecast, error) {
 	e.Forecaster.Forget()
 	e.AllNodes = nil
 	return e.Forecaster.Forecast(ctx, e.Request)
+}
+
+func needsForecast(pod *corev1.Pod) bool {
+	return placement.PodOf(pod).SpreadsByHostname() || len(forecast.HostData(pod)) > 0
 }

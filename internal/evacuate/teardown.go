@@ -26,8 +26,8 @@ func ForTeardown(timeout time.Duration) drain.Options {
 type Teardown struct {
 	Lease  *kube.Lease
 	Marker drain.Marker
-	// Timeout is for each stage on each node, and DetachTimeout for all volumes.
-	Timeout, DetachTimeout time.Duration
+	// Timeout is for each stage on each node. ControllerTimeout is for all volumes, and for a pod that does not end.
+	Timeout, ControllerTimeout time.Duration
 	// Nodes is asked again until no more have joined.
 	Nodes func(context.Context) ([]*corev1.Node, error)
 	// Stateful, when it is set, runs once the pods with volumes have gone and before any controller has.
@@ -36,21 +36,62 @@ type Teardown struct {
 }
 
 // Run returns notes on what it left.
-func (t Teardown) Run(ctx context.Context) (notes wait.Problems, err error) {
+func (t Teardown) Run(ctx context.Context) (wait.Problems, error) {
 	webhooks, err := BlockingWebhooks(ctx, t.Lease.Client)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := t.drain(ctx, webhooks, needsAController)
-	if err == nil {
-		notes, err = t.awaitDetach(ctx, nodes)
+	shares, err := FindShares(ctx, t.Lease.Client)
+	if err != nil {
+		return nil, err
 	}
+	if _, err := t.drain(ctx, webhooks, shares.HasClient); err != nil {
+		return nil, err
+	}
+	nodes, err := t.drain(ctx, webhooks, needsAController)
+	if err != nil {
+		return nil, err
+	}
+	notes, err := t.awaitDetach(ctx, nodes)
 	if err == nil && t.Stateful != nil {
 		err = t.Stateful(ctx, len(notes) == 0)
 	}
-	for _, leaves := range []func(*corev1.Pod) bool{isOrdinary, func(*corev1.Pod) bool { return true }} {
-		if err == nil {
-			_, err = t.drain(ctx, webhooks, leaves)
+	if err != nil {
+		return notes, err
+	}
+	if _, err := t.drain(ctx, webhooks, isOrdinary); err != nil {
+		return notes, err
+	}
+	if nodes, err = t.drain(ctx, webhooks, func(*corev1.Pod) bool { return true }); err != nil {
+		return notes, err
+	}
+	abandoned, err := t.abandonedOn(ctx, nodes)
+	return append(notes, abandoned...), err
+}
+
+// Patience is how long past its grace period a teardown waits for a pod. It leaves time to go on before the drain times out.
+func Patience(drainTimeout, controllerTimeout time.Duration) time.Duration {
+	return min(controllerTimeout, drainTimeout/2)
+}
+
+// Abandoned names a pod that a teardown has stopped waiting for.
+func Abandoned(pod *corev1.Pod) wait.Problem {
+	return wait.Problem{
+		Code: "pod_abandoned", Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName,
+		Cause: "did not end after its grace period, and is left to stop with its instance",
+	}
+}
+
+func (t Teardown) abandonedOn(ctx context.Context, nodes []*corev1.Node) (wait.Problems, error) {
+	var names []string
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	pods, err := t.Lease.PodsOn(ctx, names...)
+	var notes wait.Problems
+	for _, pod := range pods {
+		if drain.Evictable(pod) && kube.Overdue(pod, Patience(t.Timeout, t.ControllerTimeout)) {
+			notes = append(notes, Abandoned(pod))
 		}
 	}
 	return notes, err
@@ -69,6 +110,7 @@ func isOrdinary(pod *corev1.Pod) bool {
 // drain cordons every node before it drains any.
 func (t Teardown) drain(ctx context.Context, webhooks Webhooks, leaves func(*corev1.Pod) bool) (all []*corev1.Node, _ error) {
 	options := ForTeardown(t.Timeout)
+	options.AbandonAfter = Patience(t.Timeout, t.ControllerTimeout)
 	options.Stays = func(pod *corev1.Pod) bool { return !leaves(pod) || webhooks.servedBy(pod) }
 	for drained := sets.New[types.UID](); ; {
 		nodes, err := t.Nodes(ctx)
@@ -106,7 +148,7 @@ func (t Teardown) awaitDetach(ctx context.Context, nodes []*corev1.Node) (wait.P
 			living = append(living, node.Name)
 		}
 	}
-	attached, err := wait.AWhile(ctx, t.DetachTimeout, func(ctx context.Context) (wait.Problems, error) {
+	attached, err := wait.AWhile(ctx, t.ControllerTimeout, func(ctx context.Context) (wait.Problems, error) {
 		return drain.AttachedVolumes(ctx, t.Lease.Client, living...)
 	})
 	for i := range attached {

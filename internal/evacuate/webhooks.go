@@ -6,7 +6,6 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -18,8 +17,6 @@ import (
 type Webhooks struct {
 	// Services are those in front of their pods.
 	Services []*corev1.Service
-	// Skipped is set when the webhooks may not be listed.
-	Skipped wait.Problems
 }
 
 // BlockingWebhooks only reads.
@@ -42,10 +39,6 @@ func BlockingWebhooks(ctx context.Context, client *kube.Client) (found Webhooks,
 				note(webhook.ClientConfig, webhook.FailurePolicy, webhook.Rules)
 			}
 		})
-	}
-	if apierrors.IsForbidden(err) {
-		found.Skipped = wait.Problems{kube.CheckSkipped("list webhook configurations", "the pods of a webhook that the teardown needs may be stopped")}
-		return found, nil
 	}
 	if err != nil || len(names) == 0 {
 		return found, err

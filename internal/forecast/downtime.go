@@ -154,5 +154,5 @@ func (in *inspection) foreseeDarkBalancers(ctx context.Context, down []*pod) err
 			})
 		}
 	})
-	return in.skip(err, false, "list services", "the load balancers of the workloads that will be down are not named")
+	return err
 }

@@ -38,7 +38,14 @@ type Request struct {
 	KeepsHostname bool
 	// Window is the most nodes that are drained at once. Downtime is left out when it is zero.
 	Window int
+	// MayEnd means that whoever renews a node that Returns may replace its machine instead.
+	MayEnd bool
+	// NoDrain means that another tool drains the nodes, so that only their data is checked.
+	NoDrain bool
 }
+
+// losesDisks reports a node whose machine may end.
+func (r Request) losesDisks(node Node) bool { return node.Fate != placement.Returns || r.MayEnd }
 
 func (r Request) nodes() []Node { return slices.Concat(r.Turns...) }
 
@@ -55,8 +62,8 @@ type Forecast struct {
 	DataLoss wait.Problems
 	// MayWait means that some pod is not known to find a node at once.
 	MayWait bool
-	// Notices block nothing. Skipped names the checks that lack a permission.
-	Notices, Skipped wait.Problems
+	// Notices block nothing.
+	Notices wait.Problems
 
 	// RunnerNode is the node that this process runs on, if it is among those drained. It goes last, and is refused when
 	// its turn comes if there is a RunnerRefusal.
@@ -76,6 +83,8 @@ type Forecaster struct {
 
 	mu       sync.Mutex
 	snapshot *snapshot
+	// givenUp holds the UIDs of the volumes that may be lost. A drain deletes the pods and claims whose labels said so.
+	givenUp sync.Map
 }
 
 // Forget has the next forecast read the cluster again.
@@ -106,6 +115,7 @@ type inspection struct {
 	client  *kube.Client
 	budgets drain.Budgets
 	runner  runner
+	givenUp *sync.Map
 	// nodes holds those of the turns, by name.
 	nodes map[string]Node
 	// held are the pods that something delays. Whether their budgets do depends on where they can go.
@@ -120,13 +130,15 @@ type inspection struct {
 
 func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err error) {
 	in := &inspection{
-		Request: request, client: f.Client, runner: thisProcess(),
+		Request: request, client: f.Client, runner: thisProcess(), givenUp: &f.givenUp,
 		nodes: map[string]Node{}, verdicts: map[*placement.Pod]placement.Verdict{},
 	}
 	in.Delayed, in.withoutHostname = sets.New[string](), sets.New[string]()
 	for _, node := range request.nodes() {
 		in.nodes[node.Name] = node
-		in.Refusals = append(in.Refusals, drain.ProtectedNode(node.Node)...)
+		if !request.NoDrain {
+			in.Refusals = append(in.Refusals, drain.ProtectedNode(node.Node)...)
+		}
 	}
 	if len(in.nodes) == 0 {
 		return in.Forecast, nil
@@ -135,6 +147,10 @@ func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err
 		return in.Forecast, err
 	}
 	if err := f.read(ctx, in); err != nil {
+		return in.Forecast, err
+	}
+	if request.NoDrain {
+		err := in.checkLocalVolumes(ctx)
 		return in.Forecast, err
 	}
 	if in.snapshot != nil {

@@ -18,10 +18,11 @@ import (
 
 // scenario is a cluster with the nodes a and b, and the dead node z. Turns is "a" unless it says otherwise, as in "a b" or "ab".
 type scenario struct {
-	has     []objects
-	turns   string
-	fate    placement.Fate
-	options drain.Options
+	has             []objects
+	turns           string
+	fate            placement.Fate
+	options         drain.Options
+	mayEnd, noDrain bool
 	// want lists the codes of all that the forecast says.
 	want string
 }
@@ -32,7 +33,7 @@ func check(t *testing.T, scenarios map[string]scenario) {
 	}
 	for name, s := range scenarios {
 		t.Run(name, func(t *testing.T) {
-			request := forecast.Request{Drain: s.options}
+			request := forecast.Request{Drain: s.options, MayEnd: s.mayEnd, NoDrain: s.noDrain}
 			for names := range strings.FieldsSeq(cmp.Or(s.turns, "a")) {
 				var turn []forecast.Node
 				for _, name := range names {
@@ -44,7 +45,7 @@ func check(t *testing.T, scenarios map[string]scenario) {
 			found, err := (&forecast.Forecaster{Client: client}).Forecast(t.Context(), request)
 			require.NoError(t, err)
 			var codes []string
-			all := slices.Concat(found.Refusals, found.Unplaced, found.Delays, found.Downtime, found.DataLoss, found.Notices, found.Skipped)
+			all := slices.Concat(found.Refusals, found.Unplaced, found.Delays, found.Downtime, found.DataLoss, found.Notices)
 			for _, problem := range all {
 				codes = append(codes, string(problem.Code))
 			}
@@ -118,7 +119,7 @@ func TestCapacity(t *testing.T) {
 
 func TestWhatPodsHold(t *testing.T) {
 	local, stateful := data("a", corev1.ReadWriteOnce), ownedBy("apps/v1", "StatefulSet", "web")
-	database, giveUp := append(pods("web", "a", stateful, mountsData), pods("web", "bb", stateful)[1]), drain.Rule{DeleteLocalVolumes: true}
+	database, giveUp := append(pods("web", "a", stateful, mountsData), pods("web", "bb", stateful)[1]), drain.Rule{DeleteLocalVolumes: new(true)}
 	scratch := pods("web", "ab", with(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}))
 	job := pods("web", "a", ownedBy("batch/v1", "Job", "web"))
 	check(t, map[string]scenario{

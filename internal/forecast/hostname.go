@@ -29,8 +29,7 @@ func (in *inspection) pickWithoutHostname(ctx context.Context) error {
 		if !drained && !inFlight && (!node.Spec.Unschedulable || len(in.Marker.On(node)) == 0) {
 			continue
 		}
-		mayHaveVolume := in.volumesDenied != nil && slices.ContainsFunc(in.podsOn[node.Name], func(p *pod) bool { return len(p.Claims) > 0 })
-		if !mayHaveVolume && !placement.NeedsHostname(node, templates, volumes[node.Labels[corev1.LabelHostname]]) {
+		if !placement.NeedsHostname(node, templates, volumes[node.Labels[corev1.LabelHostname]]) {
 			in.withoutHostname.Insert(node.Name)
 			if len(in.Refusals) == 0 {
 				in.WithoutHostname = append(in.WithoutHostname, kube.RefTo(node))
@@ -45,7 +44,7 @@ func (in *inspection) pickWithoutHostname(ctx context.Context) error {
 func (in *inspection) volumesByHostname() map[string][]*corev1.PersistentVolume {
 	ending := sets.New[*corev1.PersistentVolume]()
 	for _, volumes := range in.local {
-		if in.Turns[0][0].Fate != placement.Returns {
+		if in.losesDisks(in.Turns[0][0]) {
 			ending.Insert(volumes...)
 		}
 	}

@@ -3,77 +3,129 @@ package forecast
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-const (
-	listVolumes      = "list persistentvolumes"
-	volumesUnchecked = "nothing checks for local volumes that would be lost with their node, or for the zones of volumes"
-)
+// LocalVolume is the code of a refusal for data that would end with its node.
+const LocalVolume wait.Code = "local_volume"
+
+const localVolumeDeleted wait.Code = "local_volume_deleted"
+
+// HostData returns the paths at which a workload's pod keeps data on its node. What a daemon keeps there is the node's own.
+func HostData(pod *corev1.Pod) []string {
+	if drain.BelongsToNode(pod) {
+		return nil
+	}
+	return placement.DataPaths(pod)
+}
+
+// checkHostPaths also looks at finished pods, whose output is still on the node.
+func (in *inspection) checkHostPaths(pod *corev1.Pod) {
+	paths := HostData(pod)
+	if len(paths) == 0 {
+		return
+	}
+	object := "The hostPath " + strings.Join(paths, ", ") + " of pod " + kube.Key(pod)
+	if !in.Drain.RuleFor(pod.Namespace, pod.Labels).DeletesLocalVolumes() {
+		in.refuseData(object, pod.Spec.NodeName, "its pods")
+		return
+	}
+	in.DataLoss = append(in.DataLoss, wait.Problem{Code: localVolumeDeleted, Object: object, Cause: "will be lost with node " + pod.Spec.NodeName})
+}
 
 // checkLocalVolumes refuses a node whose machine would end with the only copy of a volume, mounted or not.
 func (in *inspection) checkLocalVolumes(ctx context.Context) error {
-	ending := slices.DeleteFunc(in.Request.nodes(), func(node Node) bool { return node.Fate == placement.Returns })
-	asked := in.Drain.DeletesLocalVolumes()
-	if len(ending) > 0 && in.volumesDenied != nil {
-		return in.skip(in.volumesDenied, asked, listVolumes, volumesUnchecked)
-	}
-	if !slices.ContainsFunc(ending, func(node Node) bool { return len(in.local[node.Name]) > 0 }) {
+	holding := slices.DeleteFunc(in.Request.nodes(), func(node Node) bool { return !in.losesDisks(node) || len(in.local[node.Name]) == 0 })
+	if len(holding) == 0 {
 		return nil
 	}
-	claims := map[types.NamespacedName]*corev1.PersistentVolumeClaim{}
+	claims := map[string]*corev1.PersistentVolumeClaim{}
 	err := kube.Visit(ctx, "PersistentVolumeClaims", in.client.CoreV1().PersistentVolumeClaims("").List, metav1.ListOptions{},
-		func(claim *corev1.PersistentVolumeClaim) {
-			claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
-		})
+		func(claim *corev1.PersistentVolumeClaim) { claims[claim.Spec.VolumeName] = claim })
 	if err != nil {
-		return in.skip(err, asked, "list persistentvolumeclaims", "nothing checks for local volumes that would be lost with their node")
+		return err
 	}
-	for _, node := range ending {
+	for _, node := range holding {
 		for _, volume := range in.local[node.Name] {
-			key, _ := placement.ClaimOf(volume)
-			if claim := claims[key]; claim != nil && claim.Spec.VolumeName == volume.Name && !ownedByPod(claim) {
-				in.judgeLocalVolume(node.Name, volume, claim)
+			if claim := claims[volume.Name]; claim != nil && volume.Status.Phase == corev1.VolumeBound {
+				in.judgeClaimed(node.Name, volume, claim)
+			} else {
+				in.judgeReleased(node.Name, volume)
 			}
 		}
 	}
 	return nil
 }
 
-// ownedByPod reports the claim of an ephemeral volume, whose data never outlives the pod.
-func ownedByPod(claim *corev1.PersistentVolumeClaim) bool {
-	owner := metav1.GetControllerOf(claim)
-	return owner != nil && owner.Kind == "Pod"
-}
-
-func (in *inspection) judgeLocalVolume(node string, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
-	key, _ := placement.ClaimOf(volume)
-	object := "PersistentVolume " + volume.Name + " of claim " + key.String()
-	if claim.DeletionTimestamp == nil && !in.givenUp(key, claim.Labels) {
-		in.Refusals = append(in.Refusals, wait.Problem{
-			Code: "local_volume", Object: object, Cause: "is stored on node " + node + ", and its data would be lost with that node",
-			Remedy: "Move the data first. If it may be lost, add a rule with delete_local_volumes = true " +
-				"for its pods or its claim to drain.rules.",
-		})
+func (in *inspection) judgeClaimed(node string, volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
+	if owner := metav1.GetControllerOf(claim); owner != nil && owner.Kind == "Pod" { // an ephemeral volume never outlives its pod
+		in.givenUp.Store(volume.UID, true)
 		return
 	}
-	in.Plan.LocalClaims = append(in.Plan.LocalClaims, claim)
-	in.DataLoss = append(in.DataLoss, wait.Problem{
-		Code: "local_volume_deleted", Object: object, Cause: "will be lost with node " + node + ", and the claim will be deleted",
-	})
+	object := "PersistentVolume " + volume.Name + " of claim " + kube.Key(claim)
+	deleted := claim.DeletionTimestamp != nil && !placement.Retained(volume)
+	if !deleted && !in.givesUp(volume, claim.Labels) {
+		in.refuseData(object, node, "the pods that name its claim, or for the claim's labels if none does")
+		return
+	}
+	cause := "will be lost with node " + node
+	if !in.NoDrain {
+		cause += ", and the claim will be deleted"
+		in.Plan.LocalClaims = append(in.Plan.LocalClaims, claim)
+	}
+	in.DataLoss = append(in.DataLoss, wait.Problem{Code: localVolumeDeleted, Object: object, Cause: cause})
 }
 
-// givenUp reports a claim that a rule gives up by its own labels, or by those of a pod that names it.
-func (in *inspection) givenUp(claim types.NamespacedName, claimLabels labels.Set) bool {
-	return slices.ContainsFunc(append([]labels.Set{claimLabels}, in.users[claim]...), func(each labels.Set) bool {
-		return in.Drain.RuleFor(claim.Namespace, each).DeleteLocalVolumes
+func (in *inspection) judgeReleased(node string, volume *corev1.PersistentVolume) {
+	if !placement.Retained(volume) {
+		return
+	}
+	object := "PersistentVolume " + volume.Name + ", retained from the deleted claim " + lastClaim(volume).String() + ","
+	if !in.givesUp(volume, volume.Labels) {
+		in.refuseData(object, node, "that namespace or the volume's labels, or delete the PersistentVolume")
+		return
+	}
+	in.DataLoss = append(in.DataLoss, wait.Problem{Code: localVolumeDeleted, Object: object, Cause: "will be lost with node " + node})
+}
+
+func lastClaim(volume *corev1.PersistentVolume) types.NamespacedName {
+	if ref := volume.Spec.ClaimRef; ref != nil {
+		return types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
+	}
+	return types.NamespacedName{}
+}
+
+// givesUp needs the consent of every pod that names the volume's claim. Only without such a pod do its own labels count.
+func (in *inspection) givesUp(volume *corev1.PersistentVolume, own labels.Set) bool {
+	claim := lastClaim(volume)
+	keeps := func(pod labels.Set) bool { return !in.Drain.RuleFor(claim.Namespace, pod).DeletesLocalVolumes() }
+	_, earlier := in.givenUp.Load(volume.UID)
+	switch users := in.users[claim]; {
+	case slices.ContainsFunc(users, keeps):
+		return false
+	case len(users) == 0 && !earlier && !in.Drain.DeletesUnusedVolume(claim.Namespace, own):
+		return false
+	}
+	in.givenUp.Store(volume.UID, true)
+	return true
+}
+
+func (in *inspection) refuseData(object, node, ruleFor string) {
+	remedy := "Move the data first. If it may be lost, add to drain.rules a rule with delete_local_volumes = true for " + ruleFor + "."
+	if in.MayEnd {
+		remedy += ` If the machine will be kept, add "local_volumes" to ignore_safeguards.`
+	}
+	in.Refusals = append(in.Refusals, wait.Problem{
+		Code: LocalVolume, Object: object, Cause: "is stored on node " + node + ", and its data would be lost with that node", Remedy: remedy,
 	})
 }

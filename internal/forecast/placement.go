@@ -22,17 +22,6 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 		return nil
 	}
 	in.MayWait = check == drain.Off // nothing will show that the pods fit
-	if check != drain.Off {
-		asked := check == drain.Eventual || check == drain.Strict
-		if in.anyMoving(func(p *pod) bool { return len(p.Claims) > 0 }) {
-			if err := in.skip(in.volumesDenied, asked, listVolumes, volumesUnchecked); err != nil {
-				return err
-			}
-		}
-		if err := in.skip(in.namespacesDenied, asked, "list namespaces", "pods whose affinity selects namespaces are not placed"); err != nil {
-			return err
-		}
-	}
 	if err := in.pickWithoutHostname(ctx); err != nil {
 		return err
 	}
@@ -90,7 +79,7 @@ func (in *inspection) drainOf(turn []Node, withoutHostname sets.Set[string]) pla
 // freshClaims are the pod's local ones that will not hold it to its node: those that are deleted and made again, and those
 // that nothing but their lack of consent refuses. Nothing would make the claim of a Deployment or a Job again.
 func (in *inspection) freshClaims(p *pod, node Node) (fresh []types.NamespacedName) {
-	if node.Fate == placement.Returns {
+	if !in.losesDisks(node) {
 		return nil
 	}
 	for _, volume := range in.local[node.Name] {

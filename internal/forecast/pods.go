@@ -13,8 +13,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-
 func podProblem(code wait.Code, namespace, name, node, cause, remedy string) wait.Problem {
 	return wait.Problem{Code: code, Object: "Pod " + namespace + "/" + name + " on node " + node, Cause: cause, Remedy: remedy}
 }
@@ -22,7 +20,17 @@ func podProblem(code wait.Code, namespace, name, node, cause, remedy string) wai
 // seePod finds what the pod alone shows.
 func (in *inspection) seePod(pod *corev1.Pod) {
 	node, drained := in.nodes[pod.Spec.NodeName]
-	if !drained || !kube.PodActive(pod) {
+	if !drained {
+		return
+	}
+	if in.losesDisks(node) && !in.Drain.IgnoreBudgets {
+		in.checkHostPaths(pod)
+	}
+	if !kube.PodActive(pod) {
+		return
+	}
+	if in.NoDrain {
+		in.evicts = in.evicts || drain.Evictable(pod)
 		return
 	}
 	notice := func(code wait.Code, cause, remedy string) {
@@ -49,8 +57,8 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 	case rule.Action != "" || drain.Protected(pod):
 	case workload.Kind == drain.Job:
 		notice("job_interrupted", "is a running pod of "+workload.String()+", and will be evicted", letFinish)
-	case strings.EqualFold(strings.TrimSpace(pod.Annotations[safeToEvict]), "false"):
-		notice("pod_not_safe_to_evict", "has the annotation "+safeToEvict+`: "false", and will be evicted`, letFinish)
+	case strings.EqualFold(strings.TrimSpace(pod.Annotations[drain.SafeToEvict]), "false"):
+		notice("pod_not_safe_to_evict", "has the annotation "+drain.SafeToEvict+`: "false", and will be evicted`, letFinish)
 	}
 }
 

@@ -5,10 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
-// checkRecovery tells the plan when the wait for a custom controller's pods will be skipped.
+// checkRecovery refuses a drain after which nothing could tell whether a custom controller's pods have recovered.
 func (in *inspection) checkRecovery(ctx context.Context) error {
 	kinds := map[string]drain.Workload{}
 	for name := range in.nodes {
@@ -20,7 +23,11 @@ func (in *inspection) checkRecovery(ctx context.Context) error {
 	}
 	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 		_, _, err := kinds[kind].Scalable(ctx, in.client)
-		if err := in.skip(err, false, "get */scale", "no run waits for the pods of a "+kind+" to recover"); err != nil {
+		if apierrors.IsForbidden(err) {
+			in.Refusals = append(in.Refusals, kube.Allow("*", "*/scale", "get").Missing())
+			return nil
+		}
+		if err != nil {
 			return err
 		}
 	}

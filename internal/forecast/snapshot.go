@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,15 +35,13 @@ type snapshot struct {
 	allNodes        []*corev1.Node
 	hostnameRemoved sets.Set[string]
 	podsOn          map[string][]*pod
-	// users holds the labels of the pods that name each claim, also of those that wait for a node.
+	// users holds the labels of the unfinished pods that name each claim, also of those that wait for a node.
 	users      map[types.NamespacedName][]labels.Set
 	autoscaler bool
 
 	volumes []*corev1.PersistentVolume
 	// local holds the volumes whose data is on one node, by that node.
 	local map[string][]*corev1.PersistentVolume
-	// volumesDenied and namespacesDenied are the refusals of those lists.
-	volumesDenied, namespacesDenied error
 }
 
 // read shows the inspection each pod on its nodes, and gives it a snapshot if it needs one.
@@ -92,8 +89,10 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 			Pod: placement.PodOf(whole), uid: whole.UID, workload: drain.WorkloadOf(whole), ready: kube.PodReady(whole),
 			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), canRunTwice: drain.CanRunTwice(whole),
 		}
-		for _, claim := range p.claims() {
-			s.users[claim] = append(s.users[claim], p.Labels)
+		if !kube.PodFinished(whole) {
+			for _, claim := range p.claims() {
+				s.users[claim] = append(s.users[claim], p.Labels)
+			}
 		}
 		if kube.PodActive(whole) && p.Node != "" {
 			running, s.podsOn[p.Node] = append(running, p.Pod), append(s.podsOn[p.Node], p)
@@ -115,18 +114,12 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 // complete reads what the nodes and pods refer to, and indexes it all.
 func (s *snapshot) complete(ctx context.Context, client *kube.Client, running []*placement.Pod) (err error) {
 	s.volumes, err = volumesFor(ctx, client, running)
-	if apierrors.IsForbidden(err) {
-		s.volumesDenied, err = err, nil
-	}
 	var namespaces map[string]labels.Set
 	if err == nil && slices.ContainsFunc(running, (*placement.Pod).SelectsNamespaces) {
 		namespaces = map[string]labels.Set{}
 		err = kube.Visit(ctx, "namespaces", client.CoreV1().Namespaces().List, metav1.ListOptions{}, func(namespace *corev1.Namespace) {
 			namespaces[namespace.Name] = namespace.Labels
 		})
-		if apierrors.IsForbidden(err) {
-			namespaces, s.namespacesDenied, err = nil, err, nil
-		}
 	}
 	s.hostnameRemoved = sets.New[string]()
 	for i, node := range s.allNodes {
@@ -163,16 +156,4 @@ func (p *pod) claims() []types.NamespacedName {
 		claims[i] = types.NamespacedName{Namespace: p.Namespace, Name: name}
 	}
 	return claims
-}
-
-// skip goes on without a default check that lacks a permission. One that the user asked for fails instead.
-func (in *inspection) skip(err error, asked bool, permission, unchecked string) error {
-	if asked || !apierrors.IsForbidden(err) {
-		return err
-	}
-	problem := kube.CheckSkipped(permission, unchecked)
-	if !slices.Contains(in.Skipped, problem) {
-		in.Skipped = append(in.Skipped, problem)
-	}
-	return nil
 }

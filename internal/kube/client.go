@@ -63,7 +63,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	var client Client
 	httpClient, err := rest.HTTPClientFor(config)
 	if err == nil {
-		httpClient.Transport = &secondChance{next: httpClient.Transport}
+		httpClient.Transport = impatient{&secondChance{next: httpClient.Transport}}
 		client.Transport = httpClient.Transport
 		client.Interface, err = kubernetes.NewForConfigAndClient(config, httpClient)
 	}

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -69,10 +70,11 @@ func versionOf(resourceVersion string) uint64 {
 }
 
 // Follow visits every object of a resource in order, trimmed. They are shared and must not be changed. They may lag a little, but
-// never behind what this client has seen. Where no watch is up to date it lists them, so a denial or an outage is its error.
+// never behind what this client has seen. While the watch is behind it lists them, so an outage is its error.
 func Follow[T Object, L runtime.Object](ctx context.Context, c *Client, what string, source Source[L], visit func(T)) error {
 	if c.watches != nil {
-		if watch, newest := watchOf[T](c.watches, what, source); watch.reaches(ctx, newest) {
+		watch, newest := watchOf[T](c.watches, what, source)
+		if watch.reaches(ctx, newest) {
 			var objects []T
 			for _, object := range watch.store.List() {
 				objects = append(objects, object.(T))
@@ -84,6 +86,9 @@ func Follow[T Object, L runtime.Object](ctx context.Context, c *Client, what str
 				visit(object)
 			}
 			return nil
+		}
+		if denial := watch.denial.Load(); denial != nil {
+			return fmt.Errorf("watch %s: %w", what, *denial)
 		}
 	}
 	return Visit(ctx, what, source.List, metav1.ListOptions{}, func(object T) {
@@ -133,16 +138,20 @@ func (c *Client) FollowPods(ctx context.Context, visit func(*corev1.Pod)) error 
 	return Follow(ctx, c, "pods", c.CoreV1().Pods(metav1.NamespaceAll), visit)
 }
 
-// trim takes out what is most of an object's size, and bears neither on scheduling nor on health.
+// trim takes out what is most of an object's size, and bears on neither scheduling, health nor data.
 func trim(object Object) {
 	object.SetManagedFields(nil)
 	switch object := object.(type) {
 	case *corev1.Node:
 		object.Status.Images = nil
 	case *corev1.Pod:
+		mountsHost := slices.ContainsFunc(object.Spec.Volumes, func(volume corev1.Volume) bool { return volume.HostPath != nil })
 		for _, containers := range [][]corev1.Container{object.Spec.InitContainers, object.Spec.Containers} {
 			for i, c := range containers {
 				containers[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+				if mountsHost && !IsDaemonPod(object) {
+					containers[i].VolumeMounts = c.VolumeMounts
+				}
 			}
 		}
 		object.Spec.Volumes = slices.Clone(slices.DeleteFunc(object.Spec.Volumes, func(volume corev1.Volume) bool {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -99,7 +101,7 @@ func keep(ctx context.Context, lock *lock, writes *fence.Fence, stopWork context
 			writes.Close(err)
 			stopWork(err)
 			return denial, err
-		case wait.Explain(err).Has(wait.Denied): // the work may clean up for as long as the last renewal covers it
+		case wait.IsDenial(err): // the work may clean up for as long as the last renewal covers it
 			denial = err
 			stopWork(err)
 		}
@@ -115,4 +117,14 @@ func withCause(err, cause error) error {
 		return &wait.Failure{Summary: failure.Summary, Err: cause, Outcome: failure.Outcome}
 	}
 	return cause
+}
+
+// StopNote reads StopAnnotation without holding the Lease.
+func (c *Client) StopNote(ctx context.Context) (note string, requested bool, _ error) {
+	lease, err := c.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, Name, metav1.GetOptions{})
+	if err != nil {
+		return "", false, IgnoreNotFound("read the "+leaseObject, err)
+	}
+	note, requested = lease.Annotations[StopAnnotation]
+	return note, requested, nil
 }

@@ -47,10 +47,13 @@ func IsControlPlane(node metav1.Object) bool {
 	})
 }
 
-// IsServerless reports a Fargate, Auto Mode or hybrid node, whose machine is not the cluster owner's to renew through EC2.
+// IsServerless reports a Fargate or Auto Mode node, whose machine is AWS's to renew.
 func IsServerless(node metav1.Object) bool {
-	return slices.Contains([]string{"fargate", "auto", "hybrid"}, node.GetLabels()[ComputeTypeLabel])
+	return slices.Contains([]string{"fargate", "auto"}, node.GetLabels()[ComputeTypeLabel])
 }
+
+// IsHybrid reports an EKS node on a machine outside AWS.
+func IsHybrid(node metav1.Object) bool { return node.GetLabels()[ComputeTypeLabel] == "hybrid" }
 
 // NodeRef names one incarnation of a node: names are reused, UIDs are not.
 type NodeRef struct {

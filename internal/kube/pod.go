@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -126,4 +127,9 @@ func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
 		}
 		return IgnoreNotFound("delete pod "+Key(pod), err)
 	})
+}
+
+// Overdue reports a pod that is still there this long after its grace period has ended.
+func Overdue(pod *corev1.Pod, patience time.Duration) bool {
+	return pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > patience
 }

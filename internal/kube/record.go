@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -63,20 +62,6 @@ func (r Records[T]) Load(ctx context.Context) (map[string]T, error) {
 // Save writes one record.
 func (r Records[T]) Save(ctx context.Context, key string, record T) error {
 	return r.Write(ctx, map[string]T{key: record}, nil)
-}
-
-// Replace is Save, unless the record that is there fails the condition. A missing one counts as the zero T.
-func (r Records[T]) Replace(ctx context.Context, key string, condition func(T) bool, record T) error {
-	text, err := json.Marshal(record)
-	if err != nil {
-		return fmt.Errorf("encode record %s: %w", key, err)
-	}
-	return r.edit(ctx, func(data map[string]string) {
-		var stored T
-		if json.Unmarshal([]byte(cmp.Or(data[key], "null")), &stored) == nil && condition(stored) {
-			data[key] = string(text)
-		}
-	})
 }
 
 // Delete removes one record.

@@ -51,7 +51,7 @@ func (s Settings) merge() (Config, error) {
 	}
 	if block.Host == "" && variables.Host != "" {
 		if !choice.leadsTo(variables.Host, ours.server) {
-			return Config{}, wrongServer("KUBE_HOST", "is not "+address(ours.server)+", the server in the kubeconfig of the provider block",
+			return Config{}, wrongServer("KUBE_HOST", "is not "+Address(ours.server)+", the server in the kubeconfig of the provider block",
 				"Unset KUBE_HOST. For a tunnel to that server, set host in the block, beside its config_path.")
 		}
 		return block.filledFrom(variables, ours.credentials), nil
@@ -61,8 +61,8 @@ func (s Settings) merge() (Config, error) {
 		return block.filledFrom(variables, ours.credentials), nil
 	}
 	if !ours.credentials && theirs.credentials {
-		return Config{}, wrongServer("The provider block", "has no credentials for "+address(ours.server)+
-			", and those of the KUBE_ variables are for "+address(theirs.server),
+		return Config{}, wrongServer("The provider block", "has no credentials for "+Address(ours.server)+
+			", and those of the KUBE_ variables are for "+Address(theirs.server),
 			"Give the block credentials, or unset KUBE_HOST, KUBE_CONFIG_PATH and KUBE_CONFIG_PATHS. "+
 				"For a tunnel, set config_path in the block, beside its host.")
 	}
@@ -115,13 +115,13 @@ func (c Config) hasCredentials() bool {
 
 // leadsTo reports whether a connection to host reaches server: by its address, or through a tunnel that must show its certificate.
 func (c Config) leadsTo(host, server string) bool {
-	name, _, _ := net.SplitHostPort(address(server))
+	name, _, _ := net.SplitHostPort(Address(server))
 	verified := !c.insecure() && name != "" && net.ParseIP(name) == nil && strings.EqualFold(c.TLSServerName, name)
-	return verified || address(host) == address(server)
+	return verified || Address(host) == Address(server)
 }
 
-// address is a server's name, port and path, the same however they were typed. It leaves out a password.
-func address(server string) string {
+// Address is a server's name, port and path, the same however they were typed. It leaves out a password.
+func Address(server string) string {
 	if !strings.Contains(server, "://") {
 		server = "https://" + server
 	}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -48,3 +49,31 @@ func (e connectionError) Unwrap() error { return e.error }
 
 // ConnectionError is how the AWS SDK marks the same, and what wait.Transient looks for.
 func (connectionError) ConnectionError() bool { return true }
+
+// impatient is the outermost round tripper. client-go runs a credential plugin with no deadline, so one that hangs would
+// hold its request past every timeout and interrupt.
+type impatient struct{ next http.RoundTripper }
+
+func (i impatient) RoundTrip(request *http.Request) (*http.Response, error) {
+	type answer struct {
+		response *http.Response
+		err      error
+	}
+	ctx, answers := request.Context(), make(chan answer)
+	go func() {
+		response, err := i.next.RoundTrip(request)
+		select {
+		case answers <- answer{response, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = response.Body.Close()
+			}
+		}
+	}()
+	select {
+	case got := <-answers:
+		return got.response, got.err
+	case <-ctx.Done():
+		return nil, connectionError{fmt.Errorf("no answer from the API server or the credential plugin: %w", ctx.Err())}
+	}
+}

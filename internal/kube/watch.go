@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,10 +39,11 @@ type resourceWatch struct {
 	current atomic.Pointer[cache.Reflector]
 	// broken lasts from a failure until a watch is open again.
 	broken atomic.Bool
+	// denial is set once the API server has forbidden the list or the watch.
+	denial atomic.Pointer[error]
 }
 
-// startWatch lists once, and then watches until ctx ends. It starts over after an outage, and gives up at any other
-// error, which the caller's own list then meets.
+// startWatch lists once, and then watches until ctx ends. It starts over after an outage, and gives up at any other error.
 func startWatch[L runtime.Object](ctx context.Context, what string, source Source[L], nodesChanged chan<- struct{}) *resourceWatch {
 	w := &resourceWatch{tried: make(chan struct{})}
 	w.store = cache.NewStore(cache.MetaNamespaceKeyFunc, cache.WithTransformer(func(object any) (any, error) {
@@ -73,9 +75,12 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 				},
 			}}, nil, w.store, 0)
 			err := reflector.ListAndWatchWithContext(ctx)
+			if err = cmp.Or(refusal, err); apierrors.IsForbidden(err) {
+				w.denial.Store(&err)
+			}
 			w.broken.Store(true)
 			tried()
-			if err = cmp.Or(refusal, err); err != nil && !wait.Transient(err) || wait.Sleep(ctx, time.Second) != nil {
+			if err != nil && !wait.Transient(err) || wait.Sleep(ctx, time.Second) != nil {
 				return
 			}
 		}

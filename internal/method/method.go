@@ -80,7 +80,9 @@ func newAutoScaling(ctx context.Context, settings Settings, options rollout.Opti
 func (s Settings) inventory(ctx context.Context, options rollout.Options) (autoscaling.Inventory, error) {
 	account, err := s.AWS(ctx)
 	_, images := rollout.CriterionOf[rollout.ImageDrift](options)
-	return autoscaling.Inventory{Account: account, Groups: s.Groups, Images: images}, err
+	return autoscaling.Inventory{
+		Account: account, Groups: s.Groups, Images: images, Follows: options.FollowsGroups(), AllowMissing: options.AllowMissing,
+	}, err
 }
 
 func newKarpenter(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {

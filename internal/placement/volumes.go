@@ -1,11 +1,13 @@
 package placement
 
 import (
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
@@ -24,33 +26,57 @@ func affinityOf(volume *corev1.PersistentVolume) *corev1.NodeSelector {
 	return volume.Spec.NodeAffinity.Required
 }
 
-// Local returns, by node, the bound volumes whose data ends with it. Those are the volumes that only this node can reach,
-// and that a node like it under another name could not; so a zone with one node holds none. A hostPath volume names no
-// node, and is where a pod mounts it, unless its access modes say that the path is shared storage.
+// Local returns, by node, the volumes whose data ends with it: those that are bound, or were released and are retained.
 func (c *Cluster) Local(volumes []*corev1.PersistentVolume) map[string][]*corev1.PersistentVolume {
-	local := map[string][]*corev1.PersistentVolume{}
 	mountedOn := map[types.NamespacedName][]string{}
 	for _, pod := range c.pods {
 		for _, name := range pod.Claims {
-			if claim := (types.NamespacedName{Namespace: pod.Namespace, Name: name}); !pod.Daemon && !slices.Contains(mountedOn[claim], pod.Node) {
+			claim := types.NamespacedName{Namespace: pod.Namespace, Name: name}
+			if !pod.Daemon && !slices.Contains(mountedOn[claim], pod.Node) {
 				mountedOn[claim] = append(mountedOn[claim], pod.Node)
 			}
 		}
 	}
+	local := map[string][]*corev1.PersistentVolume{}
 	for _, volume := range volumes {
-		switch claim, bound := ClaimOf(volume); {
-		case !bound:
-		case affinityOf(volume) != nil:
-			if node := c.pinnedTo(affinityOf(volume)); node != "" {
-				local[node] = append(local[node], volume)
-			}
-		case volume.Spec.HostPath != nil && OneNodeAtATime(volume):
-			for _, node := range mountedOn[claim] {
-				local[node] = append(local[node], volume)
-			}
+		claim, bound := ClaimOf(volume)
+		if !bound && (volume.Status.Phase != corev1.VolumeReleased || !Retained(volume)) {
+			continue
+		}
+		for _, node := range c.storing(volume, mountedOn[claim]) {
+			local[node] = append(local[node], volume)
 		}
 	}
 	return local
+}
+
+// Retained reports a volume whose data is meant to outlast its claim.
+func Retained(volume *corev1.PersistentVolume) bool {
+	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+}
+
+// storing names the nodes that have, or may have, the volume's data on their own disks.
+func (c *Cluster) storing(volume *corev1.PersistentVolume, mountedOn []string) []string {
+	if volume.Spec.HostPath != nil && !holdsData(*volume.Spec.HostPath) {
+		return nil
+	}
+	affinity := affinityOf(volume)
+	if volume.Spec.Local == nil && volume.Spec.HostPath == nil {
+		return c.pinnedTo(affinity)
+	}
+	var reaching []string
+	for node := range c.matching(affinity) {
+		reaching = append(reaching, node.Name)
+	}
+	switch {
+	case len(reaching) == 1:
+		return reaching
+	case !OneNodeAtATime(volume): // the path is where several nodes mount shared storage
+		return nil
+	case len(mountedOn) > 0:
+		return mountedOn
+	}
+	return reaching
 }
 
 // OneNodeAtATime reports a volume that pods on two nodes cannot share.
@@ -66,31 +92,60 @@ func (c *Cluster) named(key, value string) []*host {
 	return c.domains[key][value]
 }
 
-func (c *Cluster) pinnedTo(affinity *corev1.NodeSelector) string {
-	selector := nodeaffinity.NewLazyErrorNodeSelector(affinity)
-	var only *corev1.Node
-	for _, term := range affinity.NodeSelectorTerms {
-		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			for _, value := range requirement.Values {
-				for _, h := range c.named(requirement.Key, value) {
-					switch matches, _ := selector.Match(h.node); {
-					case !matches:
-					case only != nil && only != h.node:
-						return ""
-					default:
-						only = h.node
-					}
+// matching yields each node that a volume with this affinity can be mounted on. It yields none for a nil affinity.
+func (c *Cluster) matching(affinity *corev1.NodeSelector) iter.Seq[*corev1.Node] {
+	return func(yield func(*corev1.Node) bool) {
+		if affinity == nil {
+			return
+		}
+		selector := nodeaffinity.NewLazyErrorNodeSelector(affinity)
+		seen := sets.New[*host]()
+		for _, term := range affinity.NodeSelectorTerms {
+			for _, h := range c.hostsFor(term) {
+				if matches, _ := selector.Match(h.node); !matches || seen.Has(h) {
+					continue
+				}
+				seen.Insert(h)
+				if !yield(h.node) {
+					return
 				}
 			}
 		}
 	}
+}
+
+// hostsFor spares a look at every node for a term that names a label's values, as nearly all do.
+func (c *Cluster) hostsFor(term corev1.NodeSelectorTerm) []*host {
+	for _, requirement := range slices.Concat(term.MatchFields, term.MatchExpressions) {
+		if requirement.Operator != corev1.NodeSelectorOpIn {
+			continue
+		}
+		var hosts []*host
+		for _, value := range requirement.Values {
+			hosts = append(hosts, c.named(requirement.Key, value)...)
+		}
+		return hosts
+	}
+	return c.hosts
+}
+
+// pinnedTo is for a driver's volume, which is on a node if only that node can reach it, and a node like it under another
+// name could not. So a zone with one node holds none.
+func (c *Cluster) pinnedTo(affinity *corev1.NodeSelector) []string {
+	var only *corev1.Node
+	for node := range c.matching(affinity) {
+		if only != nil {
+			return nil
+		}
+		only = node
+	}
 	if only == nil {
-		return ""
+		return nil
 	}
-	if matches, _ := selector.Match(renamed(only)); matches {
-		return ""
+	if matches, _ := nodeaffinity.NewLazyErrorNodeSelector(affinity).Match(renamed(only)); matches {
+		return nil
 	}
-	return only.Name
+	return []string{only.Name}
 }
 
 // NeedsHostname reports whether the node would stop or start to match one of these without its hostname label.

@@ -16,9 +16,17 @@ func TestLocal(t *testing.T) {
 	released.Status.Phase = corev1.VolumeReleased
 	hostPath := func(mode corev1.PersistentVolumeAccessMode) *corev1.PersistentVolume {
 		v := volume()
-		v.Spec.HostPath, v.Spec.AccessModes = &corev1.HostPathVolumeSource{}, []corev1.PersistentVolumeAccessMode{mode}
+		v.Spec.HostPath, v.Spec.AccessModes = &corev1.HostPathVolumeSource{Path: "/data"}, []corev1.PersistentVolumeAccessMode{mode}
 		return v
 	}
+	retained := released.DeepCopy()
+	retained.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	onDisk := func(v *corev1.PersistentVolume) *corev1.PersistentVolume {
+		v.Spec.Local = &corev1.LocalVolumeSource{Path: "/data"}
+		return v
+	}
+	logs := hostPath(corev1.ReadWriteOnce)
+	logs.Spec.HostPath.Path = "/var/log"
 	for name, test := range map[string]struct {
 		volume *corev1.PersistentVolume
 		pods   pods
@@ -36,6 +44,11 @@ func TestLocal(t *testing.T) {
 		"on its node or any other":    {volume: volume(where(hostname, "In", "old"), where(zone, "Exists"))},
 		"on a node that is gone":      {volume: volume(where(hostname, "In", "gone"))},
 		"not bound":                   {volume: released},
+		"released and retained":       {volume: retained, local: true},
+		"local, by a label":           {volume: onDisk(volume(where(zone, "In", "a"))), local: true},
+		"local, by an exclusion":      {volume: onDisk(volume(where(zone, "NotIn", "b"))), local: true},
+		"local, where it is mounted":  {volume: onDisk(volume(where(zone, "Exists"))), pods: pods{web(mounts)}, local: true},
+		"hostPath, for logs":          {volume: logs, pods: pods{web(mounts)}},
 		"network storage":             {volume: volume(), pods: pods{web(mounts)}},
 		"hostPath":                    {volume: hostPath(corev1.ReadWriteOnce), pods: pods{web(mounts), pod("db", "old", mounts)}, local: true},
 		"hostPath, negative priority": {volume: hostPath(corev1.ReadWriteOnce), pods: pods{web(mounts, priority(-1))}, local: true},
@@ -50,6 +63,39 @@ func TestLocal(t *testing.T) {
 			}
 			assert.Equal(t, expected, placement.NewCluster(cluster, podsOf(test.pods), all, nil).Local(all))
 		})
+	}
+}
+
+func TestAnUnmountedLocalVolumeMayBeOnEveryNodeThatReachesIt(t *testing.T) {
+	disk := volume(where(zone, "In", "b"))
+	disk.Spec.Local = &corev1.LocalVolumeSource{Path: "/data"}
+	cluster := placement.NewCluster(nodes{node("old"), node("m", in("b")), node("n", in("b"))}, nil, nil, nil)
+	assert.Equal(t, map[string]volumes{"m": {disk}, "n": {disk}}, cluster.Local(volumes{disk}))
+}
+
+func TestDataPaths(t *testing.T) {
+	for name, test := range map[string]struct {
+		source corev1.HostPathVolumeSource
+		mount  corev1.VolumeMount
+		want   []string
+	}{
+		"a folder":                   {source: corev1.HostPathVolumeSource{Path: "/mnt/db/"}, want: []string{"/mnt/db"}},
+		"one beside a system folder": {source: corev1.HostPathVolumeSource{Path: "/var/logistics"}, want: []string{"/var/logistics"}},
+		"one in /var/lib":            {source: corev1.HostPathVolumeSource{Path: "/var/lib/mysql"}, want: []string{"/var/lib/mysql"}},
+		"one behind dots":            {source: corev1.HostPathVolumeSource{Path: "/run/../data"}, want: []string{"/data"}},
+		"a subPath of the root":      {source: corev1.HostPathVolumeSource{Path: "/"}, mount: corev1.VolumeMount{SubPath: "data"}, want: []string{"/data"}},
+		"read only":                  {source: corev1.HostPathVolumeSource{Path: "/mnt/db"}, mount: corev1.VolumeMount{ReadOnly: true}},
+		"the root":                   {source: corev1.HostPathVolumeSource{Path: "/"}},
+		"logs":                       {source: corev1.HostPathVolumeSource{Path: "/var/log/app"}},
+		"a socket by its name":       {source: corev1.HostPathVolumeSource{Path: "/opt/agent.sock"}},
+		"a socket by its type":       {source: corev1.HostPathVolumeSource{Path: "/opt/agent", Type: new(corev1.HostPathSocket)}},
+		"a device":                   {source: corev1.HostPathVolumeSource{Path: "/dev/fuse"}},
+	} {
+		test.mount.Name = "host"
+		assert.Equal(t, test.want, placement.DataPaths(&corev1.Pod{Spec: corev1.PodSpec{
+			Volumes:    []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &test.source}}},
+			Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{test.mount}}},
+		}}), name)
 	}
 }
 

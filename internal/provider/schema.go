@@ -19,7 +19,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 )
 
-func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+func (*kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Changes a CNI DaemonSet, replaces nodes and tears EKS clusters down, with every step in the plan.",
 		Attributes: map[string]schema.Attribute{
@@ -38,6 +38,9 @@ func (kubecycle) Schema(_ context.Context, _ provider.SchemaRequest, resp *provi
 			"prometheus": prometheusAttribute(),
 			"allow_teardown": list("The clusters (`prod`) and node groups (`prod/workers`) that this run may tear down. " +
 				"Set it for one run only, from a variable or with the comma-separated `KUBECYCLE_ALLOW_TEARDOWN`."),
+			"allow_aws_only_teardown": list("The clusters of `allow_teardown` that may be torn down although they are alive and their API server " +
+				"is out of reach. Their instances and load balancers are then deleted in AWS, with no drain. " +
+				"Variable: the comma-separated `KUBECYCLE_ALLOW_AWS_ONLY_TEARDOWN`."),
 			"qps": schema.Float32Attribute{
 				MarkdownDescription: fmt.Sprintf("The most requests a second to the API server, over all resources. "+
 					"Defaults to `%d`.", kube.DefaultQPS),

@@ -27,6 +27,7 @@ type providerModel struct {
 	AWS           types.Object  `tfsdk:"aws"`
 	Prometheus    types.List    `tfsdk:"prometheus"`
 	AllowTeardown types.List    `tfsdk:"allow_teardown"`
+	AllowAWSOnly  types.List    `tfsdk:"allow_aws_only_teardown"`
 	QPS           types.Float32 `tfsdk:"qps"`
 	BurstLimit    types.Int32   `tfsdk:"burst_limit"`
 }
@@ -125,15 +126,8 @@ func readSettings(ctx context.Context, config tfsdk.Config, diags *diag.Diagnost
 		settings.Kubernetes = kube.Settings{Block: kubernetes.config(), Variables: kubernetesVariables(diags)}
 	}
 
-	var allowed []string
-	if !model.AllowTeardown.IsNull() {
-		diags.Append(model.AllowTeardown.ElementsAs(ctx, &allowed, true)...)
-	}
-	for _, name := range append(allowed, strings.Split(os.Getenv("KUBECYCLE_ALLOW_TEARDOWN"), ",")...) {
-		if name = strings.TrimSpace(name); name != "" {
-			settings.AllowTeardown = append(settings.AllowTeardown, name)
-		}
-	}
+	settings.AllowTeardown = namesIn(model.AllowTeardown, "KUBECYCLE_ALLOW_TEARDOWN")
+	settings.AllowAWSOnlyTeardown = namesIn(model.AllowAWSOnly, "KUBECYCLE_ALLOW_AWS_ONLY_TEARDOWN")
 	settings.AcceptFailures = strings.FieldsFunc(strings.ToLower(os.Getenv("KUBECYCLE_ACCEPT_FAILURE")), func(r rune) bool {
 		return r == ',' || unicode.IsSpace(r)
 	})
@@ -209,4 +203,15 @@ func (m awsModel) config(diags *diag.Diagnostics) cloud.Config {
 func (m roleModel) role() cloud.Role {
 	duration, _ := tf.ParseDuration(m.Duration) // validated; unset leaves the SDK's default
 	return cloud.Role{ARN: strings.TrimSpace(m.ARN), SessionName: m.SessionName, Duration: duration}
+}
+
+// namesIn joins an argument's known entries with those of a comma-separated variable.
+func namesIn(argument types.List, variable string) []string {
+	var names []string
+	for _, name := range append(tf.ElementsOf(argument), strings.Split(os.Getenv(variable), ",")...) {
+		if name = strings.TrimSpace(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
 }

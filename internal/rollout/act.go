@@ -181,9 +181,14 @@ func (r *run) perform(ctx context.Context, n *renewal) outcome {
 	return done
 }
 
+const drainedReason = "Drained"
+
 // announce reports a node's steps, as progress and as Events.
 func (r *run) announce(ctx context.Context, n *renewal) {
 	for _, item := range n.news {
+		if item.reason == drainedReason && n.phase == stopped { // it is back in service already
+			continue
+		}
 		message := fmt.Sprintf("node %d of %d (%s): %s", n.number, r.total, n.name(), item.text)
 		if n.number == 0 {
 			message = fmt.Sprintf("%s, which an earlier run left: %s", n.name(), item.text)

@@ -31,10 +31,23 @@ func (r *run) verdict(err error) error {
 
 func (r *run) stopped() error {
 	note, _ := r.cluster.StopRequested()
-	return &wait.Failure{Summary: "The roll was stopped", Err: wait.Problem{
+	return &wait.Failure{Summary: "The roll was stopped", Err: stopRequested(note)}
+}
+
+func stopRequested(note string) wait.Problem {
+	return wait.Problem{
 		Code: "stop_requested", Object: "Lease kube-system/" + kube.Name, Cause: fmt.Sprintf("has the annotation %s=%q", kube.StopAnnotation, note),
 		Remedy: "To go on, run kubectl -n kube-system annotate lease " + kube.Name + " " + kube.StopAnnotation + "- and apply again.",
-	}}
+	}
+}
+
+// StopRequest tells a plan of the annotation that would stop a run before its first node.
+func StopRequest(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	note, requested, err := client.StopNote(ctx)
+	if !requested {
+		return nil, err
+	}
+	return wait.Problems{stopRequested(note)}, nil
 }
 
 // conclude puts back in service what the run has not terminated, however the run went, and says where things stand.

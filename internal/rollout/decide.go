@@ -126,9 +126,7 @@ func (s *state) start(n *renewal, now time.Time) {
 	if n.seen.State == Serving && n.Replacement == (Ref{}) || !n.stored {
 		n.Since, n.Data, n.Replacement = watermarkOf(s.nodes), n.seen.Data, Ref{}
 	}
-	if s.noteBaseline(n); n.surgeDenied != nil {
-		s.Tally.Skipped = n.surgeDenied
-	}
+	s.noteBaseline(n)
 	n.Surge, n.signalsWereQuiet = n.willSurge(), !n.repairing
 	n.InPlace, n.phase, n.stored, s.settle = n.InPlace || n.traits.Ending == Returns, working, true, true
 	if n.InPlace && n.seen.old != nil {
@@ -262,7 +260,7 @@ func (s *state) drained(n *renewal) {
 	}
 	n.enter(stepRenew)
 	n.next, n.launched = renew, n.launched || !n.left()
-	n.tell("Drained", "drained, and "+n.traits.Renewing)
+	n.tell(drainedReason, "drained, and "+n.traits.Renewing)
 }
 
 func (s *state) startVerify(n *renewal) {

@@ -25,7 +25,10 @@ func (t Traits) fate(surged bool) placement.Fate {
 }
 
 func (r *Rollout) request(traits Traits) forecast.Request {
-	return forecast.Request{Drain: r.Drain, Marker: traits.Marker, KeepsHostname: traits.KeepsHostname}
+	return forecast.Request{
+		Drain: r.Drain, Marker: traits.Marker, KeepsHostname: traits.KeepsHostname,
+		MayEnd: traits.MayEnd && !r.Ignores(LocalVolumes), NoDrain: traits.Ending == IsMarked,
+	}
 }
 
 // requestForAll has the nodes go a window at a time, in as many pools at once as may be. Nodes that stay cordoned are all

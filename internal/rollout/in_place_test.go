@@ -1,14 +1,11 @@
 package rollout_test
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -67,16 +64,8 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 
 func TestInPlaceFindsOutBeforeTheDrainThatItsPodIsNotAllowed(t *testing.T) {
 	c, o := patching(t)
-	roles := t.TempDir()
-	for _, name := range []string{"rbac-plan.yaml", "rbac-apply.yaml"} {
-		c.Must(os.Symlink(filepath.Join(lab.Permissions(), name), filepath.Join(roles, name)))
-	}
-	c.Must(c.ReplaceRoles(t.Context(), roles))
-	c.Eventually("the role is gone", func() bool {
-		allowed, err := c.Client.May(t.Context(), authorizationv1.ResourceAttributes{Verb: "create", Resource: "pods", Namespace: "kube-system"})
-		return err == nil && !allowed
-	})
-	require.ErrorContains(t, c.ApplyRoll(o), "Grant the role in examples/permissions/rbac-hooks.yaml")
+	c.Withhold(kube.Allow("", "pods", "create"))
+	require.ErrorContains(t, c.ApplyRoll(o), `resources: ["pods"], verbs: [create]} in namespace kube-system`)
 	require.Empty(t, c.preview(o).Records)
 	c.RequireUnmarked()
 }

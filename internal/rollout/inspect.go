@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -22,13 +20,11 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		if err != nil {
 			return err
 		}
-		var found forecast.Forecast
-		if r.Method.Traits().Ending != IsMarked {
-			if found, err = cluster.Forecast(ctx, r.requestForAll(p, nodes, cannotSurge)); err != nil {
-				return err
-			}
+		found, err := cluster.Forecast(ctx, r.requestForAll(p, nodes, cannotSurge))
+		if err != nil {
+			return err
 		}
-		refusals, err := r.refusals(ctx, cluster, nodes)
+		refusals, err := r.refusals(ctx, cluster, p, nodes)
 		if err != nil {
 			return err
 		}
@@ -40,21 +36,13 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 			notices, obstacles = append(notices, obstacles...), nil
 		}
 		membersDown, err := r.otherMembersDown(ctx, cluster, p, nodes)
-		p.Blockers, p.Delays = slices.Concat(p.unreadable, refusals, found.Refusals), found.Delays
+		p.Blockers, p.Delays = slices.Concat(p.refusals, refusals, found.Refusals), found.Delays
 		if len(p.renewals) == 0 {
 			p.Blockers = slices.Concat(p.Blockers, membersDown, obstacles, found.Unplaced)
 		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
 			p.Delays = slices.Concat(p.Delays, membersDown, obstacles, found.Unplaced)
 		}
-		p.Downtime, p.DataLoss, p.Notices, p.Skipped = found.Downtime, found.DataLoss, found.Notices, found.Skipped
-		for _, notice := range notices {
-			switch {
-			case notice.Code != kube.Skipped:
-				p.Notices = append(p.Notices, notice)
-			case !slices.Contains(p.Skipped, notice):
-				p.Skipped = append(p.Skipped, notice)
-			}
-		}
+		p.Downtime, p.DataLoss, p.Notices = found.Downtime, found.DataLoss, append(found.Notices, notices...)
 		p.Unfinishable, p.runnerNode = found.RunnerRefusal, found.RunnerNode
 		r.order(p, found.Delayed)
 		return err
@@ -109,7 +97,7 @@ func (r *Rollout) podsNotRecreated(ctx context.Context, cluster Cluster, node No
 	return problems, err
 }
 
-func (r *Rollout) refusals(ctx context.Context, cluster Cluster, nodes []Node) (wait.Problems, error) {
+func (r *Rollout) refusals(ctx context.Context, cluster Cluster, p *Preview, nodes []Node) (wait.Problems, error) {
 	refusals, err := r.Method.Refusals(ctx, nodes)
 	if err != nil {
 		return nil, err
@@ -121,10 +109,11 @@ func (r *Rollout) refusals(ctx context.Context, cluster Cluster, nodes []Node) (
 		}
 	}
 	if r.Inventory != nil {
-		ofGroups, err := r.Inventory.Refusals(ctx)
-		if refusals = append(ofGroups, refusals...); err != nil {
+		ofGroups, err := r.Inventory.Refusals(ctx, p.nodes)
+		if err != nil {
 			return nil, err
 		}
+		refusals = append(ofGroups, slices.DeleteFunc(refusals, func(problem wait.Problem) bool { return slices.Contains(ofGroups, problem) })...)
 	}
 	for _, key := range r.WaitFor {
 		if _, err := cluster.DaemonSetRevision(ctx, key); errors.Is(err, daemonset.ErrNotFound) {

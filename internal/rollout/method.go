@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -17,6 +18,8 @@ type Method interface {
 	Traits() Traits
 	// Pool groups the nodes that are renewed from the same image. Each pool has its own canary and window.
 	Pool(node Node) string
+	// Lacks names the permissions that the method needs outside Kubernetes, and does not have.
+	Lacks(ctx context.Context) (wait.Problems, error)
 	// Refusals finds the nodes that the method cannot renew. It runs at plan, and before a run's first change.
 	Refusals(ctx context.Context, nodes []Node) (wait.Problems, error)
 	// Notices is what else a plan should say of the renewal of these nodes.
@@ -28,7 +31,7 @@ type Method interface {
 	// Budget is the pool's own limit on disruptions, at this moment. Nodes holds all of the cluster's.
 	Budget(ctx context.Context, pool string, nodes []*corev1.Node) (Budget, error)
 	// SurgeObstacles says why a method that SurgesOnDemand cannot launch a replacement for the node.
-	SurgeObstacles(ctx context.Context, node Node, applying bool) (wait.Problems, error)
+	SurgeObstacles(ctx context.Context, node Node) (wait.Problems, error)
 	// AddCapacity makes a replacement come while the node still serves. It is called for as long as the machine is Serving.
 	AddCapacity(ctx context.Context, record Record) (wait.Problems, error)
 	// Balancers is nil when the method cannot see a node's load balancer targets.
@@ -74,6 +77,8 @@ type Traits struct {
 	NoReplacement bool
 	// KeepsHostname means that whoever renews a drained node may find it by its hostname label.
 	KeepsHostname bool
+	// MayEnd means that whoever renews a node that Returns may replace its machine instead.
+	MayEnd bool
 	// Renewing says what a drained node is waiting for, and Remedy what to do about a bad replacement.
 	Renewing, Remedy string
 	// Limit names the argument that bounds the gates.
@@ -81,6 +86,8 @@ type Traits struct {
 	// Marker lists the run's marks, and Next are those for the nodes that it has yet to take.
 	Marker drain.Marker
 	Next   []drain.Mark
+	// Reads and Writes are what its plan and its apply need of Kubernetes, beyond what every roll does.
+	Reads, Writes []kube.Rule
 }
 
 // Open is a record, with its node as it is now. Live is nil once that is gone.
@@ -138,6 +145,9 @@ func BasicTraits(name string, ending Ending) Traits {
 // Pool implements Method.
 func (Basic) Pool(Node) string { return "" }
 
+// Lacks implements Method.
+func (Basic) Lacks(context.Context) (wait.Problems, error) { return nil, nil }
+
 // Refusals implements Method.
 func (Basic) Refusals(context.Context, []Node) (wait.Problems, error) { return nil, nil }
 
@@ -162,7 +172,7 @@ func (Basic) Observe(_ context.Context, records []Open, _ []*corev1.Node) ([]Obs
 func (Basic) Budget(context.Context, string, []*corev1.Node) (Budget, error) { return Budget{}, nil }
 
 // SurgeObstacles implements Method.
-func (Basic) SurgeObstacles(context.Context, Node, bool) (wait.Problems, error) { return nil, nil }
+func (Basic) SurgeObstacles(context.Context, Node) (wait.Problems, error) { return nil, nil }
 
 // Release implements Method.
 func (Basic) Release(context.Context, Record) error { return nil }

@@ -9,15 +9,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -182,4 +185,26 @@ func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, []lab.Request{{Method: "PATCH", Path: "/api/v1/nodes/al2"}}, slices.Compact(c.Changes())) // a conflict repeats the patch
 	require.Empty(t, c.pending(o))
+}
+
+func TestNoNodeIsSaidToBeDrainedWhileItServes(t *testing.T) {
+	c, o := onMetal(t, "a", "b", "c"), migration(external)
+	o.MaxUnavailable = new(intstr.FromInt32(2))
+	c.WhenDrained(func(ctx context.Context, node string) error {
+		if node != "a" { // the canary passes, and the two that follow time out
+			return nil
+		}
+		return c.replaceWith(lab.Containerd)(ctx, node)
+	})
+	c.Meanwhile(func(ctx context.Context) error {
+		nodes, err := c.Kube.Nodes(ctx, labels.Everything())
+		for _, node := range nodes {
+			assert.True(t, node.Spec.Unschedulable || node.Annotations[drain.DrainedAnnotation] == "", "%s is drained and not cordoned", node.Name)
+		}
+		return err
+	})
+	c.FailAt(o, "is still out of date")
+	for _, node := range c.AllNodes() {
+		require.NotContains(t, node.Annotations, drain.DrainedAnnotation)
+	}
 }

@@ -47,8 +47,8 @@ func (m Machine) drift() string { return cmp.Or(m.Drift, m.ImageDrift) }
 type Inventory interface {
 	// Locate fills in each node's Machine. A node whose Machine names a group already is looked for there.
 	Locate(ctx context.Context, nodes []Node, records []Record) error
-	// Refusals finds what is wrong with the roll's own groups.
-	Refusals(ctx context.Context) (wait.Problems, error)
+	// Refusals finds what is wrong with the roll's own groups. Nodes holds all of the cluster's.
+	Refusals(ctx context.Context, nodes []*corev1.Node) (wait.Problems, error)
 }
 
 func (n Node) zone() string {
@@ -77,7 +77,7 @@ func Names(nodes []Node) []string {
 // terminating reports a node that someone has begun to remove, and that no criterion can judge any more.
 func (n Node) terminating() bool { return n.Machine.Terminating || n.DeletionTimestamp != nil }
 
-// inScope leaves the control plane to the caller.
+// inScope leaves the control plane and hybrid nodes to the caller.
 func (o Options) inScope(node Node) bool {
 	return o.matches(node.Node) && !kube.IsServerless(node) && !node.Machine.Excluded && !node.terminating()
 }
@@ -87,8 +87,14 @@ func (o Options) matches(node *corev1.Node) bool {
 	return labels.ValidatedSetSelector(o.Selector).Matches(nodeLabels) && (o.LabelSelector == nil || o.LabelSelector.Matches(nodeLabels))
 }
 
-func (o Options) selects(node Node) bool {
-	return node.Node != nil && o.inScope(node) && (o.IncludeControlPlane || !kube.IsControlPlane(node))
+func (r *Rollout) selects(node Node) bool {
+	return node.Node != nil && r.inScope(node) && (r.IncludeControlPlane || !kube.IsControlPlane(node)) && !r.outsideMethod(node)
+}
+
+// outsideMethod reports a hybrid node under a method that has machines replaced, since nothing in AWS replaces that one.
+func (r *Rollout) outsideMethod(node Node) bool {
+	traits := r.Method.Traits()
+	return kube.IsHybrid(node) && (traits.Ending != Returns || traits.MayEnd)
 }
 
 // outOfReach reports a node whose pods cannot be restarted, since its kubelet neither stops nor starts any.

@@ -73,16 +73,6 @@ func sentence(problem wait.Problem) string {
 	return strings.TrimSuffix(line, ".")
 }
 
-// OpenRecords names every open record, from what is stored alone.
-func OpenRecords(ctx context.Context, cluster Cluster) (wait.Problems, error) {
-	stored, err := cluster.Records(ctx)
-	records, problems := decode(stored, nil)
-	for _, record := range records {
-		problems = append(problems, OpenRecord{ID: record.ID, Node: record.name(), Intent: Await, Failure: record.Failure}.Problem())
-	}
-	return problems, err
-}
-
 // LeftUnhealthy names the nodes of open records on which a DaemonSet's pod is not Ready, for a plan that may have no rollout.
 func LeftUnhealthy(ctx context.Context, cluster Cluster, key types.NamespacedName) (wait.Problems, error) {
 	stored, err := cluster.Records(ctx)

@@ -19,7 +19,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/schedule"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // DefaultGateTimeout is how long a gate is waited for.
@@ -56,13 +55,18 @@ type Tally struct {
 	// NextOpening is set when nodes were left for the next of the Windows, or until the Budget of ClosedPool allows any.
 	NextOpening time.Time
 	ClosedPool  string
-	// Skipped names the permissions that only an apply can find missing.
-	Skipped wait.Problems
 }
 
 // Options say which nodes are out of date, and at what pace to renew them.
 type Options struct {
 	Criteria []Criterion
+	// CriteriaUnknown means that a plan has left out some, whose values are not known yet.
+	CriteriaUnknown bool
+	// AllowMissing accepts a group that does not exist, and a selector that matches no node.
+	AllowMissing bool
+	// Thorough has every machine checked before the first, however many calls that takes.
+	Thorough bool
+
 	Selector labels.Set
 	// LabelSelector is nil for none.
 	LabelSelector       labels.Selector

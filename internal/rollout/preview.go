@@ -16,8 +16,8 @@ import (
 type Preview struct {
 	// Selected are the nodes in scope, and Outdated those of them to renew, in order.
 	Selected, Outdated []Node
-	// Spared names the control plane nodes that are out of date and out of scope.
-	Spared []string
+	// Spared and Hybrid name the control plane nodes and the hybrid nodes that are out of date and out of scope.
+	Spared, Hybrid []string
 	// Unreachable names the nodes that are out of date, and whose pods cannot be restarted for want of a kubelet.
 	Unreachable []string
 	// Records are those that earlier runs left open, whoever ran them.
@@ -27,18 +27,22 @@ type Preview struct {
 
 	// Doubts are the arguments that are well formed, and probably not what was meant.
 	Doubts wait.Problems
+	// Unmatched and NoCriterion are the arguments that leave the roll with nothing to do, whatever state the nodes are in.
+	Unmatched, NoCriterion wait.Problems
 
 	// InspectGates fills in Unmet, the gates before the first node that do not pass, and Unwell, what is broken already.
 	Unmet, Unwell wait.Problems
 	// Inspect fills in the rest. Blockers stop a run before its first change, and Unfinishable before its last node.
 	// The others are as in a forecast.
-	Blockers, Unfinishable, Delays, Downtime, DataLoss, Notices, Skipped wait.Problems
+	Blockers, Unfinishable, Delays, Downtime, DataLoss, Notices wait.Problems
 
 	nodes              []*corev1.Node
 	stored             map[string]json.RawMessage
 	renewals, accepted []*renewal
 	unreadable         wait.Problems
-	runnerNode         string
+	// refusals are the Blockers that are known without Inspect.
+	refusals   wait.Problems
+	runnerNode string
 }
 
 // Preview reads the cluster and its machines, and changes nothing.
@@ -78,7 +82,13 @@ func (r *Rollout) preview(ctx context.Context, cluster Cluster) (p *Preview, err
 	}
 	r.guessTemplateLabels(all)
 	r.sortOut(p, all)
-	p.Blockers, p.Doubts = p.unreadable, r.doubts(p)
+	p.refusals, p.Doubts, p.Unmatched = p.unreadable, r.doubts(p), r.unmatched(p)
+	if missing, drifted := r.withoutCriterion(p); drifted {
+		p.refusals = append(p.refusals, missing...)
+	} else {
+		p.NoCriterion = missing
+	}
+	p.Blockers = p.refusals
 	return p, nil
 }
 
@@ -107,6 +117,8 @@ func (r *Rollout) sortOut(p *Preview, all []Node) {
 			if p.Selected = append(p.Selected, node); node.Reason != "" {
 				p.Outdated = append(p.Outdated, node)
 			}
+		case node.Reason != "" && r.outsideMethod(node):
+			p.Hybrid = append(p.Hybrid, node.Name)
 		case node.Reason != "":
 			p.Spared = append(p.Spared, node.Name)
 		}
@@ -157,12 +169,21 @@ func (p *Preview) Pending() map[string]string {
 	return pending
 }
 
+// Complete reports that no node is pending, and that nothing refuses the roll's arguments.
+func (p *Preview) Complete() bool { return len(p.Pending()) == 0 && len(p.refusals) == 0 }
+
 // LeftOut names the nodes that are out of date, and that no run with these arguments takes.
 func (p *Preview) LeftOut() (problems wait.Problems) {
 	if len(p.Spared) > 0 {
 		problems = append(problems, wait.Problem{
 			Code: "control_plane_left_out", Object: "The roll", Cause: "leaves out the control plane: " + wait.Names(p.Spared),
 			Remedy: "Set include_control_plane = true to renew those nodes first.",
+		})
+	}
+	if len(p.Hybrid) > 0 {
+		problems = append(problems, wait.Problem{
+			Code: "hybrid_nodes_left_out", Object: "The roll", Cause: "leaves out hybrid nodes: " + wait.Names(p.Hybrid),
+			Remedy: "Renew them with the method in_place or restart_pods.",
 		})
 	}
 	if len(p.Unreachable) > 0 {

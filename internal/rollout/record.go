@@ -151,7 +151,7 @@ func (w Watermark) precedes(node *corev1.Node) bool {
 // MayClaim reports a node that has joined since the record's watermark, or that it has claimed already.
 func (r Record) MayClaim(node *corev1.Node) bool {
 	return (r.Since.precedes(node) || node.UID == r.Replacement.UID) && node.UID != r.UID &&
-		node.DeletionTimestamp == nil && !kube.IsServerless(node)
+		node.DeletionTimestamp == nil && !kube.IsServerless(node) && !kube.IsHybrid(node)
 }
 
 // decode reads every record. One that it cannot read is a problem, unless accepted.

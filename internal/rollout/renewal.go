@@ -54,8 +54,6 @@ type renewal struct {
 	number int
 	// withoutSurge means that it holds the slot of a surge on demand, and that none is needed or none can be had.
 	withoutSurge bool
-	// surgeDenied names the permission that it lacked for one.
-	surgeDenied wait.Problems
 	// queued is its node as it left the queue, turn how many had left before it, and began when this run took it up.
 	queued Node
 	turn   int

@@ -11,11 +11,12 @@ const (
 	StopProtection             Safeguard = "stop_protection"
 	SuspendedAddToLoadBalancer Safeguard = "suspended_add_to_load_balancer"
 	NodePoolBudgets            Safeguard = "node_pool_budgets"
+	LocalVolumes               Safeguard = "local_volumes"
 )
 
 // Safeguards lists them all.
 func Safeguards() []Safeguard {
-	return []Safeguard{TerminationHooks, StopProtection, SuspendedAddToLoadBalancer, NodePoolBudgets}
+	return []Safeguard{TerminationHooks, StopProtection, SuspendedAddToLoadBalancer, NodePoolBudgets, LocalVolumes}
 }
 
 // HowToIgnore ends a remedy.

@@ -23,11 +23,9 @@ func (j judgement) considerSurge(ctx context.Context) (verdict gate.Verdict, _ e
 	if err != nil || !found.MayWait {
 		return verdict, err
 	}
-	obstacles, err := n.method.SurgeObstacles(ctx, *n.seen.old, true)
+	obstacles, err := n.method.SurgeObstacles(ctx, *n.seen.old)
 	if n.withoutSurge = len(obstacles) > 0; j.MaxSurge != nil {
-		verdict.Problems, verdict.Final = obstacles, obstacles.Has(kube.Skipped)
-	} else if obstacles.Has(kube.Skipped) {
-		n.surgeDenied = obstacles
+		verdict.Problems = obstacles
 	}
 	return verdict, err
 }
@@ -40,7 +38,7 @@ func (r *Rollout) surgeObstacles(ctx context.Context, nodes []Node) (pools sets.
 	}
 	for _, node := range nodes {
 		if pool := r.Method.Pool(node); !asked.Has(pool) {
-			found, err := r.Method.SurgeObstacles(ctx, node, false)
+			found, err := r.Method.SurgeObstacles(ctx, node)
 			if err != nil {
 				return nil, nil, err
 			}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -69,6 +70,9 @@ func sameProblem(earlier, now wait.Problems) bool {
 // Apply is Run under the Lease, which it takes only when there is something to do. It returns what is left pending.
 func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Preview, error) {
 	left, hasWork, err := r.HasWork(ctx, Reading(client))
+	if hasWork && !r.Paused || wait.IsDenial(err) {
+		err = cmp.Or(r.requirePermissions(ctx, client), err)
+	}
 	if err != nil || !hasWork {
 		return left, err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func (a account) find() sweep.Result {
+func (a account) find() sweep.Findings {
 	a.T.Helper()
 	found, err := sweep.Find(a.T.Context(), a.Cloud, a.scope)
 	a.Must(err)
@@ -27,7 +27,7 @@ func TestARehearsalChangesNothingOfAnyKind(t *testing.T) {
 	a := newAccount(labtest.NewWithAWS(t))
 	a.litter(a.Network)
 	a.scope.Volumes = map[string]sweep.PersistentVolume{a.must(a.CreateVolume(t.Context(), "shop", "data", "pvc-1", 1)): {}}
-	findings := a.find().Findings
+	findings := a.find()
 	findings = append(findings, sweep.Finding{Resource: sweep.Resource{Kind: "a later kind", ID: a.NodeSecurityGroup}, Verdict: sweep.Delete})
 	kinds := map[sweep.Kind]bool{}
 	for _, finding := range findings.Where(func(f sweep.Finding) bool { return f.Verdict == sweep.Delete }) {

@@ -17,16 +17,15 @@ import (
 const stillBlocked = "Remove what is not the sweep's to delete, or raise the timeout if AWS is only slow, then run again."
 
 // Run acts on the scope's findings, and repeats until a pass finds none. It returns those that it acted on.
-func Run(ctx context.Context, client *cloud.Client, scope Scope) (Result, error) {
+func Run(ctx context.Context, client *cloud.Client, scope Scope) (Findings, error) {
 	s := &sweeper{client: client, scope: scope, acted: sets.New[string]()}
 	err := wait.Until(ctx, 0, s.pass)
-	return Result{Findings: s.done, Skipped: s.skipped.problems()}, err
+	return s.done, err
 }
 
 type sweeper struct {
-	client  *cloud.Client
-	scope   Scope
-	skipped skips
+	client *cloud.Client
+	scope  Scope
 
 	mu    sync.Mutex
 	acted sets.Set[string]
@@ -34,7 +33,7 @@ type sweeper struct {
 }
 
 func (s *sweeper) pass(ctx context.Context) (wait.Problems, error) {
-	found, err := find(ctx, s.client, s.scope, &s.skipped)
+	found, err := Find(ctx, s.client, s.scope)
 	findings := found.Of(Everything)
 	if len(findings) == 0 {
 		return nil, err
@@ -66,18 +65,9 @@ func (s *sweeper) settle(ctx context.Context, k kind, f Finding) (wait.Problems,
 	if !f.isChange() {
 		return nil, nil
 	}
-	act := func(ctx context.Context) error {
-		err := k.delete(ctx, s.client, f)
-		if err == nil {
-			s.note(f)
-		}
-		return err
-	}
-	var err error
-	if k.optional != nil {
-		err = s.skipped.try(ctx, *k.optional, act)
-	} else {
-		err = act(ctx)
+	err := k.delete(ctx, s.client, f)
+	if err == nil {
+		s.note(f)
 	}
 	switch {
 	case err == nil, wait.HasAWSCode(err, k.gone...):

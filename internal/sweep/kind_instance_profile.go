@@ -25,10 +25,6 @@ func instanceProfiles() kind {
 		label:        func(r Resource) string { return strings.TrimSuffix(r.Name+" of role "+r.Parent, " of role ") },
 		dependencies: func(c *classifier, f Finding) []string { return c.describe(c.users[f.ID]) },
 		delete:       deleteInstanceProfile, gone: []string{noSuchEntity},
-		optional: &check{
-			permission: "iam:RemoveRoleFromInstanceProfile or iam:DeleteInstanceProfile",
-			otherwise:  "Karpenter's instance profiles are left, and may keep the node role from being deleted",
-		},
 	}
 }
 
@@ -37,27 +33,25 @@ var karpenterProfile = regexp.MustCompile(`^(.+)_[0-9]+$`)
 
 // instanceProfiles reads only those with such a name, since the list has no tags.
 func (s *scanner) instanceProfiles(ctx context.Context) error {
-	return s.skipped.try(ctx, check{
-		permission: "iam:ListInstanceProfiles or iam:GetInstanceProfile", otherService: true,
-		otherwise: "an instance profile that Karpenter left is not found",
-	}, func(ctx context.Context) error {
-		var names []string
-		pages := iam.NewListInstanceProfilesPaginator(s.client.IAM, &iam.ListInstanceProfilesInput{MaxItems: aws.Int32(pageSize)})
-		err := cloud.EachPage(ctx, "instance profiles", pages, func(page *iam.ListInstanceProfilesOutput) {
-			for _, profile := range page.InstanceProfiles {
-				match := karpenterProfile.FindStringSubmatch(aws.ToString(profile.InstanceProfileName))
-				if match != nil && (match[1] == s.Cluster || slices.Contains(s.ExtraNames, match[1])) {
-					names = append(names, match[0])
-				}
-			}
-		})
-		for _, name := range names {
-			if err == nil {
-				err = s.instanceProfile(ctx, name)
+	var names []string
+	pages := iam.NewListInstanceProfilesPaginator(s.client.IAM, &iam.ListInstanceProfilesInput{MaxItems: aws.Int32(pageSize)})
+	err := cloud.EachPage(ctx, "instance profiles", pages, func(page *iam.ListInstanceProfilesOutput) {
+		for _, profile := range page.InstanceProfiles {
+			match := karpenterProfile.FindStringSubmatch(aws.ToString(profile.InstanceProfileName))
+			if match != nil && (match[1] == s.Cluster || slices.Contains(s.ExtraNames, match[1])) {
+				names = append(names, match[0])
 			}
 		}
-		return err
 	})
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := s.instanceProfile(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *scanner) instanceProfile(ctx context.Context, name string) error {

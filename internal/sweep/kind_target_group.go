@@ -63,18 +63,13 @@ func (s *scanner) targetGroups(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.skipped.try(ctx, check{
-		permission: "elasticloadbalancing:DescribeTargetHealth", otherwise: "a load balancer that also serves another cluster is not noticed",
-	}, func(ctx context.Context) (err error) {
-		for i := 0; i < len(found) && err == nil; i++ {
-			if own.HasAny(found[i].Balancers...) {
-				found[i].Targets, err = s.targetsOf(ctx, found[i])
-			}
+	for i, group := range found {
+		if !own.HasAny(group.Balancers...) {
+			continue
 		}
-		return err
-	})
-	if err != nil {
-		return err
+		if found[i].Targets, err = s.targetsOf(ctx, group); err != nil {
+			return err
+		}
 	}
 	return s.addTagged(ctx, found, s.client.BalancerTags)
 }

@@ -21,8 +21,7 @@ const Volume Kind = "EBS volume"
 // PersistentVolume is what a cluster says of a volume.
 type PersistentVolume struct {
 	// Claim is namespace/name.
-	Claim   string
-	SizeGiB int
+	Claim string
 	// KeptFor says why the volume stays. It is empty for one that is to be deleted.
 	KeptFor string
 }
@@ -55,28 +54,15 @@ func (s *scanner) volumes(ctx context.Context) error {
 			}
 		})
 	}
-	read := func(ctx context.Context) error {
-		err := describe(ctx, cloud.Filter("tag-key", provisionerTags...))
-		for ids := range slices.Chunk(sets.List(unseen), cloud.FilterValues) {
-			if err == nil {
-				err = describe(ctx, cloud.Filter("volume-id", ids...))
-			}
-		}
+	if err := describe(ctx, cloud.Filter("tag-key", provisionerTags...)); err != nil {
 		return err
 	}
-	for _, volume := range s.Volumes {
-		if volume.KeptFor == "" { // the user asked for this
-			return read(ctx)
+	for ids := range slices.Chunk(sets.List(unseen), cloud.FilterValues) {
+		if err := describe(ctx, cloud.Filter("volume-id", ids...)); err != nil {
+			return err
 		}
 	}
-	listing := check{permission: "ec2:DescribeVolumes", otherwise: "only the volumes that a PersistentVolume names can be listed"}
-	err := s.skipped.try(ctx, listing, read)
-	if s.skipped.has(listing) {
-		for id := range unseen {
-			s.add(Resource{Kind: Volume, ID: id, VPC: s.VPC, Name: s.Volumes[id].Claim, SizeGiB: s.Volumes[id].SizeGiB})
-		}
-	}
-	return err
+	return nil
 }
 
 func (s *scanner) volume(from ec2types.Volume) Resource {

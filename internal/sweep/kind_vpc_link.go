@@ -31,16 +31,12 @@ func (s *scanner) vpcLinks(ctx context.Context) error {
 	if err != nil || !slices.ContainsFunc(balancers, func(r Resource) bool { return r.Type == "network" && s.claimOn(r.Tags).proves() }) {
 		return err
 	}
-	return s.skipped.try(ctx, check{
-		permission: "apigateway:GET", otherService: true, otherwise: "a VPC link that holds one of the cluster's load balancers is not found",
-	}, func(ctx context.Context) error {
-		pages := apigateway.NewGetVpcLinksPaginator(s.client.APIGateway, &apigateway.GetVpcLinksInput{})
-		return cloud.EachPage(ctx, "VPC links", pages, func(page *apigateway.GetVpcLinksOutput) {
-			for _, link := range page.Items {
-				s.add(Resource{
-					Kind: VPCLink, ID: aws.ToString(link.Id), Name: aws.ToString(link.Name), VPC: s.VPC, Manager: "API Gateway", Uses: link.TargetArns,
-				})
-			}
-		})
+	pages := apigateway.NewGetVpcLinksPaginator(s.client.APIGateway, &apigateway.GetVpcLinksInput{})
+	return cloud.EachPage(ctx, "VPC links", pages, func(page *apigateway.GetVpcLinksOutput) {
+		for _, link := range page.Items {
+			s.add(Resource{
+				Kind: VPCLink, ID: aws.ToString(link.Id), Name: aws.ToString(link.Name), VPC: s.VPC, Manager: "API Gateway", Uses: link.TargetArns,
+			})
+		}
 	})
 }

@@ -46,8 +46,6 @@ type kind struct {
 	delete, dryRun change
 	// gone are the error codes that say that there is nothing left to delete.
 	gone []string
-	// optional is set for a kind that the released IAM policies do not let us delete. When denied, it is left and named.
-	optional *check
 }
 
 type change func(ctx context.Context, client *cloud.Client, f Finding) error

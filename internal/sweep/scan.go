@@ -21,23 +21,26 @@ type scanner struct {
 	Inventory
 	account string
 	scanned sets.Set[Kind]
-	skipped *skips
 }
 
-func scan(ctx context.Context, client *cloud.Client, scope Scope, skipped *skips) (Inventory, error) {
-	s := &scanner{client: client, Scope: scope, Inventory: Inventory{Region: client.Region}, scanned: sets.New[Kind](), skipped: skipped}
+func scan(ctx context.Context, client *cloud.Client, scope Scope) (Inventory, error) {
+	s := &scanner{client: client, Scope: scope, Inventory: Inventory{Region: client.Region}, scanned: sets.New[Kind]()}
 	if err := s.identity(ctx); err != nil {
 		return Inventory{}, err
 	}
+	var missing wait.Problems
 	for _, k := range kinds() {
-		if k.parts != 0 && (k.parts&scope.Parts == 0 || scope.OrphansOnly) || k.optional != nil && skipped.has(*k.optional) {
+		if k.parts != 0 && (k.parts&scope.Parts == 0 || scope.OrphansOnly) {
 			continue
 		}
-		if _, err := s.all(ctx, k.name); err != nil {
+		// A denial does not end the scan, so that one edit of the policy is enough.
+		if _, err := s.all(ctx, k.name); wait.LacksAWSPermission(err) {
+			missing = append(missing, wait.MissingAction(err))
+		} else if err != nil {
 			return Inventory{}, err
 		}
 	}
-	return s.Inventory, nil
+	return s.Inventory, slices.Compact(missing).Err()
 }
 
 // all returns the resources of a kind, which it scans unless that is done.

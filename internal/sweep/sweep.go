@@ -7,7 +7,6 @@ import (
 	"context"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Part is a set of the things that a cluster leaves behind.
@@ -59,22 +58,11 @@ type Scope struct {
 	AwaitBranches bool
 }
 
-// Result is what a scan found, or what a run acted on.
-type Result struct {
-	Findings
-	// Skipped names each check that the released IAM policies lack, and that could not be made.
-	Skipped wait.Problems
-}
-
-// Find reads, and changes nothing. A call that is denied or breaks off is an error or Skipped, never a short result.
-func Find(ctx context.Context, client *cloud.Client, scope Scope) (Result, error) {
-	return find(ctx, client, scope, &skips{})
-}
-
-func find(ctx context.Context, client *cloud.Client, scope Scope, skipped *skips) (Result, error) {
-	inventory, err := scan(ctx, client, scope, skipped)
+// Find reads, and changes nothing. A call that is denied or breaks off is an error, never a short result.
+func Find(ctx context.Context, client *cloud.Client, scope Scope) (Findings, error) {
+	inventory, err := scan(ctx, client, scope)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
-	return Result{Findings: Classify(inventory, scope), Skipped: skipped.problems()}, nil
+	return Classify(inventory, scope), nil
 }

@@ -175,8 +175,8 @@ func TestBesideALiveClusterOnlyOrphansGo(t *testing.T) {
 	defer cancel()
 	done, err := sweep.Run(ctx, a.Cloud, a.scope)
 	require.NoError(t, err)
-	require.Len(t, done.Findings, 3)
-	require.False(t, slices.ContainsFunc(done.Findings, func(f sweep.Finding) bool { return f.Kind != sweep.Interface || f.ID == warm }))
+	require.Len(t, done, 3)
+	require.False(t, slices.ContainsFunc(done, func(f sweep.Finding) bool { return f.Kind != sweep.Interface || f.ID == warm }))
 }
 
 func TestNeverTouchesTheClusterGroupWhileTheClusterExists(t *testing.T) {
@@ -211,10 +211,7 @@ func TestAFailedReadIsNeverNothingLeft(t *testing.T) {
 			return next(call)
 		})
 		found, err := sweep.Find(t.Context(), impatient, a.scope)
-		if code == "AccessDenied" && len(found.Skipped) == 1 {
-			continue
-		}
-		require.ErrorContains(t, err, code)
+		require.Regexp(t, "lack the action|"+code, err)
 		require.Empty(t, found)
 	}
 
@@ -224,7 +221,7 @@ func TestAFailedReadIsNeverNothingLeft(t *testing.T) {
 		}
 		return next(call)
 	})
-	require.ErrorContains(t, wait.Explain(a.run(impatient, labtest.Patience)), "allow them that action")
+	require.ErrorContains(t, wait.Explain(a.run(impatient, labtest.Patience)), "credentials ec2:DeleteNetworkInterface")
 }
 
 // throttle refuses every nth call, as EC2 does, and delays the others.

@@ -41,22 +41,23 @@ type stage struct {
 	parts sweep.Part
 	// inside is what the step does in Kubernetes.
 	inside  string
-	needs   []permission
+	needs   []kube.Rule
 	preview func(*Cluster, context.Context, *Preview) error
 	run     func(*Cluster, context.Context, *kube.Lease) error
 }
 
 var stages = map[Step]stage{
 	LoadBalancers: {
-		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", deleting(balancerKinds...),
+		sweep.LoadBalancers, "deleting Gateways, Ingresses and Services", onKinds("delete", balancerKinds...),
 		(*Cluster).previewBalancers, (*Cluster).removeBalancers,
 	},
 	Karpenter: {
-		sweep.KarpenterInstances | sweep.InstanceProfiles, "deleting NodePools", slices.Concat(deleting(nodePools, nodeClaims, nodeClasses), emptying),
+		sweep.KarpenterInstances | sweep.InstanceProfiles, "deleting NodePools",
+		slices.Concat(onKinds("delete", nodePools, nodeClaims, nodeClasses), emptying),
 		(*Cluster).previewKarpenter, (*Cluster).removeKarpenter,
 	},
 	Nodes: {
-		nodeParts | sweep.Volumes, "the drain and stopping the CNI", append(slices.Clone(emptying), permission{"patch", "apps", "daemonsets"}),
+		nodeParts | sweep.Volumes, "the drain and stopping the CNI", append(slices.Clone(emptying), kube.Allow("apps", "daemonsets", "patch")),
 		(*Cluster).previewNodes, (*Cluster).emptyNodes,
 	},
 }
@@ -101,8 +102,13 @@ func (g *Cluster) parts() sweep.Part {
 
 // Preview only reads.
 func (g *Cluster) Preview(ctx context.Context) (Preview, error) {
+	if g.Kube == nil {
+		if err := g.requireAWSOnly(ctx); err != nil {
+			return Preview{}, err
+		}
+	}
 	whole, _, err := g.preview(ctx)
-	return whole, err
+	return whole, g.Kube.AllMissing(ctx, err, readRules())
 }
 
 // preview also returns the steps that have something to do.
@@ -110,11 +116,14 @@ func (g *Cluster) preview(ctx context.Context) (whole Preview, busy []Step, err 
 	if whole.Scope, err = g.scope(ctx, g.parts()); err != nil {
 		return whole, nil, err
 	}
+	if whole.Protections, err = g.clusterProtections(ctx, whole.Scope.Nodes); err != nil {
+		return whole, nil, err
+	}
 	found, err := sweep.Find(ctx, g.Cloud, whole.Scope)
 	if err != nil {
 		return whole, nil, err
 	}
-	whole.findings, whole.Skipped, whole.Kept = found.Findings, found.Skipped, found.Kept()
+	whole.findings, whole.Kept = found, found.Kept()
 	whole.Blockers, whole.Cautions = found.Refusals(), slices.Concat(g.Expiring, found.Obstacles())
 	if slices.Contains(g.Steps, LoadBalancers) { // only then has all of the VPC been scanned
 		whole.Occupants = found.Occupants()
@@ -150,7 +159,7 @@ func (g *Cluster) Run(ctx context.Context) (notes wait.Problems, err error) {
 }
 
 func (g *Cluster) cleanUpAWSOnly(ctx context.Context) error {
-	preview, err := g.Preview(ctx)
+	preview, _, err := g.preview(ctx)
 	if err == nil {
 		g.notes = append(g.notes, preview.Cautions...)
 		err = g.check(ctx, preview, nil)
@@ -173,18 +182,18 @@ func (g *Cluster) runSteps(ctx context.Context, lease *kube.Lease) error {
 	g.Steps = status.Held
 	preview, busy, err := g.preview(ctx)
 	if err != nil || len(g.Steps) == 0 {
-		return err
+		return g.cannotStart(g.Kube.AllMissing(ctx, err, readRules()))
 	}
 	// A finished step runs again only for what has come back since.
 	steps := slices.DeleteFunc(g.ordered(), func(step Step) bool {
 		return status.Progress[string(step)] == finished && !slices.Contains(busy, step)
 	})
-	var needs []permission
+	var needs []kube.Rule
 	for _, step := range busy {
 		needs = append(needs, stages[step].needs...)
 	}
 	if len(preview.findings.Of(sweep.Volumes)) > 0 {
-		needs = append(needs, permission{"delete", "", "persistentvolumeclaims"})
+		needs = append(needs, kube.Allow("", "persistentvolumeclaims", "delete"))
 	}
 	if err := g.check(ctx, preview, needs); err != nil {
 		return err

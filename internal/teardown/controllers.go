@@ -41,7 +41,7 @@ func field(o *unstructured.Unstructured, path ...string) string {
 }
 
 func isKarpenters(node *corev1.Node) bool {
-	return node.Labels[kube.NodePoolLabel] != "" && !kube.IsServerless(node)
+	return node.Labels[kube.NodePoolLabel] != "" && isDrained(node)
 }
 
 func (g *Cluster) previewBalancers(ctx context.Context, preview *Preview) error {
@@ -65,8 +65,7 @@ func (g *Cluster) finishInAWS(ctx context.Context, parts sweep.Part) error {
 		return err
 	}
 	done, err := sweep.Run(ctx, g.Cloud, scope)
-	g.notes = append(g.notes, done.Skipped...)
-	for _, finding := range done.Findings {
+	for _, finding := range done {
 		if finding.Kind != sweep.Rule {
 			g.notes = append(g.notes, wait.Problem{
 				Code: "removed_by_guard", Object: "No controller removed " + finding.String() + ",", Cause: "so the guard did",

@@ -2,9 +2,11 @@ package teardown
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -32,7 +34,34 @@ func (t *Target) withFallback(ctx context.Context, inside, awsOnly func(context.
 		}
 		t.Kube = nil
 	}
+	if err := t.requireAWSOnly(ctx); err != nil {
+		return err
+	}
 	return awsOnly(ctx)
+}
+
+// requireAWSOnly refuses to do without the API server of a cluster that lives: a mistyped address or a rejected token looks
+// the same as a cluster that is beyond help.
+func (t Target) requireAWSOnly(ctx context.Context) error {
+	if t.AllowAWSOnly {
+		return nil
+	}
+	cluster, err := t.Cloud.Cluster(ctx, t.Name)
+	if err != nil || !cloud.Lives(cluster) {
+		return err
+	}
+	why := wait.Explain(t.Unreachable)[0]
+	return wait.Problem{
+		Code: "api_server_out_of_reach", Object: "EKS cluster " + t.Name,
+		Cause:  "is " + string(cluster.Status) + ", but its API server is out of reach: " + why.Cause,
+		Remedy: why.Remedy + "\n" + HowToAllowAWSOnly(t.Name),
+	}
+}
+
+// HowToAllowAWSOnly ends a remedy.
+func HowToAllowAWSOnly(cluster string) string {
+	return fmt.Sprintf("If it will never answer again, set allow_aws_only_teardown = [%[1]q] in the provider block or "+
+		"KUBECYCLE_ALLOW_AWS_ONLY_TEARDOWN=%[1]s. Its instances and load balancers are then deleted with no drain.", cluster)
 }
 
 // awaitLoss returns once the API server has been away for ControllerTimeout, or ctx ends. Work under the Lease

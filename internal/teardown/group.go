@@ -62,8 +62,9 @@ type members struct {
 	exists  bool
 	created time.Time
 	// instances include those that a rollout detached from the group and never terminated.
-	instances []string
-	nodes     []*corev1.Node
+	instances   []string
+	nodes       []*corev1.Node
+	protections wait.Problems
 }
 
 func (g *Group) members(ctx context.Context, names ...GroupName) (members, error) {
@@ -89,6 +90,7 @@ func (g *Group) members(ctx context.Context, names ...GroupName) (members, error
 			found.instances = append(found.instances, instance.ID)
 		}
 	}
+	found.protections = groupProtections(groups)
 	surged, err := sweep.SurgeInstancesOf(ctx, g.Cloud, g.VPC, scaling)
 	if err != nil {
 		return found, err
@@ -180,36 +182,19 @@ func (g *Group) Release(ctx context.Context, current GroupName) error {
 	return g.forget(ctx, held)
 }
 
-// IsAnothers reports a group that another guard holds, or has passed on. Moving to one is no replacement.
+// IsAnothers reports a group that another guard holds. Moving to one is no replacement.
 func (g *Group) IsAnothers(ctx context.Context, name GroupName) (bool, error) {
 	records, err := g.records().Load(ctx)
 	held := records[name.key()]
-	if err != nil || g.holds(held) {
+	if err != nil || g.holds(held) || held.Holder == passedOn {
 		return false, err
 	}
 	found, err := g.members(ctx, name)
 	return found.exists && (held.Created.IsZero() || held.Created.Equal(found.created)), err
 }
 
-// passedOn holds a group between two guards. With no record, a retry would take the group for its own again.
+// passedOn is the holder that release 0.2.0 stored for a group that no guard holds.
 const passedOn = "passed-on"
-
-// PassOn gives up groups without emptying them, unless another guard has taken them already.
-func (g *Group) PassOn(ctx context.Context, names ...GroupName) error {
-	for _, name := range names {
-		found, err := g.members(ctx, name)
-		if err == nil {
-			err = g.restore(ctx, name.String(), found.nodes)
-		}
-		if err == nil {
-			err = g.records().Replace(ctx, name.key(), g.holds, record{Holder: passedOn, Group: &name, Created: found.created})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func (g *Group) forget(ctx context.Context, names []GroupName) error {
 	for _, name := range names {

@@ -41,20 +41,30 @@ func (g *Group) Empty(ctx context.Context, names ...GroupName) (notes wait.Probl
 	}
 	switch {
 	case g.WholeCluster:
-		err = g.withFallback(ctx, inside, func(ctx context.Context) error {
-			found, err := g.members(ctx, names...)
-			if err == nil {
-				g.notes, err = g.sweepWithoutCluster(ctx, g.scopeOf(found))
-				g.notes = append(wait.Problems{g.skipping("the drain")}, g.notes...)
-			}
-			return err
-		})
+		err = g.withFallback(ctx, inside, func(ctx context.Context) error { return g.cleanUpAWSOnly(ctx, names) })
 	case g.Kube == nil: // the rest of the cluster still serves
 		err = g.Unreachable
 	default:
 		err = inside(ctx)
 	}
 	return g.notes, wait.Fail("Cannot empty "+what, err)
+}
+
+func (g *Group) cleanUpAWSOnly(ctx context.Context, names []GroupName) error {
+	found, err := g.members(ctx, names...)
+	if err != nil {
+		return err
+	}
+	preview, err := g.preview(ctx, found, false)
+	if err != nil {
+		return err
+	}
+	if err := g.check(ctx, preview, nil); err != nil {
+		return err
+	}
+	left, err := g.sweepWithoutCluster(ctx, g.scopeOf(found))
+	g.notes = slices.Concat(preview.Cautions, left)
+	return err
 }
 
 // stillHeld leaves out the groups that a later guard took over while this one waited for the Lease.
@@ -79,13 +89,13 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	if err != nil {
 		return err
 	}
+	needs := slices.Concat(emptying, findingWebhooks)
+	if !g.WholeCluster {
+		needs = g.roll(found).ApplyRules()
+	}
 	preview, err := g.preview(ctx, found, true)
 	if err != nil {
-		return err
-	}
-	needs := evicting
-	if g.WholeCluster {
-		needs = emptying
+		return g.cannotStart(g.Kube.AllMissing(ctx, err, needs))
 	}
 	if err := g.check(ctx, preview, needs); err != nil {
 		return err
@@ -122,7 +132,7 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 	}
 	if g.WholeCluster { // only this skips the open records, since no workload is going to recover
 		notes, err := evacuate.Teardown{
-			Lease: lease, Marker: nodegroup.Marker, Timeout: g.Drain.Timeout, DetachTimeout: min(g.Drain.Timeout, g.ControllerTimeout), Nodes: list,
+			Lease: lease, Marker: nodegroup.Marker, Timeout: g.Drain.Timeout, ControllerTimeout: min(g.Drain.Timeout, g.ControllerTimeout), Nodes: list,
 		}.Run(ctx)
 		if g.notes = append(g.notes, notes...); err != nil {
 			return err
@@ -143,7 +153,7 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 		}
 		nodes, err := list(ctx)
 		if err != nil || !slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-			return !nodegroup.Tainted(node) && node.DeletionTimestamp == nil && !kube.IsServerless(node)
+			return !nodegroup.Tainted(node) && node.DeletionTimestamp == nil && isDrained(node)
 		}) {
 			return err
 		}

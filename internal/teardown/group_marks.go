@@ -12,6 +12,7 @@ import (
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -40,30 +41,38 @@ func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) 
 	})
 }
 
+// undo puts the nodes back in service, and says what it could not put back.
 func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) error {
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()
-	failure := wait.AsFailure("Cannot empty the group", cause)
-	failure.Outcome = "The group's nodes are back in service, and Terraform keeps the group."
+	outcome := "The group's nodes are back in service, and Terraform keeps the group."
 	if g.unmark(ctx, nodes) != nil {
-		failure.Outcome = "Terraform keeps the group. Its nodes may still be cordoned; the next run uncordons them."
+		outcome = "Terraform keeps the group. Its nodes may still be cordoned; the next run uncordons them."
 	}
+	if err := drain.RestorePods(ctx, g.Kube); err != nil {
+		outcome += " Pods may run outside their ReplicaSets, until the next run: " + wait.Explain(err)[0].Cause + "."
+	}
+	failure := wait.AsFailure("Cannot empty the group", cause)
+	failure.Outcome = outcome
 	return failure
 }
 
 // awaitDaemonPods names the pods that tolerate the taint, which run until their instance is terminated.
 func (g *Group) awaitDaemonPods(ctx context.Context, nodes []*corev1.Node) error {
 	var staying sets.Set[string]
+	var abandoned wait.Problems
 	ready := namesOf(slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !kube.NodeReady(node) }))
 	err := wait.Until(ctx, g.Drain.Timeout, func(ctx context.Context) (wait.Problems, error) {
 		pods, err := g.Kube.PodsOn(ctx, ready...)
-		staying = sets.New[string]()
+		staying, abandoned = sets.New[string](), nil
 		var problems wait.Problems
 		for _, pod := range pods {
 			switch owner := metav1.GetControllerOf(pod); {
 			case owner == nil || owner.Kind != "DaemonSet":
 			case schedulinghelper.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, new(nodegroup.Taint()), true):
 				staying.Insert(pod.Namespace + "/" + owner.Name)
+			case g.WholeCluster && kube.Overdue(pod, evacuate.Patience(g.Drain.Timeout, g.ControllerTimeout)):
+				abandoned = append(abandoned, evacuate.Abandoned(pod))
 			default:
 				problems = append(problems, wait.Problem{
 					Code: "pod_terminating", Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
@@ -73,6 +82,7 @@ func (g *Group) awaitDaemonPods(ctx context.Context, nodes []*corev1.Node) error
 		}
 		return problems, err
 	})
+	g.notes = append(g.notes, abandoned...)
 	if err == nil && staying.Len() > 0 {
 		g.notes = append(g.notes, wait.Problem{
 			Code: "daemonsets_keep_running", Object: "These DaemonSets tolerate the taint " + drain.LeavingTaint + ",",

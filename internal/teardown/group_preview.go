@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
@@ -28,9 +30,13 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 	}
 	preview, err := g.preview(ctx, found, false)
 	if err != nil || g.Kube == nil || g.WholeCluster {
-		return preview, err
+		return preview, g.Kube.AllMissing(ctx, err, g.readRules())
 	}
 	engine, reading := g.roll(found), rollout.Reading(g.Kube)
+	missing, err := engine.LacksToPlan(ctx, g.Kube)
+	if err != nil || len(missing) > 0 {
+		return preview, cmp.Or(err, missing.Err())
+	}
 	roll, err := engine.Preview(ctx, reading)
 	if err == nil {
 		err = engine.InspectGates(ctx, reading, roll, roll.Outdated)
@@ -47,8 +53,11 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 }
 
 func (g *Group) preview(ctx context.Context, found members, patient bool) (preview Preview, err error) {
+	if preview.Protections, err = g.protections(ctx, found); err != nil {
+		return preview, err
+	}
 	inAWS, err := sweep.Find(ctx, g.Cloud, g.scopeOf(found))
-	if preview.findings = inAWS.Findings; err != nil {
+	if preview.findings = inAWS; err != nil {
 		return preview, err
 	}
 	if g.Kube == nil && !g.WholeCluster {
@@ -56,7 +65,7 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	}
 	if g.Kube == nil {
 		preview.Work, preview.Cautions = preview.findings.Lines(), wait.Problems{g.skipping("the drain")}
-		return preview, nil
+		return preview, g.requireAWSOnly(ctx)
 	}
 	if len(found.nodes) > 0 {
 		pace := "one at a time, within budgets"
@@ -76,7 +85,7 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
 	preview.Blockers, preview.Cautions = slices.Concat(ahead.Refusals, ahead.RunnerRefusal), slices.Concat(g.Expiring, ahead.Delays)
 	preview.Unplaced, preview.Downtime, preview.DataLoss = ahead.Unplaced, ahead.Downtime, ahead.DataLoss
-	preview.Notices, preview.Skipped = ahead.Notices, ahead.Skipped
+	preview.Notices = ahead.Notices
 	if err == nil && g.WholeCluster {
 		err = g.previewWebhooks(ctx, &preview)
 	}
@@ -94,4 +103,18 @@ func (g *Group) forecast(ctx context.Context, found members, patient bool) (fore
 	request := allAtOnce(found.nodes, options)
 	request.Marker, request.Window = nodegroup.Marker, g.MaxUnavailable
 	return (&forecast.Forecaster{Client: g.Kube, Patient: patient}).Forecast(ctx, request)
+}
+
+func (g *Group) readRules() []kube.Rule {
+	if g.WholeCluster {
+		return append(slices.Clone(findingWebhooks), kube.Allow("", "pods", "list"))
+	}
+	return g.roll(members{}).ReadRules()
+}
+
+func (g *Group) protections(ctx context.Context, found members) (wait.Problems, error) {
+	if g.WholeCluster {
+		return g.clusterProtections(ctx, found.instances)
+	}
+	return found.protections, nil
 }

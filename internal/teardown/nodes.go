@@ -25,7 +25,7 @@ const (
 )
 
 // isDrained leaves out Fargate and Auto Mode, which answer a drain with new nodes, and hybrid nodes, which hold nothing in AWS.
-func isDrained(node *corev1.Node) bool { return !kube.IsServerless(node) }
+func isDrained(node *corev1.Node) bool { return !kube.IsServerless(node) && !kube.IsHybrid(node) }
 
 func (g *Cluster) addon() vpccni.Addon { return vpccni.Addon{Cloud: g.Cloud, Cluster: g.Name} }
 
@@ -52,7 +52,7 @@ func (g *Cluster) previewDrain(ctx context.Context, preview *Preview, pick func(
 
 func (t Target) previewWebhooks(ctx context.Context, preview *Preview) error {
 	webhooks, err := evacuate.BlockingWebhooks(ctx, t.Kube)
-	preview.Notices, preview.Skipped = append(preview.Notices, webhooks.Notices()...), append(preview.Skipped, webhooks.Skipped...)
+	preview.Notices = append(preview.Notices, webhooks.Notices()...)
 	return err
 }
 
@@ -68,9 +68,6 @@ func allAtOnce(nodes []*corev1.Node, options drain.Options) forecast.Request {
 func (g *Cluster) previewNodes(ctx context.Context, preview *Preview) error {
 	if err := g.previewDrain(ctx, preview, isDrained); err != nil {
 		return err
-	}
-	if preview.Scope.Volumes == nil {
-		preview.Skipped = append(preview.Skipped, kube.CheckSkipped("list PersistentVolumes", "only the volumes with the cluster's tag can be listed"))
 	}
 	all, err := g.Kube.DaemonSets(ctx, func(*appsv1.DaemonSet) bool { return true })
 	if err != nil {
@@ -104,7 +101,7 @@ func (g *Cluster) drainAll(
 	ctx context.Context, lease *kube.Lease, pick func(*corev1.Node) bool, stateful func(context.Context, bool) error,
 ) error {
 	notes, err := evacuate.Teardown{
-		Lease: lease, Marker: clusterMarks, Timeout: g.DrainTimeout, DetachTimeout: g.ControllerTimeout, Stateful: stateful,
+		Lease: lease, Marker: clusterMarks, Timeout: g.DrainTimeout, ControllerTimeout: g.ControllerTimeout, Stateful: stateful,
 		Nodes: func(ctx context.Context) ([]*corev1.Node, error) { return g.nodes(ctx, pick) },
 	}.Run(ctx)
 	g.notes = append(g.notes, notes...)
@@ -112,13 +109,16 @@ func (g *Cluster) drainAll(
 }
 
 func (g *Cluster) emptyNodes(ctx context.Context, lease *kube.Lease) error {
+	if err := g.stopClientsOfShares(ctx); err != nil {
+		return err
+	}
 	if err := g.drainAll(ctx, lease, isDrained, g.deleteClaims); err != nil {
 		return err
 	}
 	// A pod on the pod network cannot end without a CNI, and any CNI is on the host's.
 	onPodNetwork := func(set *appsv1.DaemonSet) bool { return g.stopsBeforeCNI(set) && !set.Spec.Template.Spec.HostNetwork }
 	for _, pick := range []func(*appsv1.DaemonSet) bool{onPodNetwork, g.stopsBeforeCNI} {
-		if err := stopper.Stop(ctx, g.Kube, pick); err != nil {
+		if err := g.stop(ctx, pick); err != nil {
 			return err
 		}
 	}
@@ -154,5 +154,27 @@ func (g *Cluster) stopCNI(ctx context.Context) error {
 			return err
 		}
 	}
-	return stopper.Stop(ctx, g.Kube, vpccni.Is)
+	return g.stop(ctx, vpccni.Is)
+}
+
+// stopClientsOfShares comes before the drain, which may end the pod that serves them.
+func (g *Cluster) stopClientsOfShares(ctx context.Context) error {
+	shares, err := evacuate.FindShares(ctx, g.Kube)
+	if err != nil {
+		return err
+	}
+	return g.stop(ctx, func(set *appsv1.DaemonSet) bool {
+		return g.stopsBeforeCNI(set) && shares.HasClient(&corev1.Pod{ObjectMeta: set.ObjectMeta, Spec: set.Spec.Template.Spec})
+	})
+}
+
+// stop names the pods that it stops waiting for.
+func (g *Cluster) stop(ctx context.Context, pick func(*appsv1.DaemonSet) bool) error {
+	return stopper.Stop(ctx, g.Kube, pick, func(pod *corev1.Pod) bool {
+		overdue := kube.Overdue(pod, evacuate.Patience(g.DrainTimeout, g.ControllerTimeout))
+		if note := evacuate.Abandoned(pod); overdue && !slices.Contains(g.notes, note) {
+			g.notes = append(g.notes, note)
+		}
+		return overdue
+	})
 }

@@ -3,59 +3,64 @@ package teardown
 import (
 	"context"
 	"slices"
-	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
-
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-type permission struct{ verb, group, resource string }
+// emptying is what the drain of a whole cluster needs.
+var emptying = []kube.Rule{
+	kube.Allow("", "nodes", "get", "list", "patch"),
+	kube.Allow("", "pods", "list", "delete"),
+	kube.Allow("", "persistentvolumes", "list"),
+	kube.Allow("storage.k8s.io", "volumeattachments", "list"),
+}
 
-var (
-	emptying = []permission{{"patch", "", "nodes"}, {"delete", "", "pods"}, {"list", "storage.k8s.io", "volumeattachments"}}
-	evicting = []permission{{"patch", "", "nodes"}, {"create", "", "pods/eviction"}, {"list", "storage.k8s.io", "volumeattachments"}}
-)
+// findingWebhooks is what the plan of that drain needs.
+var findingWebhooks = []kube.Rule{
+	kube.Allow("", "services", "list"),
+	kube.Allow("admissionregistration.k8s.io", "validatingwebhookconfigurations", "list"),
+	kube.Allow("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "list"),
+}
 
-func deleting(kinds ...kind) []permission {
-	var needs []permission
+func onKinds(verb string, kinds ...kind) []kube.Rule {
+	var rules []kube.Rule
 	for _, k := range kinds {
-		needs = append(needs, permission{"delete", k.group, k.resource})
+		rules = append(rules, kube.Allow(k.group, k.resource, verb))
 	}
-	return needs
+	return rules
+}
+
+// readRules are what the preview of a whole cluster needs.
+func readRules() []kube.Rule {
+	return slices.Concat(findingWebhooks, onKinds("list", balancerKinds...), onKinds("list", nodePools, nodeClaims, nodeClasses), []kube.Rule{
+		kube.Allow("", "nodes", "list"),
+		kube.Allow("", "pods", "list"),
+		kube.Allow("", "persistentvolumes", "list"),
+		kube.Allow("apps", "daemonsets", "list"),
+	})
 }
 
 // check refuses, before the first change, a teardown that could only get half-way.
-func (t Target) check(ctx context.Context, preview Preview, needs []permission) error {
-	var distinct []permission
-	for _, need := range needs {
-		if !slices.Contains(distinct, need) {
-			distinct = append(distinct, need)
-		}
+func (t Target) check(ctx context.Context, preview Preview, needs []kube.Rule) error {
+	var missing wait.Problems
+	var err error
+	if t.Kube != nil {
+		missing, err = t.Kube.Lacks(ctx, needs...)
 	}
-	denied, err := wait.Gather(ctx, distinct, t.review)
 	if err == nil {
-		err = slices.Concat(preview.Blockers, denied).Err()
+		err = slices.Concat(preview.Protections, preview.Blockers, missing).Err()
 	}
 	if err == nil {
 		err = sweep.Rehearse(ctx, t.Cloud, preview.findings)
 	}
-	if err != nil {
-		return &wait.Failure{Summary: "Cannot start the teardown in " + t.Name, Err: err, Outcome: "This run changed nothing."}
-	}
-	return nil
+	return t.cannotStart(err)
 }
 
-func (t Target) review(ctx context.Context, need permission) (wait.Problems, error) {
-	resource, subresource, _ := strings.Cut(need.resource, "/")
-	allowed, err := t.Kube.May(ctx,
-		authorizationv1.ResourceAttributes{Verb: need.verb, Group: need.group, Resource: resource, Subresource: subresource})
-	if allowed || err != nil {
-		return nil, err
+func (t Target) cannotStart(err error) error {
+	if err == nil {
+		return nil
 	}
-	return wait.Problems{{
-		Code: wait.Denied, Object: "The provider's Kubernetes user", Cause: "may not " + need.verb + " " + need.resource + " throughout the cluster",
-		Remedy: "Grant the roles in examples/permissions, then run again.",
-	}}, nil
+	return &wait.Failure{Summary: "Cannot start the teardown in " + t.Name, Err: err, Outcome: "This run changed nothing."}
 }

@@ -36,6 +36,8 @@ type Target struct {
 	// Kube is nil when the API server does not let the provider in; Unreachable then says why.
 	Kube        *kube.Client
 	Unreachable error
+	// AllowAWSOnly lets a teardown go on without the API server of a cluster that lives.
+	AllowAWSOnly bool
 	// Expiring is set when Kube's token may not outlast a teardown.
 	Expiring wait.Problems
 	// WithLease and Signals are set with Kube.
@@ -58,10 +60,12 @@ type Preview struct {
 	Work []string
 	// Blockers stop the teardown before its first change.
 	Blockers wait.Problems
+	// Protections do so too, and fail its plan: AWS would refuse to delete what has been emptied.
+	Protections wait.Problems
 	// Cautions may hold it up, or Terraform after it.
 	Cautions wait.Problems
 	// These are as in a forecast. Unplaced says little while the group that is to take the pods does not exist yet.
-	Unplaced, Downtime, DataLoss, Notices, Skipped wait.Problems
+	Unplaced, Downtime, DataLoss, Notices wait.Problems
 	// Unwell is what is broken already.
 	Unwell wait.Problems
 	// Kept has a line for each thing of the cluster's that outlives it, and Occupants for each owner of something else in the VPC.
@@ -114,7 +118,7 @@ func namesOf(nodes []*corev1.Node) []string {
 func (t Target) scope(parts sweep.Part, nodes []*corev1.Node) sweep.Scope {
 	scope := sweep.Scope{Cluster: t.Name, ExtraNames: t.ExtraNames, VPC: t.VPC, Parts: parts}
 	for _, node := range nodes {
-		scope.Hybrid = scope.Hybrid || node.Labels[kube.ComputeTypeLabel] == "hybrid"
+		scope.Hybrid = scope.Hybrid || kube.IsHybrid(node)
 		if id := cloud.InstanceID(node.Spec.ProviderID); id != "" {
 			scope.Nodes = append(scope.Nodes, id)
 		}

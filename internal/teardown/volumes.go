@@ -35,12 +35,8 @@ func (g *Cluster) persistentVolumes(ctx context.Context) ([]*corev1.PersistentVo
 	return kube.List[*corev1.PersistentVolume](ctx, "PersistentVolumes", g.Kube.CoreV1().PersistentVolumes().List, metav1.ListOptions{})
 }
 
-// volumes is nil when PersistentVolumes may not be listed, and none is to be deleted.
 func (g *Cluster) volumes(ctx context.Context, nodes []*corev1.Node) (map[string]sweep.PersistentVolume, error) {
 	all, err := g.persistentVolumes(ctx)
-	if apierrors.IsForbidden(err) && !g.DeleteVolumes {
-		return nil, nil
-	}
 	var undrained []*corev1.Pod
 	if err == nil && g.DeleteVolumes {
 		undrained, err = g.Kube.PodsOn(ctx, namesOf(slices.DeleteFunc(slices.Clone(nodes), isDrained))...)
@@ -56,14 +52,13 @@ func judgeVolumes(all []*corev1.PersistentVolume, undrained []*corev1.Pod, delet
 			usedBy[pod.Namespace+"/"+claim] = pod
 		}
 	}
-	const gibibyte = 1 << 30
 	volumes := map[string]sweep.PersistentVolume{}
 	for _, volume := range all {
 		id := ebsVolumeOf(volume)
 		if id == "" {
 			continue
 		}
-		judged := sweep.PersistentVolume{SizeGiB: int((volume.Spec.Capacity.Storage().Value() + gibibyte - 1) / gibibyte)}
+		var judged sweep.PersistentVolume
 		if claim := volume.Spec.ClaimRef; claim != nil {
 			judged.Claim = claim.Namespace + "/" + claim.Name
 		}

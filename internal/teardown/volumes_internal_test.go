@@ -52,7 +52,6 @@ func TestWhichVolumesMayBeDeleted(t *testing.T) {
 		judged := judgeVolumes(test.volumes, test.undrained, test.asked)["vol-1a"]
 		require.Regexp(t, test.keptFor, judged.KeptFor, name)
 		require.Equal(t, "shop/data", judged.Claim, name)
-		require.Equal(t, 19, judged.SizeGiB, name)
 	}
 	require.Empty(t, judgeVolumes(volumes{provisioned(func(v *corev1.PersistentVolume) { v.Spec.CSI.Driver = "efs.csi.aws.com" })}, nil, true))
 }

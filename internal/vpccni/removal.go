@@ -124,7 +124,7 @@ func (r Removal) stop(ctx context.Context, preview Preview) (string, error) {
 		}
 	}
 	if len(preview.stopped) > 0 {
-		if err := parked.Stop(ctx, r.Kube, Is); err != nil {
+		if err := parked.Stop(ctx, r.Kube, Is, func(*corev1.Pod) bool { return false }); err != nil {
 			return "", err
 		}
 	}

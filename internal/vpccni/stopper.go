@@ -36,8 +36,8 @@ func (s Stopper) Holds(set *appsv1.DaemonSet) bool {
 	return set.Spec.Template.Spec.NodeSelector[string(s)] != ""
 }
 
-// Stop makes the DaemonSets that pick accepts select the label, and waits until their pods are gone.
-func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool) error {
+// Stop makes the DaemonSets that pick accepts select the label, and waits until their pods are gone, or abandon accepts them.
+func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv1.DaemonSet) bool, abandon func(*corev1.Pod) bool) error {
 	return wait.Until(ctx, 0, func(ctx context.Context) (wait.Problems, error) {
 		picked, err := client.DaemonSets(ctx, pick)
 		if err != nil {
@@ -60,7 +60,7 @@ func (s Stopper) Stop(ctx context.Context, client *kube.Client, pick func(*appsv
 			return problems, err
 		}
 		pods, err := livePods(ctx, client, picked)
-		for _, pod := range pods {
+		for _, pod := range slices.DeleteFunc(pods, abandon) {
 			problems = append(problems, wait.Problem{
 				Code: "pod_not_stopped", Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: "has not stopped yet",
 				Remedy: "Check the node's kubelet and the pod's finalizers, or raise the timeout, then run again.",

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/aws/smithy-go"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,8 +41,10 @@ func diagnose(err error) (code Code, remedy string) {
 			"Check the provider's kubernetes or eks settings, and on EKS the caller's access entry."
 	case apierrors.IsForbidden(err):
 		return Denied, "Grant that permission to the provider's Kubernetes user, or remove the policy that refuses it, then run again."
+	case LacksAWSPermission(err):
+		return Denied, "Allow the provider's AWS credentials " + AWSAction(err) + ", then run again."
 	case DeniedByAWS(err):
-		return Denied, "Check the provider's AWS credentials and allow them that action, then run again."
+		return Denied, "Check the provider's AWS credentials, then run again."
 	case errors.Is(err, fence.ErrStale):
 		return "lease_stale", "Check that the API server answers, then apply again to continue."
 	case is[*tls.CertificateVerificationError](err):
@@ -71,3 +74,31 @@ func HasAWSCode(err error, codes ...string) bool {
 	apiErr, ok := errors.AsType[smithy.APIError](err)
 	return ok && slices.Contains(codes, apiErr.ErrorCode())
 }
+
+// AWSAction names a failed call as an IAM policy does.
+func AWSAction(err error) string {
+	call, ok := errors.AsType[*smithy.OperationError](err)
+	if !ok {
+		return "that action"
+	}
+	// The call that failed may be the one that fetched this one's credentials.
+	if is[*smithy.OperationError](call.Err) {
+		return AWSAction(call.Err)
+	}
+	service := strings.ToLower(strings.ReplaceAll(strings.TrimSuffix(call.ServiceID, " v2"), " ", ""))
+	if service == "apigateway" {
+		return "apigateway:GET"
+	}
+	return service + ":" + call.OperationName
+}
+
+// MissingAction says in short what AWS has refused.
+func MissingAction(err error) Problem {
+	return Problem{
+		Code: Denied, Object: "The provider's AWS credentials", Cause: "lack the action " + AWSAction(err),
+		Remedy: "Add those actions to their policy, or grant the policies in examples/permissions, then run again.",
+	}
+}
+
+// IsDenial reports an error that a permission or other credentials would cure.
+func IsDenial(err error) bool { return Explain(err).Has(Denied) }

@@ -44,13 +44,30 @@ func (ps Problems) Has(code Code) bool {
 func (ps Problems) Render(outcome string) string {
 	var causes, remedies []string
 	for i, p := range ps {
-		causes = append(causes, strings.TrimSuffix(strings.TrimSpace(p.Object+" "+p.Cause), ".")+".")
+		causes = append(causes, p.sentence())
 		if i < listed && p.Remedy != "" && !slices.Contains(remedies, p.Remedy) {
 			remedies = append(remedies, p.Remedy)
 		}
 	}
-	text := strings.TrimSpace(Lines(causes) + "\n" + outcome)
+	limit := listed
+	if ps.Has(Denied) { // each is a rule to add
+		limit = len(causes)
+	}
+	text := strings.TrimSpace(abridge(causes, limit, "\n") + "\n" + outcome)
 	return strings.TrimSpace(text + "\n\n" + strings.Join(remedies, "\n"))
+}
+
+// InFull is Error with no cause left out, for a list of which every entry must be seen.
+func (ps Problems) InFull() string {
+	var lines []string
+	for _, p := range ps {
+		lines = append(lines, p.sentence())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (p Problem) sentence() string {
+	return strings.TrimSuffix(strings.TrimSpace(p.Object+" "+p.Cause), ".") + "."
 }
 
 // Lines puts one item on each line, and counts those that would not be read anyway.

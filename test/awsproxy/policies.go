@@ -40,6 +40,15 @@ func (p *Policies) Allow(files ...string) error {
 	return nil
 }
 
+// Withhold takes actions out of what is allowed, until the next Allow.
+func (p *Policies) Withhold(actions ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, action := range actions {
+		delete(p.allowed, action)
+	}
+}
+
 // TakeDenied returns the actions that were refused since the last call.
 func (p *Policies) TakeDenied() []string {
 	p.mu.Lock()

@@ -109,7 +109,7 @@ func (d *demo) showLeftovers(ctx context.Context, network *lab.Network) {
 		var findings sweep.Findings
 		err = wait.Until(ctx, time.Minute, func(ctx context.Context) (wait.Problems, error) {
 			found, err := sweep.Find(ctx, client, sweep.Scope{Cluster: network.Cluster, VPC: network.VPC, Parts: sweep.Everything &^ sweep.ClusterGroup})
-			findings = found.Findings
+			findings = found
 			if len(findings.Of(sweep.Interfaces)) < 6 || !slices.ContainsFunc(findings, func(f sweep.Finding) bool { return f.Kind == sweep.Rule }) {
 				return wait.Problems{{Object: "The controllers", Cause: "have not caught up"}}, err
 			}

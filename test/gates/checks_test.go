@@ -161,10 +161,10 @@ func TestANodeRenewedInPlaceStaysCordonedUntilItsJobPasses(t *testing.T) {
 func TestAJobThatCouldNeverRunIsFoundBeforeAnyChange(t *testing.T) {
 	c, elsewhere := fleet(t, 1, nil), job("true")
 	elsewhere.Job.Namespace = "shop"
-	require.Regexp(t, "Check smoke: cannot create a Job in namespace shop: .* forbidden", c.ApplyRoll(replacing(elsewhere)))
+	require.ErrorContains(t, c.ApplyRoll(replacing(elsewhere)), `resources: ["jobs"], verbs: [create, delete]} in namespace shop`)
 	require.Equal(t, 1, c.launched())
 
-	c.UseReleasedPermissions(lab.FirstPermissions(), append(labtest.SkippedWhenDenied, "cloudwatch:DescribeAlarms")...)
+	c.WithholdInAWS("cloudwatch:DescribeAlarms")
 	c.AWS.Alarms.Set(alarm.Alarm, "OK")
 	require.Regexp(t, "Check errors: CloudWatch alarm checkout-5xx cannot be read.*not authorized", c.ApplyRoll(replacing(alarm)))
 	require.Equal(t, 1, c.launched())

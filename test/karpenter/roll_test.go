@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -206,29 +205,13 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 	c.requireRolled(lab.Containerd2, 3)
 }
 
-func TestUnderTheReleasedRolesTheRollGoesOnWithoutLaunching(t *testing.T) {
-	c, o := fullPool(t, 1), rollOff(lab.Containerd)
-	c.change(pool{image: lab.Containerd2})
-	c.Must(c.ReplaceRoles(t.Context(), lab.FirstPermissions()))
-	c.Eventually("the plan says so", func() bool { return strings.Contains(fmt.Sprint(c.PlanRoll(o).Skipped), "get nodepools") })
-	require.NoError(t, c.ApplyRoll(o))
-	require.Zero(t, c.claimsCreated())
-	c.requireRolled(lab.Containerd2, 1)
-}
-
-func TestAnApplyThatMayNotCreateNodeClaimsSaysSo(t *testing.T) {
+func TestAnApplyThatMayNotCreateNodeClaimsChangesNothing(t *testing.T) {
 	c := fullPool(t, 1)
 	c.change(pool{image: lab.Containerd2})
-	roles := t.TempDir()
-	c.Must(os.CopyFS(roles, os.DirFS(lab.FirstPermissions())))
-	reading, err := os.ReadFile(filepath.Join(lab.Permissions(), "rbac-plan.yaml"))
-	c.Must(err)
-	c.Must(os.WriteFile(filepath.Join(roles, "rbac-plan.yaml"), reading, 0o600))
-	c.Must(c.ReplaceRoles(t.Context(), roles))
-	engine := c.Engine(rollOff(lab.Containerd))
-	require.NoError(t, c.RunEngine(t.Context(), engine, rollout.AnyNode))
-	require.ErrorContains(t, engine.Tally.Skipped, "Without the permission to list and create nodeclaims")
-	c.requireRolled(lab.Containerd2, 1)
+	c.Withhold(kube.Allow("karpenter.sh", "nodeclaims", "create"))
+	c.Gateway.Reset()
+	require.ErrorContains(t, c.ApplyRoll(rollOff(lab.Containerd)), `{apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: [create]}`)
+	require.Empty(t, c.Changes())
 }
 
 func TestATeardownWaitsForKarpenterToEndItsNodes(t *testing.T) {

@@ -79,7 +79,7 @@ func (c *Cluster) StartAWS(ctx context.Context) error {
 		Endpoint: c.Gateway.URL, Authority: base64.StdEncoding.EncodeToString(c.Certificate), Launch: c.launchNodeGroup,
 	})
 	c.fleet = startFleet(c)
-	return c.GrantPolicies(Permissions())
+	return c.GrantPolicies()
 }
 
 // Stop ends everything and removes every file.

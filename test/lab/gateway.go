@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,7 +38,9 @@ type Gateway struct {
 type Request struct{ Method, Path string }
 
 // IsWrite reports whether the request may change something.
-func (r Request) IsWrite() bool { return r.Method != http.MethodGet }
+func (r Request) IsWrite() bool {
+	return r.Method != http.MethodGet && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
+}
 
 // NewGateway starts a gateway that passes bearer tokens on.
 func (p *ControlPlane) NewGateway() (*Gateway, error) {

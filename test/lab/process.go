@@ -69,6 +69,9 @@ func (p *Process) Kill() {
 // Interrupt is one Ctrl-C.
 func (p *Process) Interrupt() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGINT) }
 
+// Terminate is what a CI runner does to a job that is cancelled.
+func (p *Process) Terminate() { _ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGTERM) }
+
 // Wait returns the exit code and all output.
 func (p *Process) Wait() (int, string) {
 	<-p.exited

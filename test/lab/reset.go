@@ -61,7 +61,7 @@ func (c *Cluster) Reset(ctx context.Context) error {
 			return err
 		}
 		c.fleet = startFleet(c)
-		if err := c.GrantPolicies(Permissions()); err != nil {
+		if err := c.GrantPolicies(); err != nil {
 			return err
 		}
 	}

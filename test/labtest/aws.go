@@ -51,25 +51,11 @@ func (c *Cluster) cloudAs(key string) *cloud.Client {
 	return client
 }
 
-// SkippedWhenDenied are the actions of default checks that the first release's policies lack.
-var SkippedWhenDenied = []string{
-	"apigateway:GET", "autoscaling:DescribeLifecycleHooks", "autoscaling:DescribeScalingActivities", "autoscaling:DescribeWarmPool",
-	"ec2:DescribeLaunchTemplateVersions", "ec2:DescribeVolumes", "elasticloadbalancing:DescribeTargetHealth", "iam:ListInstanceProfiles",
-}
-
-// UseReleasedPermissions leaves the provider with an earlier release's roles and policies, under which these actions may be denied.
-func (c *Cluster) UseReleasedPermissions(dir string, lacking ...string) {
-	c.T.Helper()
-	c.Must(c.ReplaceRoles(c.T.Context(), dir))
-	c.Must(c.GrantPolicies(dir))
-	c.mayBeDenied = lacking
-}
-
 // OnlyReading holds the provider to the policy for plans while it runs.
 func (c *Cluster) OnlyReading(run func()) {
 	c.T.Helper()
 	c.Must(c.AWS.Policies.Allow(filepath.Join(lab.Permissions(), "iam-plan.json")))
-	defer func() { c.Must(c.GrantPolicies(lab.Permissions())) }()
+	defer func() { c.Must(c.GrantPolicies()) }()
 	run()
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
@@ -115,20 +113,17 @@ func (c *Cluster) BeforeEviction(action func()) {
 	})
 }
 
-// WhenDrained plays an operator: until the test ends, it calls act once for each cordoned node with no workload pod.
+// WhenDrained plays an operator: until the test ends, it calls act once for each node that is annotated as drained.
 func (c *Cluster) WhenDrained(act func(ctx context.Context, node string) error) {
 	handled := map[string]bool{}
 	c.Meanwhile(func(ctx context.Context) error {
 		nodes, err := c.Kube.Nodes(ctx, labels.Everything())
 		for _, node := range nodes {
-			if !node.Spec.Unschedulable || handled[node.Name] {
+			if node.Annotations["kubecycle.io/drained"] != "true" || handled[node.Name] {
 				continue
 			}
-			pods, err := c.Kube.PodsOn(ctx, node.Name)
-			if err == nil && !slices.ContainsFunc(pods, drain.Evictable) {
-				handled[node.Name], err = true, act(ctx, node.Name)
-			}
-			if err != nil {
+			handled[node.Name] = true
+			if err := act(ctx, node.Name); err != nil {
 				return err
 			}
 		}

@@ -12,9 +12,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
 
-// IsWork reports a write other than to the Lease, an Event or a question about permissions.
+// IsWork reports a write other than to the Lease or an Event.
 func IsWork(r lab.Request) bool {
-	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events") && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
+	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events")
 }
 
 // Changes lists the provider's writes to the cluster since the gateway's last Reset, the Lease and Events aside.

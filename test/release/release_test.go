@@ -69,7 +69,7 @@ func TestMakeInstallFromAClone(t *testing.T) {
 }
 
 func TestSnapshotRelease(t *testing.T) {
-	const prefix = "terraform-provider-kubecycle_0.1.0_"
+	const prefix = "terraform-provider-kubecycle_0.3.0_"
 	dir, keyring := clone(t), []string{"GNUPGHOME=" + t.TempDir(), "GPG_FINGERPRINT=release@example.com"}
 	t.Cleanup(func() {
 		stop := exec.Command("gpgconf", "--kill", "gpg-agent")
@@ -91,7 +91,7 @@ func TestSnapshotRelease(t *testing.T) {
 		require.Contains(t, string(sums), fmt.Sprintf("%x  %s", sha256.Sum256(content), filepath.Base(path)))
 		archive, err := zip.OpenReader(path)
 		require.NoError(t, err)
-		binaries, err := fs.Glob(archive, "terraform-provider-kubecycle_v0.1.0*")
+		binaries, err := fs.Glob(archive, "terraform-provider-kubecycle_v0.3.0*")
 		require.NoError(t, errors.Join(err, archive.Close()))
 		require.Len(t, binaries, 1)
 	}

@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -110,8 +109,13 @@ func twoGroups(t *testing.T) *labtest.Cluster {
 	return c
 }
 
-func TestGuardsThatChangePlacesUnderCountDrainNothing(t *testing.T) {
-	c := twoGroups(t)
+func TestAPlanFailsWhenOneGuardLeavesAGroupThatAnotherNames(t *testing.T) {
+	c := labtest.NewWithAWS(t)
+	network := c.EKS("prod", 1)
+	for _, name := range []string{"second", "third"} {
+		c.Must(c.CreateGroup(t.Context(), network.Group(name, 1)))
+	}
+	c.Settled(3)
 	tf := c.Terraform(allowVariable + `
 variable "groups" { type = list(string) }
 resource "kubecycle_node_group_guard" "this" {
@@ -119,40 +123,21 @@ resource "kubecycle_node_group_guard" "this" {
   cluster_name       = "prod"
   auto_scaling_group = var.groups[count.index]
 }`)
-	inOrder, reordered := `-var=groups=["nodes","second"]`, `-var=groups=["second","nodes"]`
-	tf.Apply(inOrder)
+	tf.Apply(`-var=groups=["nodes","second"]`)
 	check := nothingTornDown(c)
-	for _, args := range [][]string{{reordered}, {inOrder, "-parallelism=1"}} {
-		output := tf.Apply(args...)
-		requirePhrases(t, output, "This guard leaves Auto Scaling group nodes without emptying it", "0 added, 2 changed, 0 destroyed")
-		require.NotContains(t, output, "This apply empties")
-		tf.Run("plan", "-detailed-exitcode", args[0])
-		check()
+	for _, groups := range []string{`["second","nodes"]`, `["third","nodes","second"]`, `["second"]`} {
+		for _, parallelism := range []string{"-parallelism=1", "-parallelism=10"} {
+			output := tf.Fails("apply", "-auto-approve", "-var=groups="+groups, parallelism, `-var=allow=["prod/second"]`)
+			requirePhrases(t, output, "Error: One guard leaves Auto Scaling group", "for_each")
+		}
 	}
-
-	// Taking the first from the list moves the second, and destroys the guard of the group that stays.
-	require.Contains(t, tf.Fails("plan", `-var=groups=["second"]`), "is not allowed")
+	// With one guard out of the plan, only the cluster's record shows it.
+	require.Contains(t, tf.Fails("apply", "-auto-approve", `-var=groups=["second","nodes"]`, "-target=kubecycle_node_group_guard.this[0]"),
+		"is held by another guard")
 	check()
-	tf.Run("destroy", "-auto-approve", inOrder, allowProd)
-	require.Equal(t, 2, cordonedNodes(c), "each group still has its guard")
-}
 
-func TestAGuardThatComesLateStillTakesOverAGroupUndrained(t *testing.T) {
-	c := twoGroups(t)
-	guard := func(name, group, more string) string {
-		return fmt.Sprintf("resource \"kubecycle_node_group_guard\" %q {\ncluster_name = \"prod\"\nauto_scaling_group = %q\n%s\n}\n", name, group, more)
-	}
-	tf := c.Terraform(guard("first", "nodes", ""))
-	tf.Apply()
-	check := nothingTornDown(c)
-	// This is a new group at the front of a list, with the order that is worst for it.
-	tf.Configure(guard("first", "second", "") + guard("next", "nodes", "depends_on = [terraform_data.late]") + `
-resource "terraform_data" "late" {
-  provisioner "local-exec" { command = "/bin/sleep 1" }
-}`)
-	tf.Apply()
-	check()
-	tf.EmptyPlan()
+	require.Contains(t, tf.Apply(`-var=groups=["third","second"]`), "This apply empties Auto Scaling group nodes")
+	require.Equal(t, 1, cordonedNodes(c))
 }
 
 func TestAReplacedGuardWhoseGroupChangesIsRefused(t *testing.T) {

@@ -186,30 +186,6 @@ func TestAPreconditionOnThePreviewFailsThePlan(t *testing.T) {
 	require.Contains(t, codesOf(preview.Warnings), "socket_not_served")
 }
 
-func TestThePreviewOfWhatDoesNotExistYetIsReady(t *testing.T) {
-	c := labtest.NewWithAWS(t)
-	tf := c.Terraform(`
-provider "kubecycle" { eks = { cluster_name = "prod" } }
-data "kubecycle_rollout_preview" "this" {
-  all_nodes           = true
-  auto_scaling_groups = { workers = "" }
-  checks              = { errors = { cloudwatch_alarm = "checkout-5xx" } }
-}`)
-	codes := func(ready bool) []string {
-		tf.Run("plan", "-out=plan")
-		preview := previewIn(tf, "plan")
-		require.Equal(t, ready, preview.Ready)
-		return codesOf(append(preview.Blockers, preview.Warnings...))
-	}
-	require.Equal(t, []string{"cluster_missing"}, codes(true))
-	network := c.EKS("prod", 0)
-	require.Equal(t, []string{"group_not_found"}, codes(true))
-	c.Must(c.CreateNodeGroup(t.Context(), "prod", network.Group("workers", 1)))
-	c.Settled(1)
-	c.AWS.Alarms.Set("checkout-5xx", "ALARM")
-	require.Equal(t, []string{"alarm_firing"}, codes(false))
-}
-
 func TestEveryPlanWarnsOfASelectorThatMatchesNothing(t *testing.T) {
 	c := labtest.New(t)
 	c.AddNodes(lab.Containerd, "a")

@@ -19,6 +19,13 @@ import (
 // command runs a file of examples/commands in the workspace, with its CLI as terraform, and kubectl as an administrator.
 func command(c *labtest.Cluster, tf *labtest.Terraform, name string) string {
 	c.T.Helper()
+	output, err := tryCommand(c, tf, name)
+	require.NoError(c.T, err, output)
+	return output
+}
+
+func tryCommand(c *labtest.Cluster, tf *labtest.Terraform, name string) (string, error) {
+	c.T.Helper()
 	tools, dir := filepath.Join(lab.Root(), ".tools"), c.T.TempDir()
 	kubeconfig, path := filepath.Join(dir, "kubeconfig"), dir+":"+tools+"/env/bin:"+tools+"/jq/bin"
 	c.Must(os.Symlink(tf.CLI, filepath.Join(dir, "terraform")))
@@ -26,8 +33,7 @@ func command(c *labtest.Cluster, tf *labtest.Terraform, name string) string {
 	cmd := exec.CommandContext(c.T.Context(), "bash", "-euo", "pipefail", filepath.Join(lab.Root(), "examples", "commands", name))
 	cmd.Dir, cmd.Env = tf.Dir, append([]string{"PATH=" + path, "HOME=" + tf.Dir, "KUBECONFIG=" + kubeconfig}, tf.Env...)
 	output, err := cmd.CombinedOutput()
-	require.NoError(c.T, err, "%s", output)
-	return string(output)
+	return string(output), err
 }
 
 func TestTheGuidesHaveNoSnippetThatIsNotAFile(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -57,20 +58,24 @@ output "gibibytes" { value = sum(values(data.kubecycle_teardown_blockers.this.vo
 	require.Equal(t, map[string]string{"500 GiB": orders}, volumes())
 }
 
-func TestUnderTheReleasedPermissionsATeardownSaysWhatItSkipsAndGoesOn(t *testing.T) {
-	c, volumes := withVolumes(t)
-	c.UseReleasedPermissions(lab.FirstPermissions(), labtest.SkippedWhenDenied...)
-	tf := c.Terraform(prodGuardWith("delete_volumes = true"))
+func TestATeardownThatLacksAPermissionWarnsAtPlanAndRefusesAtApply(t *testing.T) {
+	c, _ := withVolumes(t)
+	tf := c.Terraform(prodGuard)
 	tf.Apply()
 	check := nothingTornDown(c)
-	require.Contains(t, tf.Fails("destroy", "-auto-approve", allowProd), "persistentvolumes")
-	check()
+	refuses := func(missing ...string) {
+		requirePhrases(t, tf.Plan("-destroy", allowProd, "-out=saved"), append(missing, "apply will refuse without these permissions")...)
+		requirePhrases(t, tf.Fails("apply", "saved"), missing...)
+		check()
+	}
 
-	tf.Configure(prodGuard)
-	tf.Apply()
-	requirePhrases(t, tf.Run("destroy", "-auto-approve", allowProd), "with some checks skipped", "Without the permission ec2:DescribeVolumes", "1 destroyed")
-	require.Empty(t, c.Pods("app"))
-	require.Len(t, volumes(), 2)
+	c.Withhold(kube.Allow("", "persistentvolumes", "list"))
+	restore := c.Withhold(kube.Allow("networking.k8s.io", "ingresses", "list"))
+	refuses(`resources: ["persistentvolumes"], verbs: [list]`, `resources: ["ingresses"], verbs: [list]`)
+	restore()
+
+	c.WithholdInAWS("ec2:DescribeVolumes", "iam:ListInstanceProfiles")
+	refuses("lack the action ec2:DescribeVolumes", "lack the action iam:ListInstanceProfiles")
 }
 
 func TestALoadBalancerThatServesANeighbourGoesOnlyByName(t *testing.T) {

@@ -213,7 +213,7 @@ func TestAKilledTeardownShowsAsDriftAndAnApplyUndoesIt(t *testing.T) {
 	tf.EmptyPlan()
 }
 
-func TestWithoutTheAPIServerTheAWSOnlyCleanupFinishes(t *testing.T) {
+func TestWithoutTheAPIServerOnlyAnAllowedAWSOnlyCleanupRuns(t *testing.T) {
 	for name, test := range map[string]struct{ variable, cause string }{
 		"gone":         {"KUBE_HOST=https://127.0.0.1:1", "connection refused"},
 		"unauthorized": {"KUBE_TOKEN=revoked", "Unauthorized"},
@@ -230,7 +230,15 @@ func TestWithoutTheAPIServerTheAWSOnlyCleanupFinishes(t *testing.T) {
 			tf := c.Terraform(prodGuard)
 			tf.Apply()
 
+			tf.Plan("-destroy", allowProd, "-out=saved")
+			check := nothingTornDown(c)
 			tf.Env = append(tf.Env, test.variable)
+			for _, command := range [][]string{{"plan", "-destroy", allowProd}, {"apply", "saved"}} {
+				requirePhrases(t, tf.Fails(command...), "EKS cluster prod is ACTIVE, but its API server is out of reach", "allow_aws_only_teardown")
+			}
+			check()
+
+			tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_AWS_ONLY_TEARDOWN=staging, prod")
 			_, applied, _ := strings.Cut(tf.Run("destroy", "-auto-approve", allowProd), "Destroying...")
 			require.Contains(t, applied, "Only AWS is cleaned up, which skips deleting Gateways")
 			require.Contains(t, applied, test.cause)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -28,7 +29,15 @@ func (c *site) nameCluster() {
 	replicaSets, err := c.Kube.AppsV1().ReplicaSets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	c.Must(err)
 	for _, set := range replicaSets.Items {
-		c.ids["ReplicaSet of "+set.OwnerReferences[0].Name] = set.Name
+		deployment := set.OwnerReferences[0]
+		c.ids["ReplicaSet of "+deployment.Name] = set.Name
+		c.ids["uid of ReplicaSet of "+deployment.Name] = string(set.UID)
+		c.ids["uid of Deployment "+deployment.Name] = string(deployment.UID)
+	}
+	templates, err := c.AWS.Inside.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{})
+	c.Must(err)
+	for _, template := range templates.LaunchTemplates {
+		c.ids["launch template "+*template.LaunchTemplateName] = *template.LaunchTemplateId
 	}
 
 	names, err := c.AWS.Inside.EKS.ListClusters(ctx, &eks.ListClustersInput{})

@@ -2,10 +2,12 @@ package upgrade
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
@@ -68,6 +70,17 @@ func dockerNodes(names ...string) func(*site) {
 func containerdNodes(c *site) {
 	c.AddNodes(lab.Containerd, "a", "b")
 	c.runWeb(2)
+}
+
+// loneReplica has the only pod of a Deployment on the only node that is out of date.
+func loneReplica(c *site) {
+	c.AddNodes(lab.Containerd, "a")
+	c.AddNodes(lab.Containerd2, "b")
+	c.Settled(2)
+	c.EditNode("b", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	c.Install(fmt.Sprintf(web, 1))
+	c.Eventually("the replica is Ready", func() bool { return slices.ContainsFunc(c.look().pods, isReady) })
+	c.EditNode("b", func(node *corev1.Node) { node.Spec.Unschedulable = false })
 }
 
 // dockerGroup is a group of Docker nodes whose launch template now has another image.

@@ -22,8 +22,6 @@ func (r release) path(elements ...string) string {
 	return filepath.Join(lab.Root(), "test", "compat", "testdata", string(r), filepath.Join(elements...))
 }
 
-func (r release) permissions() string { return r.path("permissions") }
-
 // cni is the DaemonSet that the recorded patches were made for.
 func (r release) cni() string { return r.path("runs", "cni.yaml") }
 

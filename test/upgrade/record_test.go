@@ -32,9 +32,6 @@ func TestRecordRelease(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, versions, 1, "-record-release takes the absolute path of a mirror with one unpacked version")
 	r := release(filepath.Base(versions[0]))
-	if !exists(r.permissions()) {
-		require.NoError(t, os.CopyFS(r.permissions(), os.DirFS(filepath.Join(lab.Root(), "examples", "permissions"))))
-	}
 	if !exists(r.cni()) {
 		writeFile(t, r.cni(), strings.TrimLeft(lab.CNI, "\n"))
 	}

@@ -25,7 +25,7 @@ type scenario struct {
 	exit string
 	fix  func(*site)
 
-	// These pick the first step that contains them. The steps before from only set the scene.
+	// These pick the first step that matches them. The steps before from only set the scene.
 	from, sample, interruptAt string
 
 	promises          labtest.Promises
@@ -62,7 +62,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "no-surge", build: dockerGroup(2, lab.Containerd), configuration: migration(0, 1), recorded: atUpdate,
-		from: firstRollMark, sample: `"ending":true`, promises: keeping(1), launched: 4, running: 2, verify: requireMigrated(2),
+		from: firstRollMark, sample: `"ending":true|"step":"renew"`, promises: keeping(1), launched: 4, running: 2, verify: requireMigrated(2),
 	},
 	{
 		name: "batch-of-two", build: dockerGroup(3, lab.Containerd), configuration: migration(1, 1), recorded: atCreate,
@@ -90,6 +90,14 @@ var scenarios = []scenario{
 	{
 		name: "external", build: containerdNodes, operator: upgradeOrReplace, configuration: external, recorded: atCreate,
 		sample: "/eviction", promises: keepingWorkloads, verify: requireUpgraded,
+	},
+	{
+		name: "start-first", build: loneReplica, operator: upgradeOrReplace, configuration: startFirst, recorded: atCreate,
+		sample: "/pods/", promises: labtest.Promises{MinInService: 1}, verify: requireOneReplica,
+	},
+	{
+		name: "cni-migration", build: dockerNodes("a", "b"), configuration: cniMigration, recorded: atCreate,
+		sample: "topologySpreadConstraints", promises: keeping(2), verify: requireConfined,
 	},
 	{
 		name: "cluster-teardown", build: busyEKS, configuration: clusterGuard, recorded: []string{"apply", "destroy"},
@@ -161,6 +169,23 @@ resource "kubecycle_node_runtime_migration" "this" {
   runtime_version = ">= 2.0"
   method          = "external"
   gate_timeout    = "2m"
+}
+`
+
+const startFirst = `
+resource "kubecycle_node_runtime_migration" "this" {
+  runtime         = "containerd"
+  runtime_version = ">= 2.0"
+  method          = "external"
+  gate_timeout    = "2m"
+  drain           = { start_replacements_first = true }
+}
+`
+
+const cniMigration = `
+resource "kubecycle_cni_migration" "this" {
+  from = "kube-system/aws-node"
+  to   = "kube-system/cilium"
 }
 `
 

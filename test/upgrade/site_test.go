@@ -19,7 +19,7 @@ import (
 // runtimeLabel says which of the CNI's DaemonSets a node belongs to.
 const runtimeLabel = "runtime.kubecycle.io/kube-system.aws-node"
 
-// site is a scenario's cluster, in which the provider has only a release's permissions.
+// site is a scenario's cluster.
 type site struct {
 	*labtest.Cluster
 	release release
@@ -30,7 +30,6 @@ type site struct {
 func newSite(t *testing.T, r release, s scenario) *site {
 	c := &site{Cluster: labtest.New(t), release: r, ids: map[string]string{}}
 	c.Must(c.StartAWS(t.Context()))
-	c.UseReleasedPermissions(r.permissions(), labtest.SkippedWhenDenied...)
 	s.build(c)
 	c.nameCluster()
 	return c
@@ -123,11 +122,19 @@ func awaitNextSecond(nodes []*corev1.Node) {
 	}
 }
 
-func isDaemon(pod corev1.Pod) bool { return pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" }
+func isDaemon(pod corev1.Pod) bool {
+	return pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" && !isReleased(pod)
+}
+
+// isReleased reports a pod that a drain has taken out of its ReplicaSet.
+func isReleased(pod corev1.Pod) bool { return pod.Labels["kubecycle.io/pod-template-hash"] != "" }
 
 // ownerOf names a pod's DaemonSet or Deployment.
 func ownerOf(pod corev1.Pod) string {
 	owner := metav1.GetControllerOf(&pod)
+	if isReleased(pod) {
+		return "released " + pod.Labels["app"]
+	}
 	if owner == nil {
 		return pod.Name
 	}

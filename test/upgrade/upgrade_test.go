@@ -5,20 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
-	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func TestWhatAReleaseLeftIsFinishedUnderItsRoles(t *testing.T) {
+func TestWhatAReleaseLeftIsFinished(t *testing.T) {
 	for _, r := range recordedReleases(t) {
 		folders, err := filepath.Glob(r.path("runs", "*", "steps.json"))
 		require.NoError(t, err)
@@ -43,9 +38,9 @@ func (s scenario) stops(t *testing.T, steps []step) (all, sample []int) {
 	if s.exit != "" {
 		return []int{len(steps) - 1}, []int{len(steps) - 1}
 	}
-	find := func(text string, from int) int {
-		index := slices.IndexFunc(steps[from:], func(each step) bool { return strings.Contains(each.event(), text) })
-		require.GreaterOrEqual(t, index, 0, "%s has no step with %s", s.name, text)
+	find := func(pattern string, from int) int {
+		index := slices.IndexFunc(steps[from:], func(each step) bool { return regexp.MustCompile(pattern).MatchString(each.event()) })
+		require.GreaterOrEqual(t, index, 0, "%s has no step with %s", s.name, pattern)
 		return from + index
 	}
 	first := find(s.from, 0)
@@ -100,25 +95,4 @@ func finish(c *site, s scenario, steps []step, sampled bool) {
 	require.Equal(c.T, [2]int{s.launched, s.running}, [2]int{launched, running}, "instances launched, and running")
 	s.verify(c, left)
 	watcher.Kept()
-}
-
-func TestTodaysRolesDoNotStayInForce(t *testing.T) {
-	c := labtest.New(t)
-	c.Install(`---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: kubecycle-plan},
- rules: [{apiGroups: [""], resources: [secrets], verbs: [watch]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: added-since},
- roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: kubecycle-apply}]}`)
-	allowed := func() bool {
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: string(lab.Applier), ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "watch", Resource: "secrets"},
-		}}
-		review, err := c.Kube.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), review, metav1.CreateOptions{})
-		c.Must(err)
-		return review.Status.Allowed
-	}
-	c.Eventually("the added rights are in force", allowed)
-	c.Must(c.ReplaceRoles(t.Context(), recordedReleases(t)[0].permissions()))
-	c.Eventually("the added rights are gone", func() bool { return !allowed() })
 }

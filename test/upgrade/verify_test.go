@@ -53,6 +53,23 @@ func requireUpgraded(c *site, _ view) {
 	require.Equal(c.T, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
 }
 
+func requireOneReplica(c *site, _ view) {
+	require.Equal(c.T, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
+	c.Eventually("one replica is left, under its ReplicaSet", func() bool {
+		pods := c.look().pods
+		return len(pods) == 1 && ownerOf(pods[0]) == "web" && isReady(pods[0])
+	})
+}
+
+func requireConfined(c *site, left view) {
+	cni := c.DaemonSets()["aws-node"]
+	require.Contains(c.T, encode(cni.Spec.Template.Spec.Affinity), "kubecycle.io/cni")
+	require.Empty(c.T, cni.Spec.Template.Spec.TopologySpreadConstraints)
+	require.Equal(c.T, appsv1.RollingUpdateDaemonSetStrategyType, cni.Spec.UpdateStrategy.Type)
+	c.requireCNIEverywhere()
+	c.requireKept(left, "example.com/cni:v1.11.4")
+}
+
 func requireTornDown(c *site, _ view) {
 	require.Empty(c.T, c.PodNames(""))
 	require.Empty(c.T, c.look().services)

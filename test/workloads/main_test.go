@@ -85,15 +85,6 @@ func (c *cluster) requireRefused(o labtest.Roll, want string) {
 	require.Empty(c.T, c.Changes())
 }
 
-func (c *cluster) useReleasedRoles() {
-	c.Must(c.ReplaceRoles(c.T.Context(), lab.FirstPermissions()))
-	c.Eventually("the roles are in force", func() bool {
-		_, err := c.Client.CoreV1().PersistentVolumes().List(c.T.Context(), metav1.ListOptions{})
-		_, allowed := c.Client.Nodes(c.T.Context(), labels.Everything())
-		return err != nil && allowed == nil
-	})
-}
-
 // shaped is lab.Workload with more in its pods' spec.
 func shaped(name string, replicas, minAvailable int, spec string) string {
 	return strings.Replace(lab.Workload(name, replicas, minAvailable), "      containers:", "      "+spec+"\n      containers:", 1)

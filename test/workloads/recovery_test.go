@@ -2,6 +2,7 @@ package workloads_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -35,16 +36,13 @@ spec:
 			lab.SetReady(status, corev1.ConditionFalse)
 		}
 	})
-	require.Empty(t, c.PlanRoll(restarting()).Skipped)
 	c.FailAt(restarting(), "ReplicationController shop/legacy has 0 of the 2 Ready pods that it had before the drain")
 
 	c.Nodes.Behave(nil)
 	require.NoError(t, c.ApplyRoll(restarting("a")))
 
-	c.useReleasedRoles()
-	require.ErrorContains(t, c.PlanRoll(restarting()).Skipped,
-		"Without the permission to get */scale, no run waits for the pods of a ReplicationController")
-	require.NoError(t, c.ApplyRoll(restarting()))
+	c.Withhold(kube.Allow("*", "*/scale", "get"))
+	c.requireRefused(restarting(), regexp.QuoteMeta(`lacks the rule {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}`))
 }
 
 // Argo Rollouts has this shape: a custom resource that owns ReplicaSets, and scales the old one down for a new version.

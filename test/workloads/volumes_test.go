@@ -1,6 +1,10 @@
 package workloads_test
 
 import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,6 +15,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -23,10 +28,10 @@ func TestANodeWithALocalVolumeIsRefusedUntilARuleGivesItUp(t *testing.T) {
 	c.awaitBound("idle")
 	c.requireRefused(o, "PersistentVolume idle of claim shop/idle is stored on node "+node+", and its data would be lost with that node")
 
-	o.Drain.Rules = []drain.Rule{rule("data=other", drain.Rule{DeleteLocalVolumes: true})}
+	o.Drain.Rules = []drain.Rule{rule("data=other", drain.Rule{DeleteLocalVolumes: new(true)})}
 	c.requireRefused(o, "PersistentVolume idle")
 
-	o.Drain.Rules = []drain.Rule{rule("data=idle", drain.Rule{DeleteLocalVolumes: true})}
+	o.Drain.Rules = []drain.Rule{rule("data=idle", drain.Rule{DeleteLocalVolumes: new(true)})}
 	require.ErrorContains(t, c.PlanRoll(o).DataLoss, "PersistentVolume idle of claim shop/idle will be lost with node "+node)
 	require.NoError(t, c.ApplyRoll(o))
 	claims, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").List(t.Context(), metav1.ListOptions{})
@@ -96,34 +101,55 @@ func TestALaggingWatchHidesNoVolumeOfARunningPod(t *testing.T) {
 	require.True(t, refusals().Has("local_volume"))
 }
 
-func TestTheReleasedRolesSkipADefaultCheckAndFailOneThatWasAskedFor(t *testing.T) {
-	c, o := inGroup(t, 1), replacing()
-	c.Install(lab.BoundVolume("data", lab.ReachableFrom(corev1.LabelOSStable, "linux")), shaped("db", 1, 0, mountsData), lab.Workload("web", 1, 1))
-	c.Settled(1)
-	c.useReleasedRoles()
-
-	for _, asked := range []drain.Options{{CapacityCheck: drain.Strict}, {Rules: []drain.Rule{{DeleteLocalVolumes: true}}}} {
-		explicit := o
-		explicit.Drain = asked
-		require.ErrorContains(t, c.ApplyRoll(explicit), `cannot list resource "persistentvolumes"`)
-		require.Empty(t, c.Changes())
-	}
-
-	plan := c.PlanRoll(o)
-	require.Empty(t, plan.Blockers)
-	require.ErrorContains(t, plan.Skipped, "Without the permission to list persistentvolumes, nothing checks for local volumes")
-	o.Drain.StartReplacementsFirst = true
-	require.NoError(t, c.ApplyRoll(o))
-	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
-}
-
 func TestTheClaimOfAPodThatIsLeftGoesWithItsNode(t *testing.T) {
 	c, o := inGroup(t, 1), replacing()
 	c.Install(lab.BoundVolume("data", lab.ReachableFrom(corev1.LabelHostname, c.NodeNames()[0])), shaped("db", 1, 0, mountsData))
 	c.Settled(1)
-	o.Drain.Rules = []drain.Rule{rule("app=db", drain.Rule{Action: drain.Leave, DeleteLocalVolumes: true})}
+	o.Drain.Rules = []drain.Rule{rule("app=db", drain.Rule{Action: drain.Leave, DeleteLocalVolumes: new(true)})}
 	require.NoError(t, c.ApplyRoll(o))
 	require.Zero(t, c.Evictions())
 	claim, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").Get(t.Context(), "data", metav1.GetOptions{})
 	require.True(t, err != nil || claim.DeletionTimestamp != nil)
+}
+
+func TestDataIsRefusedHoweverItIsDeclaredAndWhoeverEndsTheMachine(t *testing.T) {
+	c := onMetal(t, "a")
+	c.EditNode("a", func(node *corev1.Node) { node.Labels["role"] = "db" })
+	onHost := strings.Replace(shaped("db", 1, 0, "volumes: [{name: data, hostPath: {path: /mnt/db}}]"),
+		`image: "example.com/db:1"`, `image: "example.com/db:1", volumeMounts: [{name: data, mountPath: /db}]`, 1)
+	c.Install(lab.BoundVolume("idle", lab.ReachableFrom("role", "db")), onHost)
+	c.awaitBound("idle")
+	c.Settled(1)
+	o := labtest.RollBy("external", rollout.Runtime{Want: "cri-o"})
+	for _, method := range []string{"annotate", "external"} {
+		o.Method = method
+		c.requireRefused(o, "(?s)The hostPath /mnt/db of pod shop/db.*PersistentVolume idle of claim shop/idle is stored on node a")
+	}
+
+	o.Ignored, o.Drain.Rules = []rollout.Safeguard{rollout.LocalVolumes}, []drain.Rule{{DeleteLocalVolumes: new(true)}}
+	c.WhenDrained(func(ctx context.Context, node string) error {
+		return c.Nodes.Change(ctx, node, func(machine *lab.Machine) { machine.Image.Runtime = "cri-o://1.34.0" })
+	})
+	require.NoError(t, c.ApplyRoll(o))
+	claim, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").Get(t.Context(), "idle", metav1.GetOptions{})
+	c.Must(err)
+	require.Nil(t, claim.DeletionTimestamp)
+}
+
+func TestDataThatArrivesJustBeforeTheCordonIsNotEvicted(t *testing.T) {
+	c, o := inGroup(t, 1), replacing()
+	node := c.NodeNames()[0]
+	o.Drain.EvictUnmanagedPods = true
+	arrive := sync.OnceFunc(func() {
+		c.Install(`{apiVersion: v1, kind: Pod, metadata: {name: late, namespace: shop}, spec: {nodeName: ` + node + `,
+  containers: [{name: app, image: "example.com/app:1", volumeMounts: [{name: data, mountPath: /db}]}], volumes: [{name: data, hostPath: {path: /db}}]}}`)
+	})
+	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		next.ServeHTTP(w, r)
+		if r.Method == http.MethodPatch && c.Node(node).Spec.Unschedulable {
+			arrive()
+		}
+	})
+	require.ErrorContains(t, c.ApplyRoll(o), "The hostPath /db of pod shop/late")
+	require.Zero(t, c.Evictions())
 }

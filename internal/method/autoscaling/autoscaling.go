@@ -10,12 +10,14 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // API is the part of cloud.Client that the method uses.
 type API interface {
+	LacksForRolls(ctx context.Context) (wait.Problems, error)
 	Groups(ctx context.Context, names ...string) ([]cloud.Group, error)
 	ResolveVersions(ctx context.Context, group *cloud.Group) error
 	Replacing(ctx context.Context, group cloud.Group) (string, error)
@@ -56,7 +58,13 @@ func (Method) Traits() rollout.Traits {
 	traits.Surges, traits.Renewing = true, "being terminated"
 	traits.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +
 		"If the fault lies elsewhere, fix it and terminate that instance."
+	traits.Writes = []kube.Rule{kube.Allow("", "nodes", "delete")}
 	return traits
+}
+
+// Lacks implements rollout.Method.
+func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
+	return m.Inventory.API.LacksForRolls(ctx)
 }
 
 // Pool implements rollout.Method.

@@ -11,14 +11,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// unlessDenied is for a read that the policies of the first release lack. Notices names what is then lost.
-func unlessDenied(err error) error {
-	if wait.LacksAWSPermission(err) {
-		return nil
-	}
-	return err
-}
-
 // machinesOf compares each instance with what the group would launch now as the same instance type.
 func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instances []cloud.Instance) ([]rollout.Machine, error) {
 	if len(instances) == 0 {
@@ -36,7 +28,7 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		key := launch{instance.Template, instance.Type}
 		if _, known := drift[key]; !known {
 			var err error
-			if drift[key], err = inv.driftOf(ctx, group, instance); unlessDenied(err) != nil {
+			if drift[key], err = inv.driftOf(ctx, group, instance); err != nil {
 				return nil, err
 			}
 		}
@@ -51,8 +43,7 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 	return machines, inv.findImageDrift(ctx, group, instances, machines)
 }
 
-// driftOf goes by the version's number where it returns an error too.
-func (inv Inventory) driftOf(ctx context.Context, group *cloud.Group, instance cloud.Instance) (_ string, err error) {
+func (inv Inventory) driftOf(ctx context.Context, group *cloud.Group, instance cloud.Instance) (string, error) {
 	var wanted []cloud.Template
 	for _, override := range group.OverridesFor(instance.Type) {
 		wanted = append(wanted, group.Templates[override.Template])
@@ -64,13 +55,14 @@ func (inv Inventory) driftOf(ctx context.Context, group *cloud.Group, instance c
 		return "detached from group " + group.Name + ", which no longer says what it was launched from", nil
 	}
 	for _, template := range wanted {
-		if same := false; template.ID != "" && template.ID == instance.Template.ID && err == nil {
-			if same, err = inv.API.SameLaunchData(ctx, instance.Template, template); same {
-				return "", err
-			}
+		if template.ID == "" || template.ID != instance.Template.ID {
+			continue
+		}
+		if same, err := inv.API.SameLaunchData(ctx, instance.Template, template); same || err != nil {
+			return "", err
 		}
 	}
-	return fmt.Sprintf("%s, want %s", instance.Template, wanted[0]), err
+	return fmt.Sprintf("%s, want %s", instance.Template, wanted[0]), nil
 }
 
 func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, instances []cloud.Instance, machines []rollout.Machine) error {

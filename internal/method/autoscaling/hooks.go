@@ -38,7 +38,7 @@ func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []ro
 			Remedy: "Set max_surge = 0 to have the hook run. If all that it does is drain the node, " + rollout.TerminationHooks.HowToIgnore(),
 		})
 	}
-	return refusals, unlessDenied(err)
+	return refusals, err
 }
 
 // slowHooks is for a roll that terminates some instances inside their group.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // groupTag is on the instances of a group and of its warm pool. AWS takes it off one that is detached.
@@ -20,6 +19,8 @@ type Inventory struct {
 	Groups map[string]string
 	// Images asks for each machine's ImageDrift.
 	Images bool
+	// Follows means that the roll compares nodes with what their group launches. AllowMissing is as in rollout.Options.
+	Follows, AllowMissing bool
 }
 
 func (inv Inventory) excludes(group *cloud.Group) bool {
@@ -90,24 +91,4 @@ func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*rollou
 		node.Machine.Detached = true
 	}
 	return nil
-}
-
-// Refusals implements rollout.Inventory.
-func (inv Inventory) Refusals(ctx context.Context) (problems wait.Problems, err error) {
-	if len(inv.Groups) == 0 {
-		return nil, nil
-	}
-	groups, err := inv.API.Groups(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range slices.Sorted(maps.Keys(inv.Groups)) {
-		if !slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.IsNamed(name) }) {
-			problems = append(problems, wait.Problem{
-				Code: "group_not_found", Object: "Group " + name + " in auto_scaling_groups", Cause: "does not exist in " + inv.Region,
-				Remedy: "Give the name of an Auto Scaling group or of a managed node group.",
-			})
-		}
-	}
-	return problems, nil
 }

@@ -102,7 +102,7 @@ func (p *pool) readLaunches(ctx context.Context) (err error) {
 		return err
 	}
 	p.failed, err = p.API.FailedLaunch(ctx, p.group.Name)
-	return unlessDenied(err)
+	return err
 }
 
 func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error) {
@@ -169,5 +169,5 @@ func (p pool) findWarm(ctx context.Context) (ids []string, _ error) {
 			ids = append(ids, instance.ID)
 		}
 	}
-	return ids, unlessDenied(err)
+	return ids, err
 }

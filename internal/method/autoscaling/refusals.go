@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
+
+// checkedAhead bounds the nodes whose protection is read before a run, at two calls each. Every node's is read in its turn.
+const checkedAhead = 100
 
 // Refusals implements rollout.Method.
 func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Problems, error) {
@@ -45,10 +47,19 @@ func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Proble
 			return nil, err
 		}
 	}
-	return problems, nil
+	if !m.Options.Thorough {
+		nodes = nodes[:min(len(nodes), checkedAhead)]
+	}
+	protected, err := wait.Gather(ctx, nodes, func(ctx context.Context, node rollout.Node) (wait.Problems, error) {
+		if node.Machine.Group == "" {
+			return nil, nil
+		}
+		return m.protection(ctx, node.Machine.ID, node.Name)
+	})
+	return append(problems, protected...), err
 }
 
-// Admit also asks for termination and stop protection, which Auto Scaling, unlike EC2, would ignore.
+// Admit implements rollout.Method.
 func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
 	group, err := m.group(ctx, record.Pool)
 	if err != nil {
@@ -58,21 +69,27 @@ func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems
 	if err != nil {
 		return nil, err
 	}
-	protection, err := m.Inventory.API.Protection(ctx, record.Machine)
+	protected, err := m.protection(ctx, record.Machine, record.Name)
+	return append(problems, protected...), err
+}
+
+// protection asks for termination and stop protection, which Auto Scaling, unlike EC2, would ignore.
+func (m Method) protection(ctx context.Context, instance, node string) (wait.Problems, error) {
+	protection, err := m.Inventory.API.Protection(ctx, instance)
+	if protection == "" {
+		return nil, err
+	}
 	remedy := "Remove the protection, or leave the node out with node_selector."
 	if protection == cloud.StopProtection {
 		if !m.surges() && m.Options.Ignores(rollout.StopProtection) { // EC2 would refuse to terminate a surged instance
-			return problems, err
+			return nil, nil
 		}
 		remedy += " To have Auto Scaling terminate it all the same, set max_surge = 0 and " + rollout.StopProtection.HowToIgnore()
 	}
-	if protection != "" {
-		problems = append(problems, wait.Problem{
-			Code: "termination_protection", Object: strings.TrimSuffix("Instance "+record.Machine+" of node "+record.Name, " of node "),
-			Cause: "has " + protection + " protection", Remedy: remedy,
-		})
-	}
-	return problems, err
+	return wait.Problems{{
+		Code: "termination_protection", Object: strings.TrimSuffix("Instance "+instance+" of node "+node, " of node "),
+		Cause: "has " + protection + " protection", Remedy: remedy,
+	}}, nil
 }
 
 func (m Method) groupRefusals(ctx context.Context, group *cloud.Group, instances []string) (wait.Problems, error) {
@@ -103,21 +120,15 @@ func (m Method) groupRefusals(ctx context.Context, group *cloud.Group, instances
 	})
 	if launches && m.Options.FollowsGroups() {
 		outdated, err := m.outdatedWarmPool(ctx, group)
-		if problems = append(problems, outdated...); unlessDenied(err) != nil {
+		if problems = append(problems, outdated...); err != nil {
 			return nil, err
 		}
 	}
-	// Behind a managed node group the template is EKS's copy, with versions of its own.
-	wanted := strings.TrimSpace(m.Inventory.Groups[group.Name])
-	if _, err := strconv.Atoi(wanted); err == nil && group.NodeGroup == "" && group.Templates[0].ID != "" {
-		if err := m.Inventory.API.ResolveVersions(ctx, group); err != nil {
-			return nil, err
-		}
-		if group.Templates[0].Version != wanted {
-			refuse("template_version_differs", fmt.Sprintf("launches from %s, but auto_scaling_groups names version %s", group.Templates[0], wanted),
-				"Point the group at that version, or at $Latest.")
-		}
+	differs, err := m.Inventory.versionDiffers(ctx, group)
+	if err != nil {
+		return nil, err
 	}
+	problems = append(problems, differs...)
 	other, err := m.Inventory.API.Replacing(ctx, *group)
 	if other != "" {
 		refuse("group_busy", "is already being changed by "+other, "Wait for that to end, or cancel it, then apply again.")

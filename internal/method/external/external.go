@@ -4,10 +4,12 @@ package external
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -44,6 +46,7 @@ func (m Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("external", rollout.Returns)
 	traits.NoReplacement, traits.Renewing = m.NoReplacement, "waiting to be replaced or upgraded"
 	traits.KeepsHostname = true
+	traits.MayEnd = true
 	return traits
 }
 
@@ -77,7 +80,14 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	return observations, err
 }
 
-// Renew has nothing to do. The Event with the reason Drained tells whoever renews the node.
-func (Method) Renew(context.Context, rollout.Locked, rollout.Record, rollout.MachineState) (wait.Problems, error) {
-	return nil, nil
+// Renew only tells whoever renews the node that it may begin. It does so once, so that they can take the annotation off as they do.
+func (Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
+	return nil, cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) {
+		switch {
+		case !drain.Cordon.IsOn(node):
+			rollout.Marker.Removing(drain.Drained)(node)
+		case !slices.Contains(rollout.Marker.On(node), drain.Drained):
+			rollout.Marker.Adding(drain.Drained)(node)
+		}
+	})
 }

@@ -62,6 +62,7 @@ func (m Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("in_place", rollout.Returns)
 	traits.RunsCommand, traits.Command, traits.Renewing = true, m.digest, "running the command on its host"
 	traits.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
+	traits.Writes = []kube.Rule{kube.Allow("", "pods", "create", "get", "delete").InSystem("")}
 	return traits
 }
 
@@ -82,7 +83,7 @@ func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (problems wait
 	return problems, nil
 }
 
-// Admit finds out before the drain whether RBAC and admission let the pod be created.
+// Admit finds out before the drain whether admission lets the pod be created.
 func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: record.Name}}
 	err := m.api.StartPod(ctx, m.command.pod(node, m.command.runID(record.ID)), true)
@@ -91,7 +92,7 @@ func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems
 	}
 	return wait.Problems{{
 		Code: "command_not_delivered", Object: "The provider", Cause: "cannot " + err.Error(),
-		Remedy: "Grant the role in examples/permissions/rbac-hooks.yaml, and let admission allow privileged pods in kube-system.",
+		Remedy: "Let admission allow privileged pods in kube-system.",
 	}}, nil
 }
 

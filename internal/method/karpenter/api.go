@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +32,6 @@ type API interface {
 	PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error)
 	// LastWarning is the message of the latest such Event about a NodeClaim, also one that is gone.
 	LastWarning(ctx context.Context, claim string) (string, error)
-	MayCreateNodeClaims(ctx context.Context) (bool, error)
 
 	CreateNodeClaim(ctx context.Context, claim NodeClaim) error
 	RemoveAnnotations(ctx context.Context, claim string, keys ...string) error
@@ -129,11 +127,6 @@ func (c Client) LastWarning(ctx context.Context, claim string) (string, error) {
 		return "", err
 	}
 	return slices.MaxFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, err
-}
-
-// MayCreateNodeClaims implements API.
-func (c Client) MayCreateNodeClaims(ctx context.Context) (bool, error) {
-	return c.May(ctx, authorizationv1.ResourceAttributes{Verb: "create", Group: group, Resource: "nodeclaims"})
 }
 
 // CreateNodeClaim implements API. One of that name is no error.

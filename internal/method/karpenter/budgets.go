@@ -92,7 +92,7 @@ func (pool *NodePool) budgetNow(size int) (rollout.Budget, bool, error) {
 
 // Budget counts the pool's nodes as Karpenter does.
 func (m Method) Budget(ctx context.Context, name string, nodes []*corev1.Node) (rollout.Budget, error) {
-	pool, _, err := m.nodePool(ctx, name)
+	pool, err := m.nodePool(ctx, name)
 	if pool == nil {
 		return rollout.Budget{}, err
 	}
@@ -113,10 +113,11 @@ func (m Method) Notices(ctx context.Context, nodes []rollout.Node) (wait.Problem
 		pools[m.Pool(node)] = true
 	}
 	return wait.Gather(ctx, slices.Sorted(maps.Keys(pools)), func(ctx context.Context, name string) (wait.Problems, error) {
-		pool, notices, err := m.nodePool(ctx, name)
+		pool, err := m.nodePool(ctx, name)
 		if pool == nil || m.options.Ignores(rollout.NodePoolBudgets) {
-			return notices, err
+			return nil, err
 		}
+		var notices wait.Problems
 		_, standingZero, err := pool.budgetNow(1)
 		if standingZero {
 			notices = append(notices, wait.Problem{

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
@@ -31,12 +29,17 @@ func New(api API, options rollout.Options) Method {
 }
 
 // Traits implements rollout.Method.
-func (Method) Traits() rollout.Traits {
+func (m Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("karpenter", rollout.Terminates)
 	traits.Surges, traits.SurgesOnDemand, traits.Keep = true, true, drain.KeepFromKarpenter
 	traits.Renewing = "being deleted through Karpenter"
 	traits.Remedy = "Fix the NodePool or its NodeClass, then apply again: that replaces the failed node before any other. " +
 		"If the fault lies elsewhere, fix it and delete that node's NodeClaim."
+	traits.Reads = []kube.Rule{kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list")}
+	traits.Writes = []kube.Rule{kube.Allow("", "nodes", "delete")}
+	if m.options.MaxSurge == nil || !kube.IsZero(m.options.MaxSurge) {
+		traits.Writes = append(traits.Writes, kube.Allow(group, "nodeclaims", "create", "patch", "delete"), kube.Allow("", "events", "list"))
+	}
 	return traits
 }
 
@@ -62,15 +65,12 @@ func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (wait.Problems
 	return problems, nil
 }
 
-// nodePool is nil also under the roles of the first release, which denied says.
-func (m Method) nodePool(ctx context.Context, name string) (pool *NodePool, denied wait.Problems, err error) {
+// nodePool is nil for a node that is in none.
+func (m Method) nodePool(ctx context.Context, name string) (*NodePool, error) {
 	if name == "" {
-		return nil, nil, nil
+		return nil, nil
 	}
-	if pool, err = m.api.NodePool(ctx, name); apierrors.IsForbidden(err) {
-		return nil, wait.Problems{kube.CheckSkipped("get nodepools", "no node is launched ahead of a drain, and no NodePool's budget is honoured")}, nil
-	}
-	return pool, nil, err
+	return m.api.NodePool(ctx, name)
 }
 
 // Renew deletes the Node, or the NodeClaim of a replacement that never became one.
@@ -101,9 +101,6 @@ func (m Method) Release(ctx context.Context, record rollout.Record) error {
 		return nil
 	}
 	claim, err := m.api.NodeClaim(ctx, claimName(record))
-	if apierrors.IsForbidden(err) { // accepting a record must not need its method's permissions, and only the Node's annotation has any effect
-		return nil
-	}
 	if claim == nil || len(rollout.Marker.On(claim)) == 0 {
 		return err
 	}

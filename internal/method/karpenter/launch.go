@@ -10,11 +10,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -42,19 +40,12 @@ func claimName(record rollout.Record) string {
 }
 
 // SurgeObstacles implements rollout.Method.
-func (m Method) SurgeObstacles(ctx context.Context, node rollout.Node, applying bool) (wait.Problems, error) {
-	pool, denied, err := m.nodePool(ctx, m.Pool(node))
-	if err != nil || denied != nil || m.Pool(node) == "" {
-		return denied, err
+func (m Method) SurgeObstacles(ctx context.Context, node rollout.Node) (wait.Problems, error) {
+	pool, err := m.nodePool(ctx, m.Pool(node))
+	if err != nil || m.Pool(node) == "" {
+		return nil, err
 	}
 	_, obstacles, err := m.roomIn(ctx, m.Pool(node), pool, node.Status.Capacity)
-	allowed := !apierrors.IsForbidden(err)
-	if err == nil && applying {
-		allowed, err = m.api.MayCreateNodeClaims(ctx)
-	}
-	if !allowed && (err == nil || apierrors.IsForbidden(err)) {
-		return wait.Problems{kube.CheckSkipped("list and create nodeclaims", "no node is launched ahead of a drain")}, nil
-	}
 	return obstacles, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,7 +16,7 @@ import (
 
 // Observe awaits a new node only for a record that has a NodeClaim. Karpenter itself launches one only for pods that fit nowhere.
 func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
-	pool, _, err := m.nodePool(ctx, records[0].Pool)
+	pool, err := m.nodePool(ctx, records[0].Pool)
 	claims := make([]*NodeClaim, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		if records[i].Surge {
@@ -122,13 +121,10 @@ func (m Method) driftOfNode(ctx context.Context, pool *NodePool, node *corev1.No
 	return driftOf(pool, claim), nil
 }
 
-// claimOf is nil where it may not be read.
 func (m Method) claimOf(ctx context.Context, node *corev1.Node) (*NodeClaim, error) {
 	for _, owner := range node.OwnerReferences {
 		if owner.Kind == "NodeClaim" {
-			if claim, err := m.api.NodeClaim(ctx, owner.Name); !apierrors.IsForbidden(err) {
-				return claim, err
-			}
+			return m.api.NodeClaim(ctx, owner.Name)
 		}
 	}
 	return nil, nil

@@ -87,4 +87,4 @@ func (m members) Locate(_ context.Context, nodes []rollout.Node, _ []rollout.Rec
 	return nil
 }
 
-func (members) Refusals(context.Context) (wait.Problems, error) { return nil, nil }
+func (members) Refusals(context.Context, []*corev1.Node) (wait.Problems, error) { return nil, nil }

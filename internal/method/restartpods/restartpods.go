@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -21,6 +22,7 @@ func (Method) Traits() rollout.Traits {
 	traits := rollout.BasicTraits("restart_pods", rollout.Returns)
 	traits.OnlyPods, traits.Renewing = true, "restarting its stale DaemonSet pods"
 	traits.Remedy = "Fix the DaemonSet or the node, then apply again to continue."
+	traits.Writes = []kube.Rule{kube.Allow("", "pods", "delete")}
 	return traits
 }
 

@@ -171,7 +171,7 @@ func (r *nodeHook) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 	}
 	switch {
 	case errors.Is(err, clients.ErrGone):
-	case errors.Is(err, clients.ErrOtherCluster), len(r.Clients.AllowTeardown) > 0 && cluster != nil, r.DoesWithout(err):
+	case errors.Is(err, clients.ErrOtherCluster), r.Clients.TearsDownCluster() && cluster != nil, r.Clients.DoesWithout(ctx, err):
 		// An error would block -replace, or a teardown's AWS-only cleanup.
 		tf.Warned(&resp.Diagnostics, "Hook "+h.Name+" was left in its cluster", err)
 	default:

@@ -47,6 +47,7 @@ func (m rolloutPreviewModel) list() []rollout.Criterion {
 // arguments fills in the method that is most like a roll by EKS, or else like one by hand.
 func (m rolloutPreviewModel) arguments() rollArguments {
 	arguments := m.rollArguments
+	arguments.thorough = true
 	switch {
 	case !m.Method.IsNull():
 	case m.AutoScalingGroups.IsNull():
@@ -85,7 +86,7 @@ func (*rolloutPreview) Schema(_ context.Context, _ datasource.SchemaRequest, res
 	})
 	resp.Schema = dataschema.Schema{
 		MarkdownDescription: "What a rollout or a migration with the same arguments would do, as data for a `precondition` or a policy. " +
-			"It only reads. A group or an EKS cluster that does not exist yet has no nodes, and is ready. " +
+			"It only reads. A group or an EKS cluster that does not exist is not ready, unless `allow_missing_groups` is set. " +
 			"See the guide [Pipelines](../guides/pipelines.md).",
 		Attributes: restated[dataschema.Attribute](attributes),
 	}
@@ -107,7 +108,7 @@ func (d *rolloutPreview) Read(ctx context.Context, req datasource.ReadRequest, r
 	cluster, err := d.Clients.Connect(ctx)
 	switch {
 	case errors.Is(err, clients.ErrNoCluster):
-		found.warnings = wait.Explain(err)
+		found.add(wait.Explain(err)[0], !m.AllowMissingGroups.ValueBool())
 	case tf.Failed(&resp.Diagnostics, tf.CannotConnect, err):
 		return
 	default:
@@ -130,36 +131,52 @@ type findings struct {
 	blockers, downtime, warnings wait.Problems
 }
 
-func (d *rolloutPreview) find(ctx context.Context, cluster *clients.Cluster, m rolloutPreviewModel) (found findings, err error) {
+// find takes a missing permission for a blocker, as apply does.
+func (d *rolloutPreview) find(ctx context.Context, cluster *clients.Cluster, m rolloutPreviewModel) (findings, error) {
 	engine, err := newEngine(ctx, d.Clients, cluster, m.arguments(), m)
 	if err != nil {
-		return found, err
+		return findings{}, err
 	}
+	found, failure := inspect(ctx, cluster, engine)
+	if failure != nil && !wait.IsDenial(failure) || failure == nil && len(found.nodes) == 0 {
+		return found, failure
+	}
+	missing, err := engine.LacksToPlan(ctx, cluster.Client)
+	if len(missing) == 0 {
+		missing = wait.Explain(failure)
+	}
+	found.blockers = append(missing, found.blockers...)
+	return found, err
+}
+
+func inspect(ctx context.Context, cluster *clients.Cluster, engine *rollout.Rollout) (findings, error) {
 	reading := foreseeingLabels(rollout.Reading(cluster.Client), cluster.Client, engine.Options)
 	p, err := engine.Preview(ctx, reading)
 	if err != nil {
-		return found, err
+		return findings{}, err
 	}
 	if err = engine.InspectRun(ctx, reading, p); err == nil {
 		err = engine.InspectGates(ctx, reading, p, p.Outdated)
 	}
+	found := findings{nodes: p.Outdated, downtime: p.Downtime}
 	if err != nil {
 		return found, err
 	}
 	skew, err := engine.VersionSkew(ctx, cluster.Client)
-	var sockets wait.Problems
+	var sockets, stop wait.Problems
 	if err == nil && len(p.Outdated) > 0 {
 		sockets, err = engine.SocketUsers(ctx, cluster.Client)
 	}
-	found = findings{nodes: p.Outdated, downtime: p.Downtime}
-	for _, problem := range slices.Concat(p.Blockers, p.Unfinishable, p.Unmet, p.Delays) {
-		// A group may be about to be created, and a rule has asked for the wait.
-		found.add(problem, problem.Code != "group_not_found" && problem.Code != "pod_still_running")
+	if err == nil && len(p.Outdated) > 0 {
+		stop, err = rollout.StopRequest(ctx, cluster.Client)
+	}
+	for _, problem := range slices.Concat(p.Unmatched, p.NoCriterion, stop, p.Blockers, p.Unfinishable, p.Unmet, p.Delays) {
+		found.add(problem, problem.Code != "pod_still_running") // a rule has asked for that wait
 	}
 	for _, record := range p.Records {
 		found.add(record.Problem(), record.Blocks())
 	}
-	found.warnings = slices.Concat(found.warnings, p.Doubts, skew, p.LeftOut(), p.Unwell, sockets, p.DataLoss, p.Notices, p.Skipped)
+	found.warnings = slices.Concat(found.warnings, p.Doubts, skew, p.LeftOut(), p.Unwell, sockets, p.DataLoss, p.Notices)
 	return found, err
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const (
@@ -74,7 +75,7 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	attributes["triggers"] = triggersAttribute("When a value changes, the same apply looks again for nodes that are out of date. " +
 		"Give it the revision of a Helm release that changes a DaemonSet, say. A change marks no node out of date by itself.")
 	attributes["complete"] = schema.BoolAttribute{
-		MarkdownDescription: "True if no node was pending at the last apply or refresh. " +
+		MarkdownDescription: "True if no node was pending at the last apply or refresh. It is false while the selectors have never matched a node. " +
 			"A dependent's `precondition` can use it, since a roll that is paused, capped or outside its windows succeeds too.",
 		Computed: true,
 	}
@@ -95,7 +96,8 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 		MarkdownDescription: r.description + " The first node of each group is a canary. " +
 			"The next starts only when the replacement is Ready and up to date, " +
 			"its DaemonSets are Ready, the checks pass and the evicted workloads have recovered. The first failed gate stops everything, " +
-			"and no roll or guard in the cluster takes another node until it passes. Destroying the resource touches no node.",
+			"and no roll or guard in the cluster takes another node until it passes. " +
+			"Destroying the resource renews no node: it puts back in service what a killed roll left, and names what it cannot undo.",
 		Attributes: attributes,
 	}
 }
@@ -127,10 +129,13 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 	case errors.Is(err, clients.ErrUnknown):
 	case errors.Is(err, daemonset.ErrNotFound): // an error would block the very plan that drops it from the list
 		tf.Warned(&resp.Diagnostics, summary, err)
+	case wait.IsDenial(err): // the plan that follows names all that is missing
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, pendingNodesPath, types.MapNull(types.StringType))...)
+		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, completePath, false)...)
 	case !tf.Failed(&resp.Diagnostics, summary, err):
 		r.Clients.Refreshed.Store(r.refreshKey(m), preview)
-		now, pending := m.state(), preview.Pending()
-		now.PendingNodes, now.Complete = tf.StringMap(pending), types.BoolValue(len(pending) == 0)
+		now := m.state()
+		now.PendingNodes, now.Complete = tf.StringMap(preview.Pending()), completeOf(preview, now.hasMatched())
 		now.CordonedNodes, now.Cluster = tf.StringList(preview.Cordoned), tf.IdentityValue(cluster.Identity)
 		if !slices.EqualFunc(now.refreshed(), m.state().refreshed(), attr.Value.Equal) {
 			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
@@ -148,7 +153,7 @@ func (r *roll[M]) Create(ctx context.Context, req resource.CreateRequest, resp *
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Create, rollTimeout, &resp.Diagnostics)
 	defer cancel()
-	if result, ok := r.apply(ctx, m, m.state().Cluster, rollout.AnyNode, &resp.Diagnostics); ok {
+	if result, ok := r.apply(ctx, m, m.state().Cluster, planned{allowed: rollout.AnyNode}, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
 	}
@@ -160,12 +165,13 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 	resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
 	ctx, cancel := tf.LimitedBy(ctx, m.state().Timeouts.Update, rollTimeout, &resp.Diagnostics)
 	defer cancel()
-	allowed := rollout.AnyNode
+	plan := planned{allowed: rollout.AnyNode}
 	if sameSelection(m, before) {
 		named := tf.StringsOf(before.state().PendingNodes)
-		allowed = func(node string) bool { return rollout.MayRenew(named[node]) }
+		plan.allowed = func(node string) bool { return rollout.MayRenew(named[node]) }
+		plan.matched = before.state().hasMatched()
 	}
-	if result, ok := r.apply(ctx, m, before.state().Cluster, allowed, &resp.Diagnostics); ok {
+	if result, ok := r.apply(ctx, m, before.state().Cluster, plan, &resp.Diagnostics); ok {
 		resp.State.Raw = req.Plan.Raw
 		resp.Diagnostics.Append(result.writeComputed(ctx, &resp.State)...)
 	} else if !result.LastRun.IsUnknown() { // the arguments stay as they were, so that the next plan has the same change
@@ -173,9 +179,6 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, completePath, false)...)
 	}
 }
-
-// Delete touches no node.
-func (*roll[M]) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 func sameSelection(a, b rollModel) bool {
 	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal) && a.state().Triggers.Equal(b.state().Triggers)
@@ -188,8 +191,15 @@ func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.D
 		state.SetAttribute(ctx, path.Root("cluster"), s.Cluster))
 }
 
+// planned is what the state before an apply says about it.
+type planned struct {
+	allowed func(node string) bool
+	// matched means that the same selectors have matched a node before.
+	matched bool
+}
+
 func (r *roll[M]) apply(
-	ctx context.Context, m M, recorded types.Object, allowed func(string) bool, diags *diag.Diagnostics,
+	ctx context.Context, m M, recorded types.Object, plan planned, diags *diag.Diagnostics,
 ) (rollState, bool) {
 	state := m.state()
 	if diags.HasError() {
@@ -205,13 +215,13 @@ func (r *roll[M]) apply(
 	}
 	engine.Paused = state.Paused.ValueBool()
 	started := time.Now()
-	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), allowed)
+	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), plan.allowed)
 	if state.LastRun = lastRunOf(started, engine.Tally); tf.Failed(diags, cannotRenew, err) {
 		return state, false
 	}
 	warnAfterRun(engine, left, state.scope(engine.Options), diags)
-	pending := left.Pending()
-	state.PendingNodes, state.Complete = tf.OrElse(state.PendingNodes, tf.StringMap(pending)), types.BoolValue(len(pending) == 0)
+	state.PendingNodes = tf.OrElse(state.PendingNodes, tf.StringMap(left.Pending()))
+	state.Complete = completeOf(left, plan.matched || len(engine.Tally.Renewed) > 0)
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))
 	return state, true
 }

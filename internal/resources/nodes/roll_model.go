@@ -38,6 +38,7 @@ type rollArguments struct {
 	Method              types.String `tfsdk:"method"`
 	NodeSelector        types.Map    `tfsdk:"node_selector"`
 	AutoScalingGroups   types.Map    `tfsdk:"auto_scaling_groups"`
+	AllowMissingGroups  types.Bool   `tfsdk:"allow_missing_groups"`
 	IncludeControlPlane types.Bool   `tfsdk:"include_control_plane"`
 	WaitForDaemonSets   types.List   `tfsdk:"wait_for_daemonsets"`
 	MaxSurge            types.String `tfsdk:"max_surge"`
@@ -49,6 +50,9 @@ type rollArguments struct {
 	IgnoreSafeguards    types.Set    `tfsdk:"ignore_safeguards"`
 	Drain               types.Object `tfsdk:"drain"`
 	InPlace             types.Object `tfsdk:"in_place"`
+
+	// thorough is set for the preview, whose answer a pipeline acts on.
+	thorough bool
 }
 
 func parseMethod(text string) (method.Kind, error) {
@@ -74,6 +78,9 @@ func (a rollArguments) selection(c criteria) []attr.Value {
 func (a rollArguments) options(ctx context.Context, c criteria) rollout.Options {
 	options := rollout.Options{
 		Criteria:            c.list(),
+		CriteriaUnknown:     !tf.Known(ctx, c.values()...),
+		AllowMissing:        a.AllowMissingGroups.ValueBool(),
+		Thorough:            a.thorough,
 		Selector:            tf.StringsOf(a.NodeSelector),
 		IncludeControlPlane: a.IncludeControlPlane.ValueBool(),
 		WaitFor:             daemonSetKeys(a.WaitForDaemonSets),
@@ -152,6 +159,10 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 		options.MaxUnavailable != nil && kube.IsZero(options.MaxUnavailable) {
 		invalid("max_unavailable", "With no surge and no node unavailable, no node could be renewed. Raise max_unavailable.")
 	}
+	if options.Ignores(rollout.LocalVolumes) && kind.Ending != rollout.Returns {
+		invalid("ignore_safeguards", `"local_volumes" is for a machine that is kept, and `+kind.Name+" has it replaced. "+
+			"To give up its data, add a rule with delete_local_volumes = true to drain.rules.")
+	}
 	if settings.NoReplacement && !kind.OptionalReplacement {
 		invalid("expect_replacement", "Only the method external can do without a replacement. Remove the argument.")
 	}
@@ -169,7 +180,7 @@ func (a rollArguments) validate(ctx context.Context, c criteria, diags *diag.Dia
 // newEngine touches AWS only when the arguments, or another run's record, need it.
 func newEngine(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, a rollArguments, c criteria) (*rollout.Rollout, error) {
 	kind, err := parseMethod(a.Method.ValueString())
-	if err != nil { // it is not known yet, and any method selects the same nodes
+	if err != nil { // it is not known yet
 		kind, _ = method.Named(external.Method{}.Traits().Name)
 	}
 	options, settings := a.options(ctx, c), a.settings().On(cluster.Client)

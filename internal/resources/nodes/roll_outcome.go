@@ -42,9 +42,17 @@ func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
 	})
 }
 
+// completeOf needs selectors that match a node, or once did: a roll may replace all that it selects, but a mistyped one never had any.
+func completeOf(p *rollout.Preview, matchedBefore bool) types.Bool {
+	return types.BoolValue(p.Complete() && (matchedBefore || len(p.Unmatched) == 0))
+}
+
+func (s rollState) hasMatched() bool {
+	return s.Complete.ValueBool() || len(s.PendingNodes.Elements()) > 0
+}
+
 // warnAfterRun is for a run that has succeeded.
 func warnAfterRun(engine *rollout.Rollout, left *rollout.Preview, scope string, diags *diag.Diagnostics) {
-	tf.Warned(diags, "The roll lacked a permission"+scope, engine.Tally.Skipped.Err())
 	next, count := engine.Tally.NextOpening, wait.Count(len(left.Outdated), "node")
 	when := next.Format(time.RFC3339) + " (" + next.Location().String() + "). Apply again then."
 	switch pool := engine.Tally.ClosedPool; {

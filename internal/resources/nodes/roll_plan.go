@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -31,7 +31,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		return
 	}
 	plan, pending := m.state(), before.state().PendingNodes
-	named := !req.State.Raw.IsNull() && sameSelection(m, before)
+	named := !pending.IsNull() && sameSelection(m, before) // it is null before the first apply, and after a refresh that was denied
 	cordoned := before.state().CordonedNodes
 	limit := int(plan.MaxNodesPerApply.ValueInt32())
 	left := tf.StringsOf(pending)
@@ -54,7 +54,8 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 
 	cluster := r.ForPlan(ctx, before.state().Cluster, resp)
 	planOutcome(ctx, req, before.state(), resp)
-	nothingToSay := refreshed == nil || len(refreshed.Records)+len(refreshed.Blockers)+len(refreshed.Doubts) == 0
+	nothingToSay := refreshed == nil || len(refreshed.Records) == 0 &&
+		len(slices.Concat(refreshed.Blockers, refreshed.Doubts, refreshed.Unmatched, refreshed.NoCriterion)) == 0
 	asRefreshed := named && r.refreshKey(m) == r.refreshKey(before)
 	if cluster == nil || asRefreshed && len(pending.Elements()) == 0 && nothingToSay {
 		return
@@ -79,17 +80,6 @@ func planOutcome(ctx context.Context, req resource.ModifyPlanRequest, before rol
 	}
 	if set(before.Complete, before.LastRun); !resp.Plan.Raw.Equal(req.State.Raw) {
 		set(types.BoolUnknown(), types.ObjectUnknown(lastRunTypes))
-	}
-}
-
-// warnOfWhatStays is for the last plan that can speak of a roll's open records.
-func (r *roll[M]) warnOfWhatStays(ctx context.Context, state M, diags *diag.Diagnostics) {
-	cluster := r.ForDestroyPlan(ctx, state.state().Cluster)
-	if cluster == nil {
-		return
-	}
-	if open, err := rollout.OpenRecords(ctx, rollout.Reading(cluster.Client)); err == nil {
-		tf.Warned(diags, "Removing the resource leaves a roll unfinished", open.Err())
 	}
 }
 

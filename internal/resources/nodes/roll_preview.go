@@ -47,6 +47,9 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 		}
 		preview, err = engine.Preview(ctx, reading)
 	}
+	if wait.IsDenial(err) && warnOfPermissions(ctx, engine, cluster, diags) {
+		return
+	}
 	if errors.Is(err, clients.ErrUnknown) || tf.Warned(diags, "Cannot tell which nodes are out of date", err) {
 		return
 	}
@@ -54,7 +57,8 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	if !w.named && w.mayGrow(ctx, engine.Options) {
 		nodes = preview.Selected
 	}
-	tf.Warned(diags, "A selector matches nothing", preview.Doubts.Err())
+	tf.Warned(diags, "A selector matches nothing", slices.Concat(preview.Unmatched, preview.Doubts).Err())
+	tf.Warned(diags, "The roll has no criterion", preview.NoCriterion.Err())
 	if skew, err := engine.VersionSkew(ctx, cluster.Client); !tf.Warned(diags, "Cannot read the API server's version", err) {
 		tf.Warned(diags, "The API server does not allow the wanted kubelet version", skew.Err())
 	}
@@ -72,8 +76,14 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	if !w.shown && most > 0 {
 		w.warnOfNodes(preview, most, len(nodes) > len(preview.Outdated), diags)
 	}
-	if tf.Warned(diags, "Cannot tell what would block the roll", engine.Inspect(ctx, reading, preview, nodes)) {
+	lacking := most > 0 && warnOfPermissions(ctx, engine, cluster, diags)
+	err = engine.Inspect(ctx, reading, preview, nodes)
+	if lacking && wait.IsDenial(err) || tf.Warned(diags, "Cannot tell what would block the roll", err) {
 		return
+	}
+	if most > 0 {
+		stop, _ := rollout.StopRequest(ctx, cluster.Client) // a denial is among the permissions, and an outage shows in the gates
+		preview.Blockers = append(stop, preview.Blockers...)
 	}
 	tf.Warned(diags, "The plan found reasons to refuse to start the roll", preview.Blockers.Err())
 	if !tf.Warned(diags, "Cannot check the gates", engine.InspectGates(ctx, reading, preview, nodes)) {
@@ -82,13 +92,18 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 	}
 	tf.Warned(diags, "The plan found a reason to stop before the last node", preview.Unfinishable.Err())
 	tf.Warned(diags, "Drains may be held up", preview.Delays.Err())
-	tf.Warned(diags, "The roll deletes data", preview.DataLoss.Err())
+	tf.WarnOfDataLoss(diags, "The roll deletes data", preview.DataLoss)
 	tf.Warned(diags, "The roll causes downtime", preview.Downtime.Err())
 	tf.Warned(diags, "The roll also affects these", preview.Notices.Err())
-	tf.Warned(diags, "Some checks are skipped because a permission is missing", preview.Skipped.Err())
 	if len(preview.Outdated) > 0 {
 		warnOfSocketUsers(ctx, engine.Options, cluster, w.arguments.WaitForDaemonSets, diags)
 	}
+}
+
+func warnOfPermissions(ctx context.Context, engine *rollout.Rollout, cluster *clients.Cluster, diags *diag.Diagnostics) bool {
+	missing, err := engine.LacksToPlan(ctx, cluster.Client)
+	tf.Warned(diags, "Cannot check the roll's permissions", err)
+	return tf.Warned(diags, "The roll lacks permissions, and apply will refuse without them", missing.Err())
 }
 
 func (w rollWarnings) warnOfRecords(records []rollout.OpenRecord, diags *diag.Diagnostics) {

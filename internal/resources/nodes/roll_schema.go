@@ -34,14 +34,14 @@ func rollAttributes() map[string]schema.Attribute {
 				"the group's sizes never change. " +
 				"`karpenter`: launch a node first if the pods would have to wait for one, drain, then delete through Karpenter. " +
 				"`in_place`: drain, run the command of `in_place` on the host, reboot if asked, uncordon. " +
-				"`external`: drain, then wait for someone else to replace the node or bring it up to date. " +
+				"`external`: drain, annotate the node `kubecycle.io/drained`, then wait for someone else to replace the node or bring it up to date. " +
 				"`restart_pods`: drain, replace the stale DaemonSet pods, uncordon; only with `daemonsets` as the one criterion. " +
 				"`annotate`: only mark the node for `kops rolling-update`; a marked node is done.",
 			Required: true, Validators: []validator.String{tf.Parses(parseMethod)},
 		},
 		"node_selector": schema.MapAttribute{
 			MarkdownDescription: "Labels that a node must have. Defaults to all nodes. " +
-				"Fargate, Auto Mode and hybrid nodes are never selected.",
+				"Fargate and Auto Mode nodes are never selected, and hybrid nodes only by `in_place` and `restart_pods`.",
 			ElementType: types.StringType, Optional: true, Validators: tf.LabelValidators(),
 		},
 		"label_selector": tf.OptionalText("A label selector that a node must also match, such as `tier in (web, api), !gpu`.", tf.ParseSelector),
@@ -52,6 +52,8 @@ func rollAttributes() map[string]schema.Attribute {
 				"Defaults to all groups; an empty map selects none.",
 			ElementType: types.StringType, Optional: true,
 		},
+		"allow_missing_groups": tf.OptionalFlag("Accepts that a group in `auto_scaling_groups` does not exist, or that the selectors match no node, " +
+			"as in a cluster that is still to be built. Otherwise neither counts as `ready` or `complete`. Defaults to `false`."),
 		"include_control_plane": tf.OptionalFlag("Also renews control plane nodes: first, one at a time, with no surge. " +
 			"Defaults to `false`."),
 		"wait_for_daemonsets": daemonSetRefs("DaemonSets that must be Ready on each replacement. " +
@@ -76,7 +78,8 @@ func rollAttributes() map[string]schema.Attribute {
 				"`termination_hooks`: surge although the group's termination hooks then do not run. " +
 				"`stop_protection`: with `max_surge = 0`, terminate an instance that has it. " +
 				"`suspended_add_to_load_balancer`: replace instances although the group registers none with its load balancers. " +
-				"`node_pool_budgets`: ignore the NodePools' disruption budgets.",
+				"`node_pool_budgets`: ignore the NodePools' disruption budgets. " +
+				"`local_volumes`: with `external`, go on although a node holds data, because its machine will be kept; nothing is deleted.",
 			ElementType: types.StringType, Optional: true, Validators: []validator.Set{setvalidator.ValueStringsAre(tf.Parses(parseSafeguard))},
 		},
 		"in_place":       inPlaceAttribute(),

@@ -132,10 +132,8 @@ func (d *teardownBlockers) fill(ctx context.Context, model *teardownBlockersMode
 		scope.Nodes, scope.Hybrid, scope.Volumes = preview.Scope.Nodes, preview.Scope.Hybrid, preview.Scope.Volumes
 	}
 	found, err := sweep.Find(ctx, target.Cloud, scope)
-	model.setFindings(found.Findings)
-	model.Blockers = distinctCauses(found.Refusals(), preview.Blockers, found.Obstacles())
-	skipped := slices.DeleteFunc(preview.Skipped, func(problem wait.Problem) bool { return slices.Contains(found.Skipped, problem) })
-	tf.Warned(diags, "Listed"+withSkips, append(found.Skipped, skipped...).Err())
+	model.setFindings(found)
+	model.Blockers = distinctCauses(found.Refusals(), preview.Protections, preview.Blockers, found.Obstacles())
 	return err
 }
 

@@ -59,7 +59,10 @@ func (r *guard[M, P]) planDestroy(ctx context.Context, state P, resp *resource.M
 		return
 	}
 	preview, err := d.preview(ctx, entries[i])
-	if !tf.Failed(diags, "Cannot list what a teardown of "+d.subject+" deletes", err) {
+	if tf.Failed(diags, "Cannot tear down "+d.subject, preview.Protections.Err()) {
+		return
+	}
+	if !unlisted(diags, "Cannot list what a teardown of "+d.subject+" deletes", err) {
 		showPreview(diags, "This destroy empties "+d.subject+d.part, preview)
 	}
 }

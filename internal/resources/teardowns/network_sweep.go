@@ -125,16 +125,16 @@ func (r *networkSweep) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		diags.AddWarning(summary, "What will go cannot be listed, since the provider block is not known yet.")
 		return
 	}
-	var findings sweep.Result
+	var findings sweep.Findings
 	if err == nil {
 		findings, err = sweep.Find(ctx, client, scope)
 	}
-	if !tf.Failed(diags, "Cannot list what the sweep deletes", err) {
+	if !unlisted(diags, "Cannot list what the sweep of "+scope.VPC+" deletes", err) {
 		showSweep(diags, summary, scope.Cluster, findings, allowedAs != "")
 	}
 }
 
-func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Result, allowed bool) {
+func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.Findings, allowed bool) {
 	rest := findings.Where(func(f sweep.Finding) bool { return !f.Orphan }).Lines()
 	orphans := findings.Where(func(f sweep.Finding) bool { return f.Orphan }).Lines()
 	detail := changeList("It plans to:", orphans, "No interface has outlived its instance so far.") +
@@ -149,7 +149,6 @@ func showSweep(diags *diag.Diagnostics, summary, cluster string, findings sweep.
 	diags.AddWarning(summary, strings.TrimSpace(detail))
 	tf.Warned(diags, summary+", and these may hold up the rest", findings.Obstacles().Err())
 	showWhatStays(diags, summary, findings.Kept(), findings.Occupants())
-	tf.Warned(diags, summary+withSkips, findings.Skipped.Err())
 }
 
 func (r *networkSweep) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -199,7 +198,6 @@ func (r *networkSweep) sweep(ctx context.Context, state networkSweepModel, allow
 	if kept := left.Kept(); len(kept) > 0 && reason == "" {
 		diags.AddWarning("These outlive "+scope.Cluster, changeList("Delete them yourself when they are no longer needed:", kept, ""))
 	}
-	tf.Warned(diags, "The sweep skipped some checks", done.Skipped.Err())
 	tf.Warned(diags, "Foreign resources hold security groups of "+scope.Cluster, left.Obstacles().Err())
 	return err
 }

@@ -17,8 +17,6 @@ import (
 const (
 	groupDrainTimeout = 3 * time.Hour
 	cannotReadGroups  = "Cannot read the guard's groups"
-	// siblingsFollow is far longer than Terraform takes to start the other instances of a resource.
-	siblingsFollow = 5 * time.Second
 )
 
 type nodeGroupGuard struct {
@@ -57,54 +55,27 @@ func (m *nodeGroupGuardModel) plan(prior nodeGroupGuardModel) nodeGroupGuardMode
 	return expected
 }
 
-// groupsLeft returns the groups that the guard holds and no longer names. Those that are replaced it empties. When guards
-// only change places, as under count, it passes them on instead, unless allow_teardown asks for the drain.
-func (m nodeGroupGuardModel) groupsLeft(
-	ctx context.Context, run *clients.Clients, engine *teardown.Group, prior nodeGroupGuardModel,
-) (replaced, passed []teardown.GroupName, err error) {
+// groupsLeft returns the groups that the guard holds and no longer names, which it empties.
+func (m nodeGroupGuardModel) groupsLeft(ctx context.Context, engine *teardown.Group, prior nodeGroupGuardModel) ([]teardown.GroupName, error) {
 	if !prior.Enabled.ValueBool() || m.name() != prior.name() {
-		return nil, nil, nil
+		return nil, nil
 	}
 	held, err := engine.Held(ctx, prior.group())
-	if held = slices.DeleteFunc(held, func(name teardown.GroupName) bool { return name == m.group() }); err != nil || len(held) == 0 {
-		return nil, nil, err
-	}
-	takesOver, err := engine.IsAnothers(ctx, m.group())
-	for _, name := range held {
-		if m.isWanted(run, name) || takesOver && !run.TeardownAllowed(m.name()+"/"+name.Name) {
-			passed = append(passed, name)
-		} else {
-			replaced = append(replaced, name)
-		}
-	}
-	return replaced, passed, err
-}
-
-// isWanted reports a group that another guard of this run names.
-func (m nodeGroupGuardModel) isWanted(run *clients.Clients, group teardown.GroupName) bool {
-	next, named := run.Guarded.Load(m.claimKeyOf(group))
-	return named && next != m.ID.ValueString()
-}
-
-// awaitOtherGuards lets the rest of a list under count speak up, since Terraform starts them in no order.
-func (m nodeGroupGuardModel) awaitOtherGuards(ctx context.Context, run *clients.Clients, groups []teardown.GroupName) {
-	_, _ = wait.AWhile(ctx, siblingsFollow, func(context.Context) (wait.Problems, error) {
-		groups = slices.DeleteFunc(groups, func(group teardown.GroupName) bool { return m.isWanted(run, group) })
-		return make(wait.Problems, len(groups)), nil
-	})
+	return slices.DeleteFunc(held, func(name teardown.GroupName) bool { return name == m.group() }), err
 }
 
 func (m nodeGroupGuardModel) explain(
 	ctx context.Context, run *clients.Clients, target teardown.Target, prior nodeGroupGuardModel, diags *diag.Diagnostics,
 ) {
 	engine := m.engine(ctx, target)
-	groups, passed, err := m.groupsLeft(ctx, run, engine, prior)
-	if tf.Warned(diags, cannotReadGroups, err) {
+	groups, err := m.groupsLeft(ctx, engine, prior)
+	if tf.Warned(diags, cannotReadGroups, err) || len(groups) == 0 {
 		return
 	}
-	if m.warnOfPassing(passed, diags); len(groups) == 0 {
+	if m.noteIntent(run, clients.MovesAway, groups, diags); diags.HasError() {
 		return
 	}
+	tf.Warned(diags, "This guard will refuse to leave "+teardown.Describe(groups), m.refuseTakeover(ctx, run, engine, groups))
 	preview, err := engine.Preview(ctx, groups...)
 	if tf.Warned(diags, cannotReadGroups, err) {
 		return
@@ -116,30 +87,17 @@ func (m nodeGroupGuardModel) explain(
 	showPreview(diags, summary, preview)
 }
 
-func (m nodeGroupGuardModel) warnOfPassing(passed []teardown.GroupName, diags *diag.Diagnostics) {
-	for _, name := range passed {
-		diags.AddWarning("This guard leaves "+name.String()+" without emptying it",
-			"Guards are changing places, as they do when a list under count is reordered, so no group is being replaced.\n\n"+
-				"If this apply deletes "+name.String()+", add \""+m.name()+"/"+name.Name+"\" to allow_teardown to have it drained first. "+
-				"With for_each, each guard keeps its group.")
-	}
-}
-
 // claim makes the guard the holder of its group, and empties those that it replaces.
 func (m nodeGroupGuardModel) claim(
 	ctx context.Context, run *clients.Clients, target teardown.Target, prior nodeGroupGuardModel, diags *diag.Diagnostics,
 ) {
 	engine := m.engine(ctx, target)
-	run.Guarded.Store(m.claimKey(), m.ID.ValueString())
-	groups, passed, err := m.groupsLeft(ctx, run, engine, prior)
-	if err == nil && len(groups) > 0 {
-		m.awaitOtherGuards(ctx, run, groups)
-		groups, passed, err = m.groupsLeft(ctx, run, engine, prior)
-	}
-	if err == nil { // before the claim, after which a retry could no longer tell that the new group was another's
-		err = engine.PassOn(ctx, passed...)
-	}
+	groups, err := m.groupsLeft(ctx, engine, prior)
 	if tf.Failed(diags, cannotReadGroups, err) {
+		return
+	}
+	// This comes before the claim, after which a retry could no longer tell that the new group was another's.
+	if tf.Failed(diags, "Cannot guard "+m.subject(), m.refuseTakeover(ctx, run, engine, groups)) {
 		return
 	}
 	if tf.Failed(diags, "Cannot guard "+m.subject(), engine.Claim(ctx, m.group())) || len(groups) == 0 {

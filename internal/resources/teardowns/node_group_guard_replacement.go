@@ -41,10 +41,8 @@ func (r *nodeGroupGuard) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	if stays {
 		diags.Append(req.Plan.Get(ctx, &plan)...)
 		r.Clients.Unplanned.Delete(plan.claimKey())
-		if !plan.off() {
-			r.Clients.Guarded.Store(plan.claimKey(), plan.ID.ValueString())
-		}
 	}
+	r.noteGroups(plan, prior, exists, stays, diags)
 	stored, faults := resp.Private.GetKey(ctx, leavesGroup)
 	diags.Append(faults...)
 	diags.Append(resp.Private.SetKey(ctx, leavesGroup, nil)...)

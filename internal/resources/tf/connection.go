@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -51,7 +52,7 @@ func (c *Connected) ForRefresh(ctx context.Context, recorded types.Object, resp 
 	case err == nil, errors.Is(err, clients.ErrUnknown), errors.Is(err, clients.ErrOtherCluster): // the plan reports it
 	case errors.Is(err, clients.ErrGone):
 		resp.State.RemoveResource(ctx)
-	case c.DoesWithout(err):
+	case c.Clients.DoesWithout(ctx, err): // an error would block the AWS-only cleanup
 		Warned(&resp.Diagnostics, CannotConnect, err)
 	default:
 		Failed(&resp.Diagnostics, CannotConnect, c.WithWayOut(err))
@@ -59,19 +60,19 @@ func (c *Connected) ForRefresh(ctx context.Context, recorded types.Object, resp 
 	return cluster
 }
 
-// DoesWithout reports a cluster that is out of reach in a run that may tear it down. An error would block the AWS-only cleanup.
-func (c *Connected) DoesWithout(err error) bool {
-	return len(c.Clients.AllowTeardown) > 0 && clients.OutOfReach(err)
-}
-
-// WithWayOut adds how to destroy the resources of a cluster that is gone, where EKS is not asked whether it is.
+// WithWayOut adds how to destroy the resources of a cluster that does not answer.
 func (c *Connected) WithWayOut(err error) error {
-	if c.Clients.EKSCluster != "" || !clients.OutOfReach(err) {
+	if !clients.OutOfReach(err) {
 		return err
 	}
 	problems := slices.Clone(wait.Explain(err))
-	problems[0].Remedy += "\nIf the cluster is gone for good, set KUBECYCLE_ALLOW_TEARDOWN to its name and destroy again: " +
-		"its resources then leave the state without it."
+	switch {
+	case c.Clients.EKSCluster == "":
+		problems[0].Remedy += "\nIf the cluster is gone for good, set KUBECYCLE_ALLOW_TEARDOWN to its name and destroy again: " +
+			"its resources then leave the state without it."
+	case c.Clients.TearsDownCluster():
+		problems[0].Remedy += "\n" + teardown.HowToAllowAWSOnly(c.Clients.EKSCluster)
+	}
 	return problems
 }
 

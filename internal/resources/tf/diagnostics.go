@@ -40,3 +40,10 @@ func AsOfThePlan(diags *diag.Diagnostics) {
 		}
 	}
 }
+
+// WarnOfDataLoss names every volume, however many: a wrong delete must be there to be seen.
+func WarnOfDataLoss(diags *diag.Diagnostics, summary string, lost wait.Problems) {
+	if len(lost) > 0 {
+		diags.AddWarning(summary, lost.InFull())
+	}
+}

@@ -38,7 +38,7 @@ func ruleOf(f Fields) drain.Rule {
 		Action:             Parsed(parseAction, f.Text("action").ValueString()),
 		DeleteEmptyDirData: f.Flag("delete_emptydir_data").ValueBoolPointer(),
 		EvictUnmanagedPods: f.Flag("evict_unmanaged_pods").ValueBoolPointer(),
-		DeleteLocalVolumes: f.Flag("delete_local_volumes").ValueBool(),
+		DeleteLocalVolumes: f.Flag("delete_local_volumes").ValueBoolPointer(),
 		AllowStranded:      f.Flag("allow_stranded").ValueBool(),
 		ForceAfter:         Parsed(ParseTimeout, f.Text("force_after").ValueString()),
 	}

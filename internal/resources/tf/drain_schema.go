@@ -23,8 +23,9 @@ func DrainAttribute(timeout, capacityDefault string) schema.Attribute {
 			"and so are budgets unless a rule has `force_after`. See the guide [Moving workloads](../guides/workloads.md).",
 		Optional: true,
 		Attributes: map[string]schema.Attribute{
-			"timeout":              OptionalText(timeout+" Defaults to `"+Brief(drain.DefaultTimeout)+"`.", ParseTimeout),
-			"delete_emptydir_data": OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Defaults to `false`."),
+			"timeout": OptionalText(timeout+" Defaults to `"+Brief(drain.DefaultTimeout)+"`.", ParseTimeout),
+			"delete_emptydir_data": OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Volumes in memory, " +
+				"and those that the pod marks as safe to evict, need no consent. Defaults to `false`."),
 			"evict_unmanaged_pods": OptionalFlag("Evicts pods that no controller would recreate. Defaults to `false`."),
 			"load_balancer_delay": OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
 				"in a cluster with a LoadBalancer Service. Where AWS shows the node's targets, the drain waits for those to go instead. "+
@@ -52,8 +53,8 @@ func ruleAttributes() map[string]schema.Attribute {
 			"or `leave`, to leave it running until its node is terminated.", parseAction),
 		"delete_emptydir_data": OptionalFlag("Overrides `drain.delete_emptydir_data` for these pods."),
 		"evict_unmanaged_pods": OptionalFlag("Overrides `drain.evict_unmanaged_pods` for these pods."),
-		"delete_local_volumes": OptionalFlag("Lets a node be terminated although it holds these pods' local volumes. Their data is lost. " +
-			"Their claims are deleted, so that the controller starts afresh. The selector matches claims too."),
+		"delete_local_volumes": OptionalFlag("Lets a node end although it holds these pods' local volumes or `hostPath` data, which is lost. " +
+			"Their claims are deleted, so that the controller starts afresh. A claim that no pod names is matched by its own labels."),
 		"allow_stranded": OptionalFlag("Evicts these pods even if they have nowhere to go, and does not wait for them to recover."),
 		"force_after": OptionalText("Once the drain has lasted this long, deletes the pod in spite of its budget or a webhook. "+
 			"It must be shorter than `drain.timeout`, and the rule needs a `namespace` or a `selector`.", ParseTimeout),

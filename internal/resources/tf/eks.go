@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -21,6 +22,7 @@ func ReachEKS(
 ) (teardown.Target, clients.Identity, error) {
 	target := teardown.Target{
 		Name: name, ControllerTimeout: teardown.DefaultControllerTimeout, AcceptFailures: provider.AcceptFailures, Progress: LogProgress(ctx),
+		AllowAWSOnly: slices.Contains(provider.AllowAWSOnlyTeardown, name),
 	}
 	var err error
 	if target.Cloud, err = provider.Cloud(ctx); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
@@ -64,6 +65,8 @@ func (c *connection) Machines(ctx context.Context, ids []string) (map[string]clo
 	}
 	return machines, err
 }
+
+func (*connection) LacksForRolls(context.Context) (wait.Problems, error) { return nil, nil }
 
 func (c *connection) Protection(ctx context.Context, id string) (string, error) {
 	return map[bool]string{true: "termination"}[c.byID(id).protected], c.read(ctx)

@@ -87,7 +87,6 @@ func (*connection) NodeClaims(context.Context, string) ([]karpenter.NodeClaim, e
 	return nil, nil
 }
 func (*connection) LastWarning(context.Context, string) (string, error) { return "", nil }
-func (*connection) MayCreateNodeClaims(context.Context) (bool, error)   { return true, nil }
 
 func (c *connection) CreateNodeClaim(ctx context.Context, claim karpenter.NodeClaim) error {
 	return c.loseReply(c.write(ctx, "", "", func() {

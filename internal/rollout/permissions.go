@@ -1,0 +1,104 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// ReadRules are what a plan of this roll needs of Kubernetes.
+func (r *Rollout) ReadRules() []kube.Rule {
+	traits := r.Method.Traits()
+	rules := []kube.Rule{
+		kube.Allow("", "nodes", "get", "list"),
+		kube.Allow("", "pods", "list"),
+		kube.Allow("", "persistentvolumes", "list"),
+		kube.Allow("", "persistentvolumeclaims", "list"),
+		kube.Allow("", "namespaces", "list"),
+		kube.Allow("", "configmaps", "get").InSystem(RecordsName),
+		kube.Allow("coordination.k8s.io", "leases", "get").InSystem(kube.Name),
+		kube.Allow("policy", "poddisruptionbudgets", "list"),
+	}
+	if traits.Ending != IsMarked {
+		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"))
+	}
+	if len(r.DaemonSets()) > 0 {
+		rules = append(rules, kube.Allow("apps", "daemonsets", "get", "list"), kube.Allow("apps", "controllerrevisions", "list"))
+	}
+	return append(rules, traits.Reads...)
+}
+
+// ApplyRules are all that a run needs of Kubernetes.
+func (r *Rollout) ApplyRules() []kube.Rule {
+	traits := r.Method.Traits()
+	rules := slices.Concat(r.ReadRules(), traits.Writes, kube.LeaseRules(), []kube.Rule{
+		kube.Allow("", "nodes", "patch", "watch"),
+		kube.Allow("", "pods", "watch"),
+		kube.Allow("", "persistentvolumes", "watch"),
+		kube.Allow("policy", "poddisruptionbudgets", "watch"),
+	})
+	if traits.Ending == IsMarked {
+		return rules
+	}
+	rules = slices.Concat(rules, kube.RecordRules(RecordsName), []kube.Rule{
+		kube.Allow("", "pods/eviction", "create"),
+		kube.Allow("", "persistentvolumeclaims", "get"),
+		kube.Allow("", "services", "watch"),
+		kube.Allow("apps", "deployments", "watch"),
+		kube.Allow("apps", "replicasets", "get"),
+		kube.Allow("apps", "statefulsets", "get"),
+		kube.Allow("storage.k8s.io", "volumeattachments", "list", "watch"),
+	})
+	if len(r.StaleDaemonSets()) > 0 && traits.RunsCommand || slices.ContainsFunc(r.Drain.Rules, func(rule drain.Rule) bool { return rule.ForceAfter > 0 }) {
+		rules = append(rules, kube.Allow("", "pods", "delete"))
+	}
+	if r.Drain.DeletesLocalVolumes() {
+		rules = append(rules, kube.Allow("", "persistentvolumeclaims", "delete"), kube.Allow("", "pods", "delete"))
+	}
+	if r.Drain.StartReplacementsFirst {
+		rules = append(rules, kube.Allow("", "pods", "get", "patch"), kube.Allow("apps", "replicasets", "list"))
+	}
+	_, namespaces := gate.ProbesIn(r.Gates)
+	for _, namespace := range namespaces {
+		rules = append(rules, kube.Rule{Group: "batch", Resource: "jobs", Verbs: []string{"create", "list", "delete"}, Namespace: namespace})
+	}
+	return rules
+}
+
+// LacksToApply names every permission that a run needs and does not have.
+func (r *Rollout) LacksToApply(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	return r.lacks(ctx, client, r.ApplyRules())
+}
+
+// LacksToPlan is LacksToApply for a user who may change nodes. One who may not only plans, and another one applies.
+func (r *Rollout) LacksToPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	readOnly, err := client.Lacks(ctx, kube.Allow("", "nodes", "patch"))
+	if err != nil {
+		return nil, err
+	}
+	if len(readOnly) > 0 {
+		return r.lacks(ctx, client, r.ReadRules())
+	}
+	return r.LacksToApply(ctx, client)
+}
+
+func (r *Rollout) lacks(ctx context.Context, client *kube.Client, rules []kube.Rule) (wait.Problems, error) {
+	inCluster, err := client.Lacks(ctx, rules...)
+	if err != nil {
+		return nil, err
+	}
+	outside, err := r.Method.Lacks(ctx)
+	return append(inCluster, outside...), err
+}
+
+func (r *Rollout) requirePermissions(ctx context.Context, client *kube.Client) error {
+	missing, err := r.LacksToApply(ctx, client)
+	if len(missing) == 0 {
+		return err
+	}
+	return &wait.Failure{Summary: "The roll lacks permissions", Err: missing, Outcome: "This run changed nothing."}
+}

@@ -1,0 +1,5 @@
+resource "kubecycle_cni_daemonset" "aws_node" {
+  name = "aws-node"
+
+  container_runtime = "containerd"
+}

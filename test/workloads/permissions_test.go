@@ -1,0 +1,28 @@
+package workloads_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+)
+
+// A roll that asked for less than it uses would meet the denial half-way.
+func TestARollAsksForEveryPermissionThatItUses(t *testing.T) {
+	c, o := inGroup(t, 1), replacing()
+	c.Install(lab.Workload("web", 2, 1), lab.BoundVolume("data", "csi: {driver: example.com, volumeHandle: data}"), shaped("db", 1, 0, mountsData))
+	c.Settled(1)
+	o.Drain.StartReplacementsFirst = true
+	c.GrantOnly(append(c.Engine(o).ApplyRules(), kube.Allow("", "events", "create")))
+	require.NoError(t, c.ApplyRoll(o))
+	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
+}
+
+func TestAWatchThatIsDeniedIsAnError(t *testing.T) {
+	c := onMetal(t, "a")
+	c.Withhold(kube.Allow("", "nodes", "watch"))
+	_, err := c.Client.Watching(t.Context()).FollowNodes(t.Context())
+	require.ErrorContains(t, err, `cannot watch resource "nodes"`)
+}
