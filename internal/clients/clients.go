@@ -64,7 +64,7 @@ type Settings struct {
 // Clients is what the provider hands to every resource. Each configured run has its own.
 type Clients struct {
 	Settings
-	// Created is the set of guards and sweeps that this run has created. Under create_before_destroy
+	// Created is the set of guards, sweeps and CNI migrations that this run has created. Under create_before_destroy
 	// a replacement looks like a destroy, and this tells them apart with no need of the cluster.
 	Created sync.Map
 	// Guards holds the groups that this run's group guards name, and those that they leave.

@@ -69,11 +69,27 @@ func (p *Plan) advance(ctx context.Context) error {
 	}
 	for _, c := range p.unconfined() {
 		if err := c.Confine(ctx, p.Confinement); err != nil {
-			return &wait.Failure{Summary: "Cannot confine DaemonSet " + c.key.String(), Err: err, Outcome: joinersWait}
+			return &wait.Failure{Summary: "Cannot confine DaemonSet " + c.key.String(), Err: err, Outcome: p.undo(ctx)}
 		}
 	}
 	return nil
 }
+
+// undo is for a first apply that fails. Terraform keeps no state of it, so no later plan may show what it has left.
+func (p *Plan) undo(ctx context.Context) (outcome string) {
+	if p.to.exists() || p.Applied != (daemonset.Confinement{}) {
+		return joinersWait
+	}
+	ctx, cancel := wait.Cleanup(ctx)
+	defer cancel()
+	now, err := NewPlan(ctx, p.client, p.Migration)
+	if err != nil || !now.StrandsJoiners() || now.from.Free(ctx) != nil {
+		return joinersWait
+	}
+	return joinersServed
+}
+
+const joinersServed = "It serves the same nodes as before, and those that join."
 
 const joinersWait = "Every node has kept its CNI. One that joins may stay NotReady until an apply succeeds."
 
@@ -101,7 +117,7 @@ func (p *Plan) prepare(ctx context.Context) error {
 		return nil
 	}
 	failure := &wait.Failure{
-		Summary: "Cannot confine DaemonSet " + p.From.String(), Err: err, Outcome: "It serves the same nodes as before, and those that join.",
+		Summary: "Cannot confine DaemonSet " + p.From.String(), Err: err, Outcome: joinersServed,
 	}
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()

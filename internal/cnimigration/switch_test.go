@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -209,4 +210,57 @@ func TestWithNoNodesTheNewCNIGetsAll(t *testing.T) {
 	c.installNewCNI()
 	c.join("first", c.forward.To)
 	c.requirePlacement()
+}
+
+// joinWithoutCNI adds a node that stays NotReady until a CNI serves it.
+func (c *cluster) joinWithoutCNI(node string) {
+	c.Must(c.Nodes.Add(c.T.Context(), lab.Machine{Name: node, Image: lab.Docker, NeedsCNI: true}))
+	c.want[node] = c.forward.From.Name
+}
+
+func TestAFirstApplyThatFailsAtAnyWriteLeavesJoinersTheOldCNI(t *testing.T) {
+	c := onFixtures(t, "a")
+	watcher := c.watch()
+	for failing := int64(1); ; failing++ {
+		var writes atomic.Int64
+		c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if labtest.IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) == failing {
+				lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+		if c.try(c.forward) == nil {
+			break
+		}
+		c.joinWithoutCNI(fmt.Sprint("joined-", failing))
+		c.requirePlacement()
+		c.Must(c.Nodes.Remove(t.Context(), fmt.Sprint("joined-", failing)))
+		delete(c.want, fmt.Sprint("joined-", failing))
+	}
+	watcher.Kept()
+}
+
+func TestOnlyAMigrationWithNoOtherCNIIsAbandoned(t *testing.T) {
+	abandon := func(c *cluster) {
+		ctx, lease := c.Lease()
+		require.NoError(c.T, cnimigration.Abandon(ctx, lease, c.forward))
+	}
+	t.Run("the new CNI never came", func(t *testing.T) {
+		c := onFixtures(t, "a")
+		watcher, before := c.watch(), c.DaemonSets()["aws-node"].Spec
+		c.apply(c.forward)
+		c.joinWithoutCNI("waiting")
+		abandon(c)
+		c.requirePlacement()
+		require.Equal(t, before, c.DaemonSets()["aws-node"].Spec)
+		watcher.Kept()
+	})
+	t.Run("it serves a node under another name", func(t *testing.T) {
+		c := onFixtures(t, "a")
+		c.apply(c.forward)
+		c.Must(c.add("ready"))
+		abandon(c)
+		require.Empty(t, c.plan(c.forward).Pending())
+	})
 }

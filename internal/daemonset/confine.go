@@ -29,6 +29,11 @@ func (f *Family) Release(ctx context.Context, c Confinement) error {
 	return f.editAndThaw(ctx, c, unhold)
 }
 
+// Free undoes Hold and Confine, and restarts no pod.
+func (f *Family) Free(ctx context.Context) error {
+	return f.editAndThaw(ctx, Confinement{}, unconfine)
+}
+
 // editFrozen changes every member's template under OnDelete, and waits for the controller to see that.
 func (f *Family) editFrozen(ctx context.Context, c Confinement, change func(*appsv1.DaemonSet)) error {
 	// The original goes first, since its record says that the strategy is to come back.

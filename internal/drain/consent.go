@@ -18,9 +18,14 @@ const (
 	istioStatus        = "sidecar.istio.io/status"
 )
 
+// IsSafeToEvict reports a pod that tells the cluster autoscaler that nothing is lost with it.
+func IsSafeToEvict(pod *corev1.Pod) bool {
+	return strings.EqualFold(strings.TrimSpace(pod.Annotations[SafeToEvict]), "true")
+}
+
 // needsConsent names what would be lost for good with the pod. Its rule has the last word, and else the pod may consent itself.
 func (o Options) needsConsent(pod *corev1.Pod, rule Rule) wait.Problems {
-	safe := strings.EqualFold(strings.TrimSpace(pod.Annotations[SafeToEvict]), "true")
+	safe := IsSafeToEvict(pod)
 	if WorkloadOf(pod) == (Workload{}) && !ptr.Deref(rule.EvictUnmanagedPods, o.EvictUnmanagedPods || safe) {
 		return podProblem("pod_unmanaged", pod, "has no controller, so nothing would recreate it",
 			"Delete such pods, or set drain.evict_unmanaged_pods = true, for all pods or in one of drain.rules.")

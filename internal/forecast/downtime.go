@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -63,7 +64,7 @@ func (in *inspection) downtimeOf(pods []*pod) wait.Problem {
 	}
 	first, rule := ending[0], in.Drain.RuleFor(ending[0].Namespace, ending[0].Labels)
 	if first.workload == (drain.Workload{}) {
-		if !*cmp.Or(rule.EvictUnmanagedPods, &in.Drain.EvictUnmanagedPods) && rule.Action != drain.Leave {
+		if !ptr.Deref(rule.EvictUnmanagedPods, in.Drain.EvictUnmanagedPods || first.safeToEvict) && rule.Action != drain.Leave {
 			return wait.Problem{} // it is refused
 		}
 		return wait.Problem{Code: "pod_gone_for_good", Cause: "will be gone for good, since it has no controller"}

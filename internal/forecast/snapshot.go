@@ -24,8 +24,8 @@ type pod struct {
 	*placement.Pod
 	uid      types.UID
 	workload drain.Workload
-	// released and canRunTwice are as in package drain.
-	ready, pending, released, canRunTwice bool
+	// released, canRunTwice and safeToEvict are as in package drain.
+	ready, pending, released, canRunTwice, safeToEvict bool
 }
 
 // snapshot is the whole cluster. Nothing changes it once it is read.
@@ -88,6 +88,7 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 		p := &pod{
 			Pod: placement.PodOf(whole), uid: whole.UID, workload: drain.WorkloadOf(whole), ready: kube.PodReady(whole),
 			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), canRunTwice: drain.CanRunTwice(whole),
+			safeToEvict: drain.IsSafeToEvict(whole),
 		}
 		if !kube.PodFinished(whole) {
 			for _, claim := range p.claims() {

@@ -57,14 +57,13 @@ func TestNodesAreListedOnceAndThenWatched(t *testing.T) {
 	require.EqualValues(t, 1, lists.Load())
 }
 
-func TestWithoutWatchNodesAreListedAndWithoutListThatIsTheError(t *testing.T) {
+func TestAWatchOrAListThatIsDeniedIsTheError(t *testing.T) {
 	c := labtest.New(t)
-	watch := clientOf(c, lab.Planner).Watching(t.Context())
-	c.AddNodes(lab.Docker, "a")
-	require.Equal(t, []string{"a"}, watched(c, watch))
-
-	_, err := clientOf(c, lab.Nobody).Watching(t.Context()).FollowNodes(t.Context())
-	require.True(t, wait.Explain(err).Has(wait.Denied), err)
+	for user, verb := range map[lab.User]string{lab.Planner: "watch", lab.Nobody: "list"} {
+		_, err := clientOf(c, user).Watching(t.Context()).FollowNodes(t.Context())
+		require.True(t, wait.IsDenial(err), err)
+		require.ErrorContains(t, err, "cannot "+verb)
+	}
 }
 
 func TestABrokenWatchServesNoOldNodes(t *testing.T) {

@@ -56,7 +56,7 @@ func (s *scanner) targetGroups(ctx context.Context) error {
 		for _, group := range page.TargetGroups {
 			found = append(found, Resource{
 				Kind: TargetGroup, ID: aws.ToString(group.TargetGroupArn), Name: aws.ToString(group.TargetGroupName),
-				VPC: aws.ToString(group.VpcId), Balancers: group.LoadBalancerArns,
+				VPC: aws.ToString(group.VpcId), Type: string(group.TargetType), Balancers: group.LoadBalancerArns,
 			})
 		}
 	})
@@ -64,11 +64,17 @@ func (s *scanner) targetGroups(ctx context.Context) error {
 		return err
 	}
 	for i, group := range found {
-		if !own.HasAny(group.Balancers...) {
+		inFront := group.Type == string(elbv2types.TargetTypeEnumAlb) && group.VPC == s.VPC && own.Len() > 0
+		if !inFront && !own.HasAny(group.Balancers...) {
 			continue
 		}
 		if found[i].Targets, err = s.targetsOf(ctx, group); err != nil {
 			return err
+		}
+		for _, target := range found[i].Targets {
+			if own.Has(target.ID) { // AWS deletes no Application Load Balancer that is a target
+				found[i].Uses = append(found[i].Uses, target.ID)
+			}
 		}
 	}
 	return s.addTagged(ctx, found, s.client.BalancerTags)
@@ -108,8 +114,11 @@ func (c *classifier) balancersOf(group Resource) (balancers []Resource) {
 
 func (c *classifier) judgeTargetGroup(r Resource) Finding {
 	finding := c.byTags(r, balancerMaker(r), LoadBalancers)
-	if finding.Verdict == Foreign { // it holds nothing
-		return Finding{}
+	if finding.Verdict == Foreign {
+		if slices.ContainsFunc(r.Uses, c.isDoomed) {
+			return finding
+		}
+		return Finding{} // it holds nothing
 	}
 	for _, balancer := range c.balancersOf(r) {
 		if !c.isDoomed(balancer.ID) {

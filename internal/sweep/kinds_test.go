@@ -38,6 +38,14 @@ func findingOn(findings sweep.Findings, id string) sweep.Finding {
 	return append(findings.Where(func(f sweep.Finding) bool { return f.ID == id }), sweep.Finding{})[0]
 }
 
+func TestAForeignTargetGroupInFrontOfALoadBalancerIsNamed(t *testing.T) {
+	obstacles := classify(prod,
+		sweep.Resource{Kind: sweep.LoadBalancer, ID: "arn:web", Name: "web", Tags: controllers("prod")},
+		sweep.Resource{Kind: sweep.TargetGroup, ID: "arn:front", Name: "front", Uses: []string{"arn:web"}},
+	).Obstacles()
+	require.ErrorContains(t, obstacles, "front holds load balancer web")
+}
+
 func TestALoadBalancerThatServesOthersNeedsConsent(t *testing.T) {
 	balancer := sweep.Resource{Kind: sweep.LoadBalancer, ID: "arn:web", Name: "web", Tags: controllers("prod")}
 	// The group may be anyone's: the other cluster often binds one of its own.

@@ -184,8 +184,8 @@ func TestNeverTouchesTheClusterGroupWhileTheClusterExists(t *testing.T) {
 	a.Must(a.CreateEKSCluster(t.Context(), "prod", a.Subnet))
 	findings, err := sweep.Find(t.Context(), a.Cloud, a.scope)
 	require.NoError(t, err)
-	require.Len(t, findings.Findings, 1)
-	require.Equal(t, sweep.Await, findings.Findings[0].Verdict)
+	require.Len(t, findings, 1)
+	require.Equal(t, sweep.Await, findings[0].Verdict)
 
 	a.scope.Cluster, a.scope.ExtraNames = "gone", []string{"prod"}
 	require.ErrorContains(t, a.run(a.Cloud, labtest.Patience), "is that of an EKS cluster that exists")

@@ -200,7 +200,7 @@ func TestRefusesBeforeTheFirstDelete(t *testing.T) {
 	})
 	p.Gateway.Reset()
 	_, err = p.run(p.guard())
-	require.ErrorContains(t, err, "may not delete services")
+	require.ErrorContains(t, err, `resources: ["services"], verbs: [delete]`)
 	check()
 }
 
@@ -265,7 +265,7 @@ func TestARefusalThatPassesSkipsNoDrain(t *testing.T) {
 	require.NotContains(t, notes, "Only AWS is cleaned up")
 }
 
-func TestWhenItsAccessGoesHalfWayTheAWSOnlyCleanupFinishes(t *testing.T) {
+func TestWhenItsAccessGoesHalfWayOnlyAnAllowedAWSOnlyCleanupRuns(t *testing.T) {
 	p := busy(t)
 	var revoked atomic.Bool
 	stop := sync.OnceFunc(p.StopControllers)
@@ -278,7 +278,14 @@ func TestWhenItsAccessGoesHalfWayTheAWSOnlyCleanupFinishes(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	notes, err := p.run(p.guard())
+	writes := len(p.AWS.Writes())
+	_, err := p.run(p.guard())
+	require.ErrorContains(t, err, "is ACTIVE, but its API server is out of reach")
+	require.Len(t, p.AWS.Writes(), writes)
+
+	guard := p.guard()
+	guard.AllowAWSOnly = true
+	notes, err := p.run(guard)
 	require.NoError(t, err)
 	require.Contains(t, notes, "skips deleting Gateways, Ingresses and Services; deleting NodePools; the drain and stopping the CNI")
 	require.Contains(t, notes, "Unauthorized")

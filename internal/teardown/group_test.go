@@ -231,7 +231,7 @@ func TestATeardownWhoseAPIServerGoesAwayFallsBackOnAWS(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	guard := p.guard(teardown.Nodes)
-	guard.ControllerTimeout = time.Second
+	guard.ControllerTimeout, guard.AllowAWSOnly = time.Second, true
 	notes, err := p.run(guard)
 	require.NoError(t, err)
 	require.Contains(t, notes, "Only AWS is cleaned up")

@@ -29,7 +29,8 @@ func TestTheClientsOfAShareStopBeforeItsServer(t *testing.T) {
 	p.Install(
 		lab.BoundVolume("disk", "csi: {driver: example.com, volumeHandle: disk}"), lab.BoundVolume("share", "nfs: {server: 10.96.0.9, path: /}"),
 		withInPod(lab.Workload("server", 1, 0), mounts("disk")), withInPod(lab.Workload("client", 1, 0), mounts("share")),
-		`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: reader, namespace: shop}, spec: {selector: {matchLabels: {app: reader}},
+		`---
+{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: reader, namespace: shop}, spec: {selector: {matchLabels: {app: reader}},
   template: {metadata: {labels: {app: reader}}, spec: {containers: [{name: app, image: "example.com/reader:1"}], `+mounts("share")+"}}}")
 	p.Settled(1)
 	p.Nodes.SetPodTimes(0, time.Second)

@@ -13,7 +13,7 @@ import (
 )
 
 // What kubecycle_rollout_preview reports comes from these packages and files.
-var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health|method|rollout)/|clients/clients|daemonset/(family|pods)|kube/access)`)
+var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health|method|rollout)/|clients/clients|daemonset/(family|pods)|wait/code)`)
 
 // Their other codes show only in errors, and in the progress of a run.
 var neverInAPreview = strings.Fields(`
@@ -24,8 +24,8 @@ var neverInAPreview = strings.Fields(`
 	node_not_ready node_not_rebooted node_pool_budget_spent node_pool_not_ready node_starting node_still_out_of_date node_terminating
 	pod_keeps_returning pod_network_failed pod_not_reported pod_terminating provider_not_configured provider_unknown replacement_cordoned
 	replacement_missing replacement_not_in_service replacement_not_joined replacement_out_of_date replacement_pod_starting
-	replicaset_scaling_down roll_under_way soaking static_eks_token stop_requested termination_protection volume_attached
-	workload_not_recovered`)
+	replicaset_scaling_down roll_under_way soaking static_eks_token volume_attached workload_not_recovered
+	instance_detached interrupted node_marked pod_released timed_out`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.
 func TestTheCodesOfThePreviewAreThoseOfTheGuide(t *testing.T) {

@@ -60,7 +60,8 @@ data "kubecycle_rollout_preview" "this" {
 		InstanceId: &c.AWS.Instances.Running()[0].ID, DisableApiTermination: &ec2types.AttributeBooleanValue{Value: new(true)},
 	})
 	c.Must(err)
-	c.Install(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kubecycle, namespace: kube-system, annotations: {kubecycle.io/stop: freeze}}}`)
+	c.Install(`---
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kubecycle, namespace: kube-system, annotations: {kubecycle.io/stop: freeze}}}`)
 	require.Equal(t, []string{"stop_requested", "termination_protection"}, codesOf(blockersOf(tf)))
 }
 
@@ -164,7 +165,7 @@ data "kubecycle_rollout_preview" "this" { all_nodes = true }`)
 
 func TestHybridNodesAreRenewedWhereTheirMachineIsKept(t *testing.T) {
 	c := labtest.New(t)
-	c.Must(c.Nodes.Add(t.Context(), lab.Machine{Name: "rack", Image: lab.Containerd, Labels: map[string]string{kube.ComputeTypeLabel: "hybrid"}}))
+	c.Must(c.Nodes.Add(t.Context(), lab.Machine{Name: "rack", Image: lab.Docker, Labels: map[string]string{kube.ComputeTypeLabel: "hybrid"}}))
 	c.Install(lab.CNI)
 	c.Settled(1)
 	tf := c.Terraform(cniWithImage("example.com/cni:v2") + restartingPods("this", cniRef, "") + `

@@ -19,10 +19,3 @@ func TestARollAsksForEveryPermissionThatItUses(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
 }
-
-func TestAWatchThatIsDeniedIsAnError(t *testing.T) {
-	c := onMetal(t, "a")
-	c.Withhold(kube.Allow("", "nodes", "watch"))
-	_, err := c.Client.Watching(t.Context()).FollowNodes(t.Context())
-	require.ErrorContains(t, err, `cannot watch resource "nodes"`)
-}

@@ -16,7 +16,7 @@ variable "subnet_ids" {
   type = list(string)
 }
 
-# The name is a literal, since a reference to the group would be a cycle.
+# The name is a literal, since a reference to the group would be a cycle. With a name that matches no group the preview is not ready.
 data "kubecycle_rollout_preview" "workers" {
   all_nodes           = true
   auto_scaling_groups = { workers = "" }

@@ -77,7 +77,12 @@ func (r *cniMigration) warnOfWhatStays(ctx context.Context, state migrationModel
 	if cluster == nil {
 		return
 	}
-	if plan, err := cnimigration.NewPlan(ctx, cluster.Client, state.after(state)); err == nil && len(plan.Stage()) > 0 {
+	switch plan, err := cnimigration.NewPlan(ctx, cluster.Client, state.after(state)); {
+	case err != nil:
+	case plan.StrandsJoiners():
+		diags.AddWarning("Removing the resource ends the CNI migration",
+			plan.To.String()+" does not exist, so "+plan.From.String()+" gets the nodes that join again. No pod restarts.")
+	case len(plan.Stage()) > 0:
 		diags.AddWarning("Removing the resource leaves the CNI migration unfinished",
 			wait.Lines(plan.Stage())+"\n\nTo undo the migration, first swap from and to, and apply.")
 	}
@@ -89,6 +94,7 @@ func (r *cniMigration) Create(ctx context.Context, req resource.CreateRequest, r
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
 	ctx, cancel := tf.LimitedBy(ctx, plan.Timeouts.Create, cniTimeout, &resp.Diagnostics)
 	defer cancel()
+	r.Clients.Created.Store(claimKeyOf(plan.after(plan)), true)
 	if !resp.Diagnostics.HasError() && r.apply(ctx, &plan, migrationModel{Cluster: plan.Cluster}, &resp.Diagnostics) {
 		resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 	}
@@ -158,8 +164,32 @@ func (r *cniMigration) Read(ctx context.Context, req resource.ReadRequest, resp 
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
-// Delete changes nothing. Freeing either DaemonSet would start it beside the other.
-func (*cniMigration) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
+// Delete acts only on a migration whose new CNI never came.
+func (r *cniMigration) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var state migrationModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &state)...); resp.Diagnostics.HasError() {
+		return
+	}
+	cluster, m := r.ForDestroyPlan(ctx, state.Cluster), state.after(state)
+	if cluster == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, cniTimeout)
+	defer cancel()
+	plan, err := cnimigration.NewPlan(ctx, cluster.Client, m)
+	if err == nil && plan.StrandsJoiners() {
+		err = cluster.Locker(tf.LogProgress(ctx))(ctx, "end of the CNI migration to "+m.To.String(), func(ctx context.Context, lease *kube.Lease) error {
+			if _, replaced := r.Clients.Created.Load(claimKeyOf(m)); replaced {
+				return nil
+			}
+			return cnimigration.Abandon(ctx, lease, m)
+		})
+	}
+	tf.Failed(&resp.Diagnostics, "Cannot give the nodes that join back to "+m.From.String(), err)
+}
+
+// claimKeyOf is what a migration and its replacement have in common.
+func claimKeyOf(m cnimigration.Migration) string { return "migration from " + m.From.String() }
 
 func (*cniMigration) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	first, second, _ := strings.Cut(req.ID, ",")

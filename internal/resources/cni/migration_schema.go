@@ -64,7 +64,8 @@ func (*cniMigration) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 		MarkdownDescription: "Lets a cluster change its CNI node by node. The nodes that run `from` get a label and keep it, " +
 			"and every other node gets `to`. No node runs both or loses its own, and no healthy CNI pod restarts. " +
 			"A rollout on `old_nodes` then replaces the labelled nodes. Swap `from` and `to` to go back the same way. " +
-			"Destroying the resource leaves the labels and both DaemonSets as they are.",
+			"Destroying the resource leaves the labels and both DaemonSets as they are, " +
+			"unless `to` does not exist: then `from` gets the nodes that join again.",
 		Attributes: map[string]schema.Attribute{
 			"from": schema.StringAttribute{
 				MarkdownDescription: "The DaemonSet of the CNI that the nodes run now, as `namespace/name`.", Required: true, Validators: names,

@@ -21,7 +21,7 @@ const (
 
 // leftovers asks a roll with no arguments, since the resource's own may name what is gone already.
 func (r *roll[M]) leftovers(ctx context.Context, cluster *clients.Cluster) (*rollout.Rollout, wait.Problems, error) {
-	engine, err := newEngine(ctx, r.Clients, cluster, rollArguments{}, rolloutCriteria{})
+	engine, err := newEngine(ctx, r.Clients, cluster, rollArguments{}, migrationModel{})
 	if err != nil {
 		return nil, nil, err
 	}
