@@ -31,7 +31,7 @@ func TestTheClientsOfAShareStopBeforeItsServer(t *testing.T) {
 		withInPod(lab.Workload("server", 1, 0), mounts("disk")), withInPod(lab.Workload("client", 1, 0), mounts("share")),
 		`---
 {apiVersion: apps/v1, kind: DaemonSet, metadata: {name: reader, namespace: shop}, spec: {selector: {matchLabels: {app: reader}},
-  template: {metadata: {labels: {app: reader}}, spec: {containers: [{name: app, image: "example.com/reader:1"}], `+mounts("share")+"}}}")
+  template: {metadata: {labels: {app: reader}}, spec: {containers: [{name: app, image: "example.com/reader:1"}], `+mounts("share")+"}}}}")
 	p.Settled(1)
 	p.Nodes.SetPodTimes(0, time.Second)
 	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -64,7 +64,7 @@ func TestCNIMigrationLifecycle(t *testing.T) {
 			ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "nodes", knownvalue.MapSizeExact(2))},
 		},
 	)
-	require.NotNil(t, daemonset.CNIRequirement(c.DaemonSets()["aws-node"]), "a destroy changes no placement")
+	require.Nil(t, daemonset.CNIRequirement(c.DaemonSets()["aws-node"]), "no other CNI would serve the nodes that join")
 	require.Contains(t, c.Node("late").Labels, daemonset.CNILabel)
 	watcher.Kept()
 }

@@ -48,7 +48,7 @@ func providerFor(c *labtest.Cluster, extra ...string) string {
 	if c.AWS != nil {
 		extra = append(extra, fmt.Sprintf(`aws = {
     region = %[1]q, access_key = %[3]q, secret_key = "lab"
-    endpoints = { autoscaling = %[2]q, ec2 = %[2]q, eks = %[2]q, elb = %[2]q, elbv2 = %[2]q, sts = %[2]q }
+    endpoints = { autoscaling = %[2]q, ec2 = %[2]q, eks = %[2]q, elb = %[2]q, elbv2 = %[2]q, iam = %[2]q, sts = %[2]q }
   }`, awsproxy.Region, c.AWS.URL, lab.ProviderKey))
 	}
 	return fmt.Sprintf(`

@@ -96,6 +96,11 @@ func ReachableFrom(key, value string) string {
 		"[{key: %s, operator: In, values: [%s]}]}]}}", key, value)
 }
 
+// InZone is the source of a network disk that only the nodes of a zone can attach.
+func InZone(zone string) string {
+	return strings.Replace(ReachableFrom("topology.kubernetes.io/zone", zone), "local: {path: /data}", "csi: {driver: example.com, volumeHandle: disk}", 1)
+}
+
 // Objects decodes YAML documents, and unpacks Lists.
 func Objects(manifest string) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured

@@ -4,6 +4,7 @@ package labtest
 import (
 	"context"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -28,6 +29,7 @@ var pool struct {
 // Main is a package's TestMain. Its tests run side by side on up to this many clusters.
 func Main(m *testing.M, clusters int) {
 	Isolate()
+	debug.SetGCPercent(400)
 	pool.free = make(chan *lab.Cluster, clusters)
 	for range clusters {
 		pool.free <- nil

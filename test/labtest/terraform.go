@@ -32,6 +32,8 @@ func (c *Cluster) TerraformIn(dir string, mirrors ...string) *Terraform {
 	c.T.Helper()
 	workspace, err := c.NewWorkspace(dir, lab.Applier, mirrors...)
 	c.Must(err)
+	// A short command spends a quarter of its time on collecting garbage, and on a key for each start of the provider.
+	workspace.Env = append(workspace.Env, "GOGC=400", "TF_DISABLE_PLUGIN_TLS=1")
 	if *cli != "" {
 		environment, name, _ := strings.Cut(*cli, "/")
 		workspace.CLI, err = lab.Tool(environment, name)

@@ -7,7 +7,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
@@ -75,7 +74,7 @@ func TestALabelThatAllOldNodesHadByHandStopsARollWithoutSurgeAtTheLastOfThem(t *
 
 func TestNothingIsEvictedOntoASurgeInAnotherZoneThanTheVolume(t *testing.T) {
 	c := inGroup(t, 1)
-	c.Install(lab.BoundVolume("data", lab.ReachableFrom(corev1.LabelTopologyZone, awsproxy.Region+"a")), shaped("db", 1, 0, mountsData))
+	c.Install(lab.BoundVolume("data", lab.InZone(awsproxy.Region+"a")), shaped("db", 1, 0, mountsData))
 	c.Settled(1)
 	require.Empty(t, c.PlanRoll(replacing()).Blockers, "a zone with one node holds no local volume")
 	_, err := c.AWS.Inside.AutoScaling.UpdateAutoScalingGroup(t.Context(), &autoscaling.UpdateAutoScalingGroupInput{
