@@ -30,17 +30,25 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # Those of the second line each have a target that runs them in full. Without their flags they run a sample.
-SLOW := internal/rollout internal/teardown internal/daemonset internal/cnimigration test/cni test/gates test/workloads \
+SLOW := test/cni test/gates \
 	test/histories/live test/production test/upgrade test/faults test/scheduler
 
-# The tests mostly wait for controllers, so more of them run at once than there are cores. The longest go first.
+# The scenarios that wait for a clock, or that go through every type, example or way to connect.
+SLOW_SCENARIOS := ^Test(Every(Type|Way)|AFrozenRun|ARunOutlasts|SavedPlanAppliesOn|WithoutTheAPIServer|\w*(Teardown|Migration|Upgrade)Module|TheExampleMoves|TheCommandsOf|TwoRolloutsStop)
+
+# The longest go first.
+LONG := test/scenarios internal/rollout internal/teardown test/workloads internal/cnimigration internal/daemonset
+
+# The tests mostly wait for controllers, so more of them run at once than there are cores.
 CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
 
 test: .tools/env .tools/prometheus .tools/jq build
-	$(CLUSTER_TEST) ./test/scenarios $(filter-out $(addprefix %/,$(SLOW)),$(shell go list ./...))
+	$(CLUSTER_TEST) -skip '$(SLOW_SCENARIOS)' $(addprefix ./,$(LONG)) $(filter-out $(addprefix %/,$(SLOW) $(LONG)),$(shell go list ./...))
 
-test-slow: .tools/env .tools/prometheus .tools/helm3 .tools/helm4 build
-	$(CLUSTER_TEST) $(addprefix ./,$(SLOW))
+test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
+	$(CLUSTER_TEST) -run '$(SLOW_SCENARIOS)' ./test/scenarios & scenarios=$$!; \
+	$(CLUSTER_TEST) $(addprefix ./,$(SLOW)); others=$$?; \
+	wait $$scenarios && exit $$others
 
 # Linking takes longer than these tests do, so packages that have only cluster tests are left out.
 UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cnimigration ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/gate ./internal/health ./internal/hook \

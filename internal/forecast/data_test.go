@@ -45,12 +45,12 @@ func TestWhoseRulesAClaimFollows(t *testing.T) {
 	unlabelled := data("a", corev1.ReadWriteOnce)
 	waiting := func(pod *corev1.Pod) { pod.Spec.NodeName = "" }
 	finished := func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded }
-	postgres := pods("postgres", "a", mountsData, waiting)
+	postgres, backup := pods("postgres", "a", mountsData, waiting), pods("backup", "a", mountsData, waiting)
 	check(t, map[string]scenario{
 		"its pod's, before a wider rule":   {has: []objects{postgres, unlabelled}, options: deleting("keep app=postgres", ""), want: refused},
 		"its pod's, against an exclusion":  {has: []objects{postgres, unlabelled}, options: deleting("app!=postgres"), want: refused},
 		"its pod's, and not its own":       {has: []objects{postgres, claimOfApp("cache")}, options: deleting("app=cache"), want: refused},
-		"those of all of its pods":         {has: []objects{postgres, pods("backup", "a", mountsData, waiting), unlabelled}, options: deleting("app=backup"), want: refused},
+		"those of all of its pods":         {has: []objects{postgres, backup, unlabelled}, options: deleting("app=backup"), want: refused},
 		"not those of a finished pod":      {has: []objects{pods("backup", "a", mountsData, finished), unlabelled}, options: deleting("app=backup"), want: refused},
 		"unused, by its label":             {has: []objects{claimOfApp("cache")}, options: deleting("keep app=postgres", "app=cache"), want: deleted},
 		"unused, by its namespace":         {has: []objects{unlabelled}, options: deleting(""), want: deleted},
@@ -80,21 +80,19 @@ func TestAVolumeWhoseClaimIsDeleted(t *testing.T) {
 	})
 }
 
-func writesTo(path string) change {
-	return func(pod *corev1.Pod) {
-		with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}})(pod)
-		pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data"}}
-	}
+func writesToHost(pod *corev1.Pod) {
+	with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}})(pod)
+	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data"}}
 }
 
 func TestDataUnderEveryMethod(t *testing.T) {
-	onHost, volume := pods("web", "ab", writesTo("/data")), data("a", corev1.ReadWriteOnce)
+	onHost, volume := pods("web", "ab", writesToHost), data("a", corev1.ReadWriteOnce)
 	finished := func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded }
 	check(t, map[string]scenario{
 		"a hostPath":                     {has: []objects{onHost}, want: refused},
 		"a hostPath that is given up":    {has: []objects{onHost}, options: deleting("app=web"), want: deleted},
-		"a finished pod's":               {has: []objects{pods("web", "a", writesTo("/data"), finished)}, want: refused},
-		"a daemon's":                     {has: []objects{pods("agent", "a", writesTo("/data"), ownedBy("apps/v1", "DaemonSet", "agent"))}},
+		"a finished pod's":               {has: []objects{pods("web", "a", writesToHost, finished)}, want: refused},
+		"a daemon's":                     {has: []objects{pods("agent", "a", writesToHost, ownedBy("apps/v1", "DaemonSet", "agent"))}},
 		"on a machine that is kept":      {has: []objects{onHost, volume}, fate: placement.Returns},
 		"on a machine that may end":      {has: []objects{onHost, volume}, fate: placement.Returns, mayEnd: true, want: refused + " " + refused},
 		"on one that another tool ends":  {has: []objects{onHost, volume}, noDrain: true, want: refused + " " + refused},
@@ -114,7 +112,7 @@ func TestWhatAPodMayLoseWithoutConsent(t *testing.T) {
 		"an emptyDir in memory":     {has: []objects{pods("web", "ab", inMemory)}},
 		"safe to evict":             {has: annotated(safe, " True", onDisk)},
 		"unless a rule says no":     {has: annotated(safe, "true", onDisk), options: ruled(drain.Rule{DeleteEmptyDirData: new(false)}), want: scratchRefused},
-		"but not its hostPath":      {has: annotated(safe, "true", writesTo("/data")), want: refused},
+		"but not its hostPath":      {has: annotated(safe, "true", writesToHost), want: refused},
 		"with no controller":        {has: annotated(safe, "true", unmanaged), want: "pod_gone_for_good"},
 		"a volume that it lists":    {has: annotated(safe+"-local-volumes", "cache, data", onDisk)},
 		"one that it does not":      {has: annotated(safe+"-local-volumes", "cache", onDisk), want: scratchRefused},

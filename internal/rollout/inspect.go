@@ -42,7 +42,7 @@ func (r *Rollout) Inspect(ctx context.Context, cluster Cluster, p *Preview, node
 		} else { // finishing or repairing a record may cure these, and each node is checked again in its turn
 			p.Delays = slices.Concat(p.Delays, membersDown, obstacles, found.Unplaced)
 		}
-		p.Downtime, p.DataLoss, p.Notices = found.Downtime, found.DataLoss, append(found.Notices, notices...)
+		p.Downtime, p.DataLoss, p.Notices = found.Downtime, found.DataLoss, slices.Concat(found.Notices, notices)
 		p.Unfinishable, p.runnerNode = found.RunnerRefusal, found.RunnerNode
 		r.order(p, found.Delayed)
 		return err
@@ -113,7 +113,8 @@ func (r *Rollout) refusals(ctx context.Context, cluster Cluster, p *Preview, nod
 		if err != nil {
 			return nil, err
 		}
-		refusals = append(ofGroups, slices.DeleteFunc(refusals, func(problem wait.Problem) bool { return slices.Contains(ofGroups, problem) })...)
+		refusals = slices.DeleteFunc(refusals, func(problem wait.Problem) bool { return slices.Contains(ofGroups, problem) })
+		refusals = slices.Concat(ofGroups, refusals)
 	}
 	for _, key := range r.WaitFor {
 		if _, err := cluster.DaemonSetRevision(ctx, key); errors.Is(err, daemonset.ErrNotFound) {

@@ -21,7 +21,7 @@ import (
 func blockersOf(tf *labtest.Terraform, args ...string) []problem {
 	tf.T.Helper()
 	tf.Run(append([]string{"plan", "-out=plan"}, args...)...)
-	preview := previewIn(tf, "plan")
+	preview := previewIn(tf)
 	require.Equal(tf.T, len(preview.Blockers) == 0, preview.Ready)
 	return preview.Blockers
 }
@@ -149,7 +149,7 @@ data "kubecycle_rollout_preview" "this" { all_nodes = true }`)
 	refuses := func(missing ...string) {
 		check := nothingTornDown(c)
 		requirePhrases(t, tf.Plan("-out=plan"), append(missing, "Warning: The roll lacks permissions")...)
-		require.False(t, previewIn(tf, "plan").Ready)
+		require.False(t, previewIn(tf).Ready)
 		requirePhrases(t, tf.Fails("apply", "plan"), append(missing, "This run changed nothing.")...)
 		check()
 	}

@@ -54,7 +54,8 @@ func TestDestroyingAKilledRollUndoesOrNamesAllThatItLeft(t *testing.T) {
 	apply.Kill()
 	c.ExpireLease()
 
-	requirePhrases(t, tf.Plan("-destroy", "-lock=false", "-out=saved"), "Node "+old+" has a roll's marks", "runs outside its ReplicaSet", "detached from group workers")
+	requirePhrases(t, tf.Plan("-destroy", "-lock=false", "-out=saved"),
+		"Node "+old+" has a roll's marks", "runs outside its ReplicaSet", "detached from group workers")
 	_, stays, _ := strings.Cut(tf.Run("apply", "-lock=false", "saved"), "The resource is removed, and these stay")
 	stays, _, _ = strings.Cut(stays, "Warning:")
 	requirePhrases(t, stays, "Record ", "detached from group workers")

@@ -123,8 +123,8 @@ output "last_run" { value = kubecycle_node_rollout.this.last_run }`)
 
 type problem struct{ Code, Object, Cause, Remedy string }
 
-// previewIn reads the one data source of a saved plan, as a policy would.
-func previewIn(tf *labtest.Terraform, plan string) (preview struct {
+// previewIn reads the one data source of the plan that is saved as "plan", as a policy would.
+func previewIn(tf *labtest.Terraform) (preview struct {
 	Nodes                        []string
 	Ready                        bool
 	Blockers, Downtime, Warnings []problem
@@ -142,7 +142,7 @@ func previewIn(tf *labtest.Terraform, plan string) (preview struct {
 			}
 		} `json:"prior_state"`
 	}
-	_, text := tf.Background("show", "-json", plan).Wait()
+	_, text := tf.Background("show", "-json", "plan").Wait()
 	require.NoError(tf.T, json.Unmarshal([]byte(text), &shown), text)
 	for _, resource := range shown.PriorState.Values.Root.Resources {
 		if resource.Mode == "data" {
@@ -169,7 +169,7 @@ func TestAPreconditionOnThePreviewFailsThePlan(t *testing.T) {
 	tf := c.Terraform(string(example))
 
 	requirePhrases(t, readOnly(c, tf, tf.Fails, "plan", "-out=plan"), "Resource precondition failed", db.Name+" on node "+db.Spec.NodeName+" can never be evicted")
-	preview := previewIn(tf, "plan")
+	preview := previewIn(tf)
 	require.False(t, preview.Ready)
 	require.Equal(t, []string{"budget_needs_every_replica"}, codesOf(preview.Blockers))
 	require.Contains(t, preview.Blockers[0].Remedy, "Scale up")
@@ -180,7 +180,7 @@ func TestAPreconditionOnThePreviewFailsThePlan(t *testing.T) {
 	c.Install(lab.Workload("db", 1, 0))
 	c.Settled(2)
 	tf.Plan("-out=plan")
-	preview = previewIn(tf, "plan")
+	preview = previewIn(tf)
 	require.True(t, preview.Ready)
 	require.Contains(t, fmt.Sprint(preview.Downtime), "Deployment shop/db")
 	require.Contains(t, codesOf(preview.Warnings), "socket_not_served")
