@@ -6,6 +6,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -28,14 +29,29 @@ func probeOf[In, Out, Options any](call func(context.Context, *In, ...func(*Opti
 // AWS has no call that lists the caller's permissions.
 func (c *Client) LacksForRolls(ctx context.Context) (wait.Problems, error) {
 	name := aws.String(unusedName)
-	probes := []probe{
+	return refused(ctx, append(c.balancerProbes(),
 		probeOf(c.AutoScaling.DescribeInstanceRefreshes, &autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: name}),
 		probeOf(c.AutoScaling.DescribeLifecycleHooks, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: name}),
 		probeOf(c.AutoScaling.DescribeScalingActivities, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: name}),
 		probeOf(c.AutoScaling.DescribeWarmPool, &autoscaling.DescribeWarmPoolInput{AutoScalingGroupName: name}),
 		probeOf(c.EC2.DescribeLaunchTemplateVersions, &ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateName: name}),
+	))
+}
+
+// LacksForDrains is LacksForRolls for a drain alone, which reads load balancers.
+func (c *Client) LacksForDrains(ctx context.Context) (wait.Problems, error) {
+	return refused(ctx, c.balancerProbes())
+}
+
+func (c *Client) balancerProbes() []probe {
+	return []probe{
+		probeOf(c.ELBv2.DescribeLoadBalancers, &elbv2.DescribeLoadBalancersInput{Names: []string{unusedName}}),
 		probeOf(c.ELBv2.DescribeTargetGroups, &elbv2.DescribeTargetGroupsInput{Names: []string{unusedName}}),
+		probeOf(c.ELB.DescribeTags, &elb.DescribeTagsInput{LoadBalancerNames: []string{unusedName}}),
 	}
+}
+
+func refused(ctx context.Context, probes []probe) (wait.Problems, error) {
 	return wait.Gather(ctx, probes, func(ctx context.Context, try probe) (wait.Problems, error) {
 		if err := try(ctx); wait.LacksAWSPermission(err) {
 			return wait.Problems{wait.MissingAction(err)}, nil

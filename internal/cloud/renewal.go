@@ -89,7 +89,12 @@ func (c *Client) Detach(ctx context.Context, group, id string, tags map[string]s
 	if _, err := c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: marks}); err != nil {
 		return fmt.Errorf("tag instance %s: %w", id, err)
 	}
-	_, err := c.AutoScaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
+	// Nothing but this call could end the instance afterwards. It is rehearsed only now, since a policy may ask for the tag.
+	_, err := c.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}, DryRun: aws.Bool(true)})
+	if wait.LacksAWSPermission(err) {
+		return wait.MissingAction(err)
+	}
+	_, err = c.AutoScaling.DetachInstances(ctx, &autoscaling.DetachInstancesInput{
 		AutoScalingGroupName: &group, InstanceIds: []string{id}, ShouldDecrementDesiredCapacity: aws.Bool(false),
 	})
 	if err != nil {

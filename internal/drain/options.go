@@ -90,6 +90,9 @@ func (r Rule) covers(namespace string) bool { return r.Namespace == "" || r.Name
 // DeletesLocalVolumes reports whether the data that its pods keep on their node may be lost.
 func (r Rule) DeletesLocalVolumes() bool { return ptr.Deref(r.DeleteLocalVolumes, false) }
 
+// KeepsLocalVolumes reports a rule that says so outright.
+func (r Rule) KeepsLocalVolumes() bool { return !ptr.Deref(r.DeleteLocalVolumes, true) }
+
 // DeletesLocalVolumes reports whether any rule does.
 func (o Options) DeletesLocalVolumes() bool {
 	return slices.ContainsFunc(o.Rules, Rule.DeletesLocalVolumes)
@@ -110,7 +113,7 @@ func (o Options) DeletesUnusedVolume(namespace string, own labels.Set) bool {
 		if len(known) == len(requirements) && rule.Selector.Matches(own) {
 			return rule.DeletesLocalVolumes()
 		}
-		if keeps := !ptr.Deref(rule.DeleteLocalVolumes, true); keeps && labels.NewSelector().Add(known...).Matches(own) {
+		if rule.KeepsLocalVolumes() && labels.NewSelector().Add(known...).Matches(own) {
 			return false
 		}
 	}

@@ -46,12 +46,14 @@ func TestWhoseRulesAClaimFollows(t *testing.T) {
 	waiting := func(pod *corev1.Pod) { pod.Spec.NodeName = "" }
 	finished := func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded }
 	postgres, backup := pods("postgres", "a", mountsData, waiting), pods("backup", "a", mountsData, waiting)
+	finishedPostgres := pods("postgres", "a", mountsData, finished)
 	check(t, map[string]scenario{
 		"its pod's, before a wider rule":   {has: []objects{postgres, unlabelled}, options: deleting("keep app=postgres", ""), want: refused},
 		"its pod's, against an exclusion":  {has: []objects{postgres, unlabelled}, options: deleting("app!=postgres"), want: refused},
 		"its pod's, and not its own":       {has: []objects{postgres, claimOfApp("cache")}, options: deleting("app=cache"), want: refused},
 		"those of all of its pods":         {has: []objects{postgres, backup, unlabelled}, options: deleting("app=backup"), want: refused},
 		"not those of a finished pod":      {has: []objects{pods("backup", "a", mountsData, finished), unlabelled}, options: deleting("app=backup"), want: refused},
+		"but a finished pod may keep it":   {has: []objects{finishedPostgres, claimOfApp("db")}, options: deleting("keep app=postgres", ""), want: refused},
 		"unused, by its label":             {has: []objects{claimOfApp("cache")}, options: deleting("keep app=postgres", "app=cache"), want: deleted},
 		"unused, by its namespace":         {has: []objects{unlabelled}, options: deleting(""), want: deleted},
 		"unused, not by a label it lacks":  {has: []objects{unlabelled}, options: deleting("app!=postgres"), want: refused},
@@ -72,11 +74,12 @@ func TestAVolumeWhoseClaimIsDeleted(t *testing.T) {
 		})
 	}
 	check(t, map[string]scenario{
-		"retained":              {has: []objects{released("Retain")}, want: refused},
-		"retained and given up": {has: []objects{released("Retain")}, options: deleting(""), want: deleted},
-		"about to be deleted":   {has: []objects{released("Delete")}},
-		"about to be retained":  {has: []objects{terminating("Retain")}, want: refused},
-		"going with its claim":  {has: []objects{terminating("Delete")}, want: deleted},
+		"retained":                   {has: []objects{released("Retain")}, want: refused},
+		"retained and given up":      {has: []objects{released("Retain")}, options: deleting(""), want: deleted},
+		"about to be deleted":        {has: []objects{released("Delete")}},
+		"about to be retained":       {has: []objects{terminating("Retain")}, want: refused},
+		"held by a pod that uses it": {has: []objects{terminating("Delete"), pods("web", "ab", mountsData)[:1], budget(2)}, want: refused},
+		"going with its claim":       {has: []objects{terminating("Delete")}, want: deleted},
 	})
 }
 
@@ -97,7 +100,7 @@ func TestDataUnderEveryMethod(t *testing.T) {
 		"on a machine that may end":      {has: []objects{onHost, volume}, fate: placement.Returns, mayEnd: true, want: refused + " " + refused},
 		"on one that another tool ends":  {has: []objects{onHost, volume}, noDrain: true, want: refused + " " + refused},
 		"whose pods are for that tool":   {has: []objects{pods("web", "a", unmanaged)}, noDrain: true},
-		"in a cluster that is torn down": {has: []objects{onHost, volume}, options: drain.Options{IgnoreBudgets: true}},
+		"in a cluster that is torn down": {has: []objects{onHost, volume}, options: drain.Options{IgnoreBudgets: true}, want: deleted + " " + deleted},
 	})
 }
 

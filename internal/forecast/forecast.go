@@ -44,6 +44,9 @@ type Request struct {
 	NoDrain bool
 }
 
+// onlyData reports drains whose pods are not this run's to place, or that go nowhere.
+func (r Request) onlyData() bool { return r.NoDrain || r.Drain.IgnoreBudgets }
+
 // losesDisks reports a node whose machine may end.
 func (r Request) losesDisks(node Node) bool { return node.Fate != placement.Returns || r.MayEnd }
 
@@ -149,15 +152,13 @@ func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err
 	if err := f.read(ctx, in); err != nil {
 		return in.Forecast, err
 	}
-	if request.NoDrain {
-		err := in.checkLocalVolumes(ctx)
-		return in.Forecast, err
+	steps := []func(context.Context) error{in.checkLocalVolumes, in.checkPlacement, in.foreseeDowntime, in.checkRecovery}
+	if request.onlyData() {
+		steps = steps[:1]
 	}
-	if in.snapshot != nil {
-		for _, step := range []func(context.Context) error{in.checkLocalVolumes, in.checkPlacement, in.foreseeDowntime, in.checkRecovery} {
-			if err := step(ctx); err != nil {
-				return in.Forecast, err
-			}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return in.Forecast, err
 		}
 	}
 	in.noteDelays()

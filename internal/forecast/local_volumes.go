@@ -36,7 +36,7 @@ func (in *inspection) checkHostPaths(pod *corev1.Pod) {
 		return
 	}
 	object := "The hostPath " + strings.Join(paths, ", ") + " of pod " + kube.Key(pod)
-	if !in.Drain.RuleFor(pod.Namespace, pod.Labels).DeletesLocalVolumes() {
+	if !in.Drain.IgnoreBudgets && !in.Drain.RuleFor(pod.Namespace, pod.Labels).DeletesLocalVolumes() {
 		in.refuseData(object, pod.Spec.NodeName, "its pods")
 		return
 	}
@@ -73,13 +73,14 @@ func (in *inspection) judgeClaimed(node string, volume *corev1.PersistentVolume,
 		return
 	}
 	object := "PersistentVolume " + volume.Name + " of claim " + kube.Key(claim)
-	deleted := claim.DeletionTimestamp != nil && !placement.Retained(volume)
+	deleted := claim.DeletionTimestamp != nil && !placement.Retained(volume) && len(in.users[lastClaim(volume)]) == 0
 	if !deleted && !in.givesUp(volume, claim.Labels) {
-		in.refuseData(object, node, "the pods that name its claim, or for the claim's labels if none does")
+		in.refuseData(object, node, "the unfinished pods that name its claim, or for the claim's labels if none does")
 		return
 	}
 	cause := "will be lost with node " + node
-	if !in.NoDrain {
+	// A volume that every node reaches holds no pod back, and if it is shared storage after all, its claim must stay.
+	if pins := volume.Spec.NodeAffinity != nil || placement.OneNodeAtATime(volume); pins && !in.onlyData() {
 		cause += ", and the claim will be deleted"
 		in.Plan.LocalClaims = append(in.Plan.LocalClaims, claim)
 	}
@@ -105,13 +106,18 @@ func lastClaim(volume *corev1.PersistentVolume) types.NamespacedName {
 	return types.NamespacedName{}
 }
 
-// givesUp needs the consent of every pod that names the volume's claim. Only without such a pod do its own labels count.
+// givesUp needs the consent of every unfinished pod that names the volume's claim. Only without such a pod do its own labels count.
+// A finished pod can keep it but not give it up, since a backup Job names a database's claim too.
 func (in *inspection) givesUp(volume *corev1.PersistentVolume, own labels.Set) bool {
 	claim := lastClaim(volume)
 	keeps := func(pod labels.Set) bool { return !in.Drain.RuleFor(claim.Namespace, pod).DeletesLocalVolumes() }
 	_, earlier := in.givenUp.Load(volume.UID)
+	kept := func(pod labels.Set) bool { return in.Drain.RuleFor(claim.Namespace, pod).KeepsLocalVolumes() }
 	switch users := in.users[claim]; {
+	case in.Drain.IgnoreBudgets: // the whole cluster is going, so the data is only named
 	case slices.ContainsFunc(users, keeps):
+		return false
+	case len(users) == 0 && slices.ContainsFunc(in.formerUsers[claim], kept):
 		return false
 	case len(users) == 0 && !earlier && !in.Drain.DeletesUnusedVolume(claim.Namespace, own):
 		return false

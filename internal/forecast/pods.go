@@ -23,7 +23,7 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 	if !drained {
 		return
 	}
-	if in.losesDisks(node) && !in.Drain.IgnoreBudgets {
+	if in.losesDisks(node) {
 		in.checkHostPaths(pod)
 	}
 	if !kube.PodActive(pod) {

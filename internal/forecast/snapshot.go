@@ -36,8 +36,10 @@ type snapshot struct {
 	hostnameRemoved sets.Set[string]
 	podsOn          map[string][]*pod
 	// users holds the labels of the unfinished pods that name each claim, also of those that wait for a node.
-	users      map[types.NamespacedName][]labels.Set
-	autoscaler bool
+	users map[types.NamespacedName][]labels.Set
+	// formerUsers holds those of the finished ones.
+	formerUsers map[types.NamespacedName][]labels.Set
+	autoscaler  bool
 
 	volumes []*corev1.PersistentVolume
 	// local holds the volumes whose data is on one node, by that node.
@@ -46,12 +48,7 @@ type snapshot struct {
 
 // read shows the inspection each pod on its nodes, and gives it a snapshot if it needs one.
 func (f *Forecaster) read(ctx context.Context, in *inspection) (err error) {
-	wholeCluster := in.Drain.IgnoreBudgets // no pod is going anywhere
-	switch {
-	case len(in.nodes) <= fewNodes:
-	case wholeCluster:
-		return kube.Visit(ctx, "pods", f.Client.CoreV1().Pods("").List, metav1.ListOptions{}, in.seePod)
-	default:
+	if len(in.nodes) > fewNodes {
 		in.snapshot, err = readSnapshot(ctx, f.Client, in.AllNodes, in.seePod)
 		return err
 	}
@@ -59,7 +56,7 @@ func (f *Forecaster) read(ctx context.Context, in *inspection) (err error) {
 	for _, pod := range pods {
 		in.seePod(pod)
 	}
-	if err != nil || wholeCluster {
+	if err != nil {
 		return err
 	}
 	if !in.evicts { // all that an empty node can still hold is data
@@ -81,7 +78,8 @@ func (f *Forecaster) read(ctx context.Context, in *inspection) (err error) {
 }
 
 func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node, see func(*corev1.Pod)) (*snapshot, error) {
-	s := &snapshot{allNodes: slices.Clone(nodes), podsOn: map[string][]*pod{}, users: map[types.NamespacedName][]labels.Set{}}
+	s := &snapshot{allNodes: slices.Clone(nodes), podsOn: map[string][]*pod{}}
+	s.users, s.formerUsers = map[types.NamespacedName][]labels.Set{}, map[types.NamespacedName][]labels.Set{}
 	var running []*placement.Pod
 	err := client.FollowPods(ctx, func(whole *corev1.Pod) {
 		see(whole)
@@ -90,10 +88,12 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), canRunTwice: drain.CanRunTwice(whole),
 			safeToEvict: drain.IsSafeToEvict(whole),
 		}
-		if !kube.PodFinished(whole) {
-			for _, claim := range p.claims() {
-				s.users[claim] = append(s.users[claim], p.Labels)
-			}
+		users := s.users
+		if kube.PodFinished(whole) {
+			users = s.formerUsers
+		}
+		for _, claim := range p.claims() {
+			users[claim] = append(users[claim], p.Labels)
 		}
 		if kube.PodActive(whole) && p.Node != "" {
 			running, s.podsOn[p.Node] = append(running, p.Pod), append(s.podsOn[p.Node], p)

@@ -86,6 +86,28 @@ func (c *Client) Lacks(ctx context.Context, rules ...Rule) (wait.Problems, error
 	return missing, err
 }
 
+// LacksAtPlan leaves out the writes for a user who can change nothing, since another one applies the plan.
+func (c *Client) LacksAtPlan(ctx context.Context, reads, writes []Rule) (wait.Problems, error) {
+	signs := []Rule{Allow("", "nodes", "patch"), Allow("coordination.k8s.io", "leases", "update").InSystem(Name)}
+	missing, err := c.Lacks(ctx, signs...)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(missing) == len(signs):
+		return c.Lacks(ctx, reads...)
+	}
+	return c.Lacks(ctx, slices.Concat(reads, writes)...)
+}
+
+// Require refuses work that could only get half-way.
+func (c *Client) Require(ctx context.Context, rules []Rule) error {
+	missing, err := c.Lacks(ctx, rules...)
+	if len(missing) == 0 {
+		return err
+	}
+	return &wait.Failure{Summary: "The provider lacks permissions", Err: missing, Outcome: "This run changed nothing."}
+}
+
 // AllMissing turns one refused request into all of the rules that are missing, so that one edit of the role is enough.
 // It returns any other error as it is.
 func (c *Client) AllMissing(ctx context.Context, refusal error, rules []Rule) error {

@@ -28,13 +28,11 @@ func affinityOf(volume *corev1.PersistentVolume) *corev1.NodeSelector {
 
 // Local returns, by node, the volumes whose data ends with it: those that are bound, or were released and are retained.
 func (c *Cluster) Local(volumes []*corev1.PersistentVolume) map[string][]*corev1.PersistentVolume {
-	mountedOn := map[types.NamespacedName][]string{}
+	mounting := map[types.NamespacedName][]*Pod{}
 	for _, pod := range c.pods {
 		for _, name := range pod.Claims {
 			claim := types.NamespacedName{Namespace: pod.Namespace, Name: name}
-			if !pod.Daemon && !slices.Contains(mountedOn[claim], pod.Node) {
-				mountedOn[claim] = append(mountedOn[claim], pod.Node)
-			}
+			mounting[claim] = append(mounting[claim], pod)
 		}
 	}
 	local := map[string][]*corev1.PersistentVolume{}
@@ -43,7 +41,7 @@ func (c *Cluster) Local(volumes []*corev1.PersistentVolume) map[string][]*corev1
 		if !bound && (volume.Status.Phase != corev1.VolumeReleased || !Retained(volume)) {
 			continue
 		}
-		for _, node := range c.storing(volume, mountedOn[claim]) {
+		for _, node := range c.storing(volume, mounting[claim]) {
 			local[node] = append(local[node], volume)
 		}
 	}
@@ -55,28 +53,29 @@ func Retained(volume *corev1.PersistentVolume) bool {
 	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
 }
 
-// storing names the nodes that have, or may have, the volume's data on their own disks.
-func (c *Cluster) storing(volume *corev1.PersistentVolume, mountedOn []string) []string {
-	if volume.Spec.HostPath != nil && !holdsData(*volume.Spec.HostPath) {
-		return nil
-	}
+// storing names the nodes that have, or may have, the volume's data on their own disks. Its access modes prove nothing, since
+// nothing checks them.
+func (c *Cluster) storing(volume *corev1.PersistentVolume, mounting []*Pod) []string {
 	affinity := affinityOf(volume)
-	if volume.Spec.Local == nil && volume.Spec.HostPath == nil {
+	switch hostPath := volume.Spec.HostPath; {
+	case hostPath == nil && volume.Spec.Local == nil:
 		return c.pinnedTo(affinity)
-	}
-	var reaching []string
-	for node := range c.matching(affinity) {
-		reaching = append(reaching, node.Name)
-	}
-	switch {
-	case len(reaching) == 1:
-		return reaching
-	case !OneNodeAtATime(volume): // the path is where several nodes mount shared storage
+	case hostPath != nil && isTransient(*hostPath):
 		return nil
-	case len(mountedOn) > 0:
-		return mountedOn
 	}
-	return reaching
+	reaching, mountedOn := sets.New[string](), sets.New[string]()
+	for node := range c.matching(affinity) {
+		reaching.Insert(node.Name)
+	}
+	for _, pod := range mounting {
+		if !pod.Daemon { // what a daemon keeps on every node is that node's own
+			mountedOn.Insert(pod.Node)
+		}
+	}
+	if len(mounting) == 0 || affinity != nil && reaching.Len() == 1 {
+		return sets.List(reaching)
+	}
+	return sets.List(mountedOn)
 }
 
 // OneNodeAtATime reports a volume that pods on two nodes cannot share.
@@ -92,10 +91,15 @@ func (c *Cluster) named(key, value string) []*host {
 	return c.domains[key][value]
 }
 
-// matching yields each node that a volume with this affinity can be mounted on. It yields none for a nil affinity.
+// matching yields each node that a volume with this affinity can be mounted on.
 func (c *Cluster) matching(affinity *corev1.NodeSelector) iter.Seq[*corev1.Node] {
 	return func(yield func(*corev1.Node) bool) {
 		if affinity == nil {
+			for _, h := range c.hosts {
+				if !yield(h.node) {
+					return
+				}
+			}
 			return
 		}
 		selector := nodeaffinity.NewLazyErrorNodeSelector(affinity)
@@ -132,6 +136,9 @@ func (c *Cluster) hostsFor(term corev1.NodeSelectorTerm) []*host {
 // pinnedTo is for a driver's volume, which is on a node if only that node can reach it, and a node like it under another
 // name could not. So a zone with one node holds none.
 func (c *Cluster) pinnedTo(affinity *corev1.NodeSelector) []string {
+	if affinity == nil {
+		return nil
+	}
 	var only *corev1.Node
 	for node := range c.matching(affinity) {
 		if only != nil {

@@ -25,6 +25,8 @@ func TestLocal(t *testing.T) {
 		v.Spec.Local = &corev1.LocalVolumeSource{Path: "/data"}
 		return v
 	}
+	provisioned := hostPath(corev1.ReadWriteOnce)
+	provisioned.Spec.HostPath.Path = "/tmp/hostpath-provisioner/pvc-1"
 	logs := hostPath(corev1.ReadWriteOnce)
 	logs.Spec.HostPath.Path = "/var/log"
 	for name, test := range map[string]struct {
@@ -52,8 +54,8 @@ func TestLocal(t *testing.T) {
 		"network storage":             {volume: volume(), pods: pods{web(mounts)}},
 		"hostPath":                    {volume: hostPath(corev1.ReadWriteOnce), pods: pods{web(mounts), pod("db", "old", mounts)}, local: true},
 		"hostPath, negative priority": {volume: hostPath(corev1.ReadWriteOnce), pods: pods{web(mounts, priority(-1))}, local: true},
-		"hostPath, not mounted":       {volume: hostPath(corev1.ReadWriteOnce)},
-		"hostPath, shared":            {volume: hostPath(corev1.ReadWriteMany), pods: pods{web(mounts)}},
+		"hostPath, a provisioner's":   {volume: provisioned, pods: pods{web(mounts)}, local: true},
+		"hostPath, said to be shared": {volume: hostPath(corev1.ReadWriteMany), pods: pods{web(mounts)}, local: true},
 		"hostPath, a daemon pod's":    {volume: hostPath(corev1.ReadWriteOnce), pods: pods{web(mounts, daemon)}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -71,6 +73,10 @@ func TestAnUnmountedLocalVolumeMayBeOnEveryNodeThatReachesIt(t *testing.T) {
 	disk.Spec.Local = &corev1.LocalVolumeSource{Path: "/data"}
 	cluster := placement.NewCluster(nodes{node("old"), node("m", in("b")), node("n", in("b"))}, nil, nil, nil)
 	assert.Equal(t, map[string]volumes{"m": {disk}, "n": {disk}}, cluster.Local(volumes{disk}))
+
+	folder := volume()
+	folder.Spec.HostPath = &corev1.HostPathVolumeSource{Path: "/mnt/idle"}
+	assert.Len(t, cluster.Local(volumes{folder}), 3)
 }
 
 func TestDataPaths(t *testing.T) {
@@ -84,6 +90,7 @@ func TestDataPaths(t *testing.T) {
 		"one in /var/lib":            {source: corev1.HostPathVolumeSource{Path: "/var/lib/mysql"}, want: []string{"/var/lib/mysql"}},
 		"one behind dots":            {source: corev1.HostPathVolumeSource{Path: "/run/../data"}, want: []string{"/data"}},
 		"a subPath of the root":      {source: corev1.HostPathVolumeSource{Path: "/"}, mount: corev1.VolumeMount{SubPath: "data"}, want: []string{"/data"}},
+		"a volume of Docker's":       {source: corev1.HostPathVolumeSource{Path: "/var/lib/docker/volumes/pg"}, want: []string{"/var/lib/docker/volumes/pg"}},
 		"read only":                  {source: corev1.HostPathVolumeSource{Path: "/mnt/db"}, mount: corev1.VolumeMount{ReadOnly: true}},
 		"the root":                   {source: corev1.HostPathVolumeSource{Path: "/"}},
 		"logs":                       {source: corev1.HostPathVolumeSource{Path: "/var/log/app"}},

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,14 +20,30 @@ func matchesNone(argument, text, of string) wait.Problem {
 	}
 }
 
-// unmatched finds a node selector that matches nothing. That is no error, since a roll may replace all that it selects.
-func (o Options) unmatched(p *Preview) wait.Problems {
-	if o.NodeSelector() == "" || o.AllowMissing || slices.ContainsFunc(p.nodes, o.matches) {
-		return nil
+// unmatched finds the arguments that leave no node to judge. That is no error, since a roll may replace all that it selects.
+func (r *Rollout) unmatched(ctx context.Context, p *Preview) (wait.Problems, error) {
+	none := len(p.Selected)+len(p.Unreachable) == 0
+	inGroup := slices.ContainsFunc(p.Selected, func(node Node) bool { return node.Machine.Group != "" })
+	var problem wait.Problem
+	switch {
+	case r.AllowMissing:
+		return nil, nil
+	case none && r.NodeSelector() != "":
+		problem = matchesNone("The selector", r.NodeSelector(), "node that this roll may renew")
+	case none && r.Inventory != nil:
+		groups, err := r.Inventory.Populated(ctx)
+		if len(groups) == 0 {
+			return nil, err
+		}
+		problem = matchesNone("auto_scaling_groups", wait.Names(groups), "node that this roll may renew")
+	case !none && !inGroup && r.FollowsGroups():
+		problem = matchesNone("The criterion", "launch_template_drift or image_drift", "node, as none is in an Auto Scaling group")
+		problem.Remedy = "Check the region and the account."
+	default:
+		return nil, nil
 	}
-	problem := matchesNone("The selector", o.NodeSelector(), "node")
 	problem.Remedy += " If there may be no such node, set allow_missing_groups = true."
-	return wait.Problems{problem}
+	return wait.Problems{problem}, nil
 }
 
 // withoutCriterion finds a roll that nothing could give a node to. Drifted means that some node's group has moved on all the same.

@@ -47,6 +47,8 @@ func (m Machine) drift() string { return cmp.Or(m.Drift, m.ImageDrift) }
 type Inventory interface {
 	// Locate fills in each node's Machine. A node whose Machine names a group already is looked for there.
 	Locate(ctx context.Context, nodes []Node, records []Record) error
+	// Populated returns those of the groups that the roll names which have a machine.
+	Populated(ctx context.Context) ([]string, error)
 	// Refusals finds what is wrong with the roll's own groups. Nodes holds all of the cluster's.
 	Refusals(ctx context.Context, nodes []*corev1.Node) (wait.Problems, error)
 }

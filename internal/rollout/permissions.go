@@ -69,25 +69,9 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 	return rules
 }
 
-// LacksToApply names every permission that a run needs and does not have.
-func (r *Rollout) LacksToApply(ctx context.Context, client *kube.Client) (wait.Problems, error) {
-	return r.lacks(ctx, client, r.ApplyRules())
-}
-
-// LacksToPlan is LacksToApply for a user who may change nodes. One who may not only plans, and another one applies.
-func (r *Rollout) LacksToPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
-	readOnly, err := client.Lacks(ctx, kube.Allow("", "nodes", "patch"))
-	if err != nil {
-		return nil, err
-	}
-	if len(readOnly) > 0 {
-		return r.lacks(ctx, client, r.ReadRules())
-	}
-	return r.LacksToApply(ctx, client)
-}
-
-func (r *Rollout) lacks(ctx context.Context, client *kube.Client, rules []kube.Rule) (wait.Problems, error) {
-	inCluster, err := client.Lacks(ctx, rules...)
+// LacksAtPlan names every permission that the roll needs, and that this user can be expected to have.
+func (r *Rollout) LacksAtPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	inCluster, err := client.LacksAtPlan(ctx, r.ReadRules(), r.ApplyRules())
 	if err != nil {
 		return nil, err
 	}
@@ -95,10 +79,15 @@ func (r *Rollout) lacks(ctx context.Context, client *kube.Client, rules []kube.R
 	return append(inCluster, outside...), err
 }
 
-func (r *Rollout) requirePermissions(ctx context.Context, client *kube.Client) error {
-	missing, err := r.LacksToApply(ctx, client)
-	if len(missing) == 0 {
+// RequirePermissions refuses a run that could only get half-way.
+func (r *Rollout) RequirePermissions(ctx context.Context, client *kube.Client) error {
+	inCluster, err := client.Lacks(ctx, r.ApplyRules()...)
+	if err != nil {
 		return err
 	}
-	return &wait.Failure{Summary: "The roll lacks permissions", Err: missing, Outcome: "This run changed nothing."}
+	outside, err := r.Method.Lacks(ctx)
+	if missing := slices.Concat(inCluster, outside); len(missing) > 0 {
+		return &wait.Failure{Summary: "The roll lacks permissions", Err: missing, Outcome: "This run changed nothing."}
+	}
+	return err
 }

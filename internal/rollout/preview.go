@@ -82,7 +82,10 @@ func (r *Rollout) preview(ctx context.Context, cluster Cluster) (p *Preview, err
 	}
 	r.guessTemplateLabels(all)
 	r.sortOut(p, all)
-	p.refusals, p.Doubts, p.Unmatched = p.unreadable, r.doubts(p), r.unmatched(p)
+	if p.Unmatched, err = r.unmatched(ctx, p); err != nil {
+		return nil, err
+	}
+	p.refusals, p.Doubts = p.unreadable, r.doubts(p)
 	if missing, drifted := r.withoutCriterion(p); drifted {
 		p.refusals = append(p.refusals, missing...)
 	} else {

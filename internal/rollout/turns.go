@@ -71,7 +71,7 @@ func sameProblem(earlier, now wait.Problems) bool {
 func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Preview, error) {
 	left, hasWork, err := r.HasWork(ctx, Reading(client))
 	if hasWork && !r.Paused || wait.IsDenial(err) {
-		err = cmp.Or(r.requirePermissions(ctx, client), err)
+		err = cmp.Or(r.RequirePermissions(ctx, client), err)
 	}
 	if err != nil || !hasWork {
 		return left, err

@@ -107,8 +107,16 @@ func (g *Cluster) Preview(ctx context.Context) (Preview, error) {
 			return Preview{}, err
 		}
 	}
-	whole, _, err := g.preview(ctx)
-	return whole, g.Kube.AllMissing(ctx, err, readRules())
+	whole, busy, err := g.preview(ctx)
+	switch {
+	case g.Kube == nil:
+		return whole, err
+	case err != nil:
+		return whole, g.Kube.AllMissing(ctx, err, readRules())
+	}
+	missing, err := g.Kube.LacksAtPlan(ctx, nil, writeRules(whole, busy))
+	whole.Blockers = append(whole.Blockers, missing...)
+	return whole, err
 }
 
 // preview also returns the steps that have something to do.
@@ -124,7 +132,11 @@ func (g *Cluster) preview(ctx context.Context) (whole Preview, busy []Step, err 
 		return whole, nil, err
 	}
 	whole.findings, whole.Kept = found, found.Kept()
-	whole.Blockers, whole.Cautions = found.Refusals(), slices.Concat(g.Expiring, found.Obstacles())
+	protected, err := g.protectedInstances(ctx, found)
+	if err != nil {
+		return whole, nil, err
+	}
+	whole.Blockers, whole.Cautions = append(found.Refusals(), protected...), slices.Concat(g.Expiring, found.Obstacles())
 	if slices.Contains(g.Steps, LoadBalancers) { // only then has all of the VPC been scanned
 		whole.Occupants = found.Occupants()
 	}
@@ -188,14 +200,7 @@ func (g *Cluster) runSteps(ctx context.Context, lease *kube.Lease) error {
 	steps := slices.DeleteFunc(g.ordered(), func(step Step) bool {
 		return status.Progress[string(step)] == finished && !slices.Contains(busy, step)
 	})
-	var needs []kube.Rule
-	for _, step := range busy {
-		needs = append(needs, stages[step].needs...)
-	}
-	if len(preview.findings.Of(sweep.Volumes)) > 0 {
-		needs = append(needs, kube.Allow("", "persistentvolumeclaims", "delete"))
-	}
-	if err := g.check(ctx, preview, needs); err != nil {
+	if err := g.check(ctx, preview, writeRules(preview, busy)); err != nil {
 		return err
 	}
 	for _, step := range steps {

@@ -89,15 +89,19 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	if err != nil {
 		return err
 	}
-	needs := slices.Concat(emptying, findingWebhooks)
-	if !g.WholeCluster {
-		needs = g.roll(found).ApplyRules()
+	if g.WholeCluster {
+		err = g.Kube.Require(ctx, slices.Concat(emptying, findingData, findingWebhooks))
+	} else {
+		err = g.roll(found).RequirePermissions(ctx, g.Kube)
+	}
+	if err != nil {
+		return err
 	}
 	preview, err := g.preview(ctx, found, true)
 	if err != nil {
-		return g.cannotStart(g.Kube.AllMissing(ctx, err, needs))
+		return g.cannotStart(err)
 	}
-	if err := g.check(ctx, preview, needs); err != nil {
+	if err := g.check(ctx, preview, nil); err != nil {
 		return err
 	}
 	if len(preview.Unplaced) > 0 {
@@ -183,7 +187,7 @@ func (g *Group) roll(found members) *rollout.Rollout {
 	settings := method.Settings{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
 	}}
-	r := settings.On(g.Kube).Around(nodegroup.Method{Registrations: g.Cloud.Registrations}, rollout.Options{
+	r := settings.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud}, rollout.Options{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
 		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates,
 	})

@@ -29,11 +29,18 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 		return Preview{}, err
 	}
 	preview, err := g.preview(ctx, found, false)
-	if err != nil || g.Kube == nil || g.WholeCluster {
+	switch {
+	case g.Kube == nil:
+		return preview, err
+	case err != nil:
 		return preview, g.Kube.AllMissing(ctx, err, g.readRules())
+	case g.WholeCluster:
+		missing, err := g.Kube.LacksAtPlan(ctx, nil, emptying)
+		preview.Blockers = append(preview.Blockers, missing...)
+		return preview, err
 	}
 	engine, reading := g.roll(found), rollout.Reading(g.Kube)
-	missing, err := engine.LacksToPlan(ctx, g.Kube)
+	missing, err := engine.LacksAtPlan(ctx, g.Kube)
 	if err != nil || len(missing) > 0 {
 		return preview, cmp.Or(err, missing.Err())
 	}
@@ -60,6 +67,9 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	if preview.findings = inAWS; err != nil {
 		return preview, err
 	}
+	if preview.Blockers, err = g.protectedInstances(ctx, inAWS); err != nil {
+		return preview, err
+	}
 	if g.Kube == nil && !g.WholeCluster {
 		return preview, g.Unreachable
 	}
@@ -83,7 +93,7 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	preview.Work = append(preview.Work, preview.findings.Lines()...)
 	ahead, err := g.forecast(ctx, found, patient)
 	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
-	preview.Blockers, preview.Cautions = slices.Concat(ahead.Refusals, ahead.RunnerRefusal), slices.Concat(g.Expiring, ahead.Delays)
+	preview.Blockers, preview.Cautions = slices.Concat(preview.Blockers, ahead.Refusals, ahead.RunnerRefusal), slices.Concat(g.Expiring, ahead.Delays)
 	preview.Unplaced, preview.Downtime, preview.DataLoss = ahead.Unplaced, ahead.Downtime, ahead.DataLoss
 	preview.Notices = ahead.Notices
 	if err == nil && g.WholeCluster {
@@ -107,7 +117,7 @@ func (g *Group) forecast(ctx context.Context, found members, patient bool) (fore
 
 func (g *Group) readRules() []kube.Rule {
 	if g.WholeCluster {
-		return append(slices.Clone(findingWebhooks), kube.Allow("", "pods", "list"))
+		return slices.Concat(findingData, findingWebhooks)
 	}
 	return g.roll(members{}).ReadRules()
 }

@@ -47,6 +47,11 @@ func (g *Cluster) previewDrain(ctx context.Context, preview *Preview, pick func(
 		return err
 	}
 	preview.Blockers = slices.Concat(preview.Blockers, found.Refusals, found.Delays)
+	for _, lost := range found.DataLoss {
+		if !slices.Contains(preview.DataLoss, lost) { // two steps drain Karpenter's nodes
+			preview.DataLoss = append(preview.DataLoss, lost)
+		}
+	}
 	return g.previewWebhooks(ctx, preview)
 }
 

@@ -17,7 +17,14 @@ var emptying = []kube.Rule{
 	kube.Allow("storage.k8s.io", "volumeattachments", "list"),
 }
 
-// findingWebhooks is what the plan of that drain needs.
+// findingData and findingWebhooks are what the plan of that drain needs.
+var findingData = []kube.Rule{
+	kube.Allow("", "nodes", "list"),
+	kube.Allow("", "pods", "list"),
+	kube.Allow("", "persistentvolumes", "list"),
+	kube.Allow("", "persistentvolumeclaims", "list"),
+}
+
 var findingWebhooks = []kube.Rule{
 	kube.Allow("", "services", "list"),
 	kube.Allow("admissionregistration.k8s.io", "validatingwebhookconfigurations", "list"),
@@ -34,12 +41,20 @@ func onKinds(verb string, kinds ...kind) []kube.Rule {
 
 // readRules are what the preview of a whole cluster needs.
 func readRules() []kube.Rule {
-	return slices.Concat(findingWebhooks, onKinds("list", balancerKinds...), onKinds("list", nodePools, nodeClaims, nodeClasses), []kube.Rule{
-		kube.Allow("", "nodes", "list"),
-		kube.Allow("", "pods", "list"),
-		kube.Allow("", "persistentvolumes", "list"),
-		kube.Allow("apps", "daemonsets", "list"),
-	})
+	kinds := append(slices.Clone(balancerKinds), nodePools, nodeClaims, nodeClasses)
+	return slices.Concat(findingData, findingWebhooks, onKinds("list", kinds...), []kube.Rule{kube.Allow("apps", "daemonsets", "list")})
+}
+
+// writeRules are what the steps that have something to do need.
+func writeRules(preview Preview, busy []Step) []kube.Rule {
+	var rules []kube.Rule
+	for _, step := range busy {
+		rules = append(rules, stages[step].needs...)
+	}
+	if len(preview.findings.Of(sweep.Volumes)) > 0 {
+		rules = append(rules, kube.Allow("", "persistentvolumeclaims", "delete"))
+	}
+	return rules
 }
 
 // check refuses, before the first change, a teardown that could only get half-way.

@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -42,4 +43,19 @@ func protected(object string) wait.Problem {
 		Code: "deletion_protection", Object: object, Cause: "has deletion protection, so AWS would refuse to delete it once it had been emptied",
 		Remedy: "If it is meant to go, turn the protection off in an apply of its own, then run again.",
 	}
+}
+
+// protectedInstances finds those that the teardown would have to terminate, and that EC2 would not let go.
+func (t Target) protectedInstances(ctx context.Context, found sweep.Findings) (wait.Problems, error) {
+	doomed := found.Where(func(f sweep.Finding) bool { return f.Kind == sweep.Instance && f.Verdict == sweep.Delete })
+	return wait.Gather(ctx, doomed, func(ctx context.Context, f sweep.Finding) (wait.Problems, error) {
+		protection, err := t.Cloud.Protection(ctx, f.ID)
+		if protection == "" {
+			return nil, err
+		}
+		return wait.Problems{{
+			Code: "termination_protection", Object: "Instance " + f.ID, Cause: "has " + protection + " protection",
+			Remedy: "Remove the protection, then run again.",
+		}}, nil
+	})
 }

@@ -62,6 +62,17 @@ type Preview struct {
 	running bool
 }
 
+// Rules are what a Run needs for these changes.
+func (p Preview) Rules() []kube.Rule {
+	rules := append(kube.RecordRules(recordsName), kube.Allow("apps", "daemonsets", "patch").InSystem(""))
+	for _, part := range p.deleted {
+		rule := kube.Allow(part.resource.Group, part.resource.Resource, "delete")
+		rule.Namespace, rule.Name = part.namespace, part.name
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
 // Preview only reads.
 func (r Removal) Preview(ctx context.Context) (Preview, error) {
 	preview := Preview{Remaining: map[string]string{}, Kept: map[string]string{}}

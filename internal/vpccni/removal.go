@@ -72,6 +72,9 @@ func (r Removal) Run(ctx context.Context, lease *kube.Lease) (removedAt string, 
 		return err
 	})
 	if err == nil {
+		err = r.Kube.Require(ctx, preview.Rules())
+	}
+	if err == nil {
 		err = r.check(ctx, preview)
 	}
 	if err != nil {

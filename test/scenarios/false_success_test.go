@@ -65,6 +65,42 @@ data "kubecycle_rollout_preview" "this" {
 	require.Equal(t, []string{"stop_requested", "termination_protection"}, codesOf(blockersOf(tf)))
 }
 
+func TestAPreviewThatSelectsNoNodeIsNotReady(t *testing.T) {
+	c := labtest.NewWithAWS(t)
+	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "strangers", Size: 1, Image: lab.Silent}))
+	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: "idle", Image: lab.Containerd}))
+	c.AddNodes(lab.Containerd, "outside")
+	tf := c.Terraform("")
+	for arguments, codes := range map[string][]string{
+		`all_nodes = true, auto_scaling_groups = { strangers = "" }`:                                       {"selector_matches_nothing"},
+		`all_nodes = true, auto_scaling_groups = { idle = "" }, label_selector = "kubernetes.io/hostname"`: {"selector_matches_nothing"},
+		`launch_template_drift = true`:                          {"selector_matches_nothing"},
+		`all_nodes = true, auto_scaling_groups = { idle = "" }`: nil,
+	} {
+		tf.Configure("data \"kubecycle_rollout_preview\" \"this\" {\n" + strings.ReplaceAll(arguments, ", ", "\n") + "\n}")
+		require.Equal(t, codes, codesOf(blockersOf(tf)), arguments)
+	}
+}
+
+func TestAChangeToACNIThatLacksAPermissionChangesNothing(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Docker, "a")
+	c.Install(lab.CNI)
+	c.Settled(1)
+	c.Withhold(kube.Allow("", "pods", "patch"))
+	tf := c.Terraform("")
+	for _, resource := range []string{
+		"resource \"kubecycle_cni_daemonset\" \"this\" {\nname = \"aws-node\"\ncontainer_runtime = \"containerd\"\n}",
+		"resource \"kubecycle_cni_migration\" \"this\" {\nfrom = \"kube-system/aws-node\"\nto = \"kube-system/cilium\"\n}",
+	} {
+		tf.Configure(resource)
+		c.Gateway.Reset()
+		requirePhrases(t, tf.Plan("-out=plan"), "Apply will refuse", `resources: ["pods"], verbs: [patch]`)
+		require.Contains(t, tf.Fails("apply", "plan"), `resources: ["pods"], verbs: [patch]`)
+		require.Empty(t, c.Changes())
+	}
+}
+
 func TestThePolicyFindsAPreviewInAnyModuleAndFailsWithoutOne(t *testing.T) {
 	c := labtest.New(t)
 	c.AddNodes(lab.Containerd, "a")
@@ -111,6 +147,7 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`
 	}
 	tf := c.Terraform(rollout(`auto_scaling_groups = { workers = "1" }`))
 	require.Contains(t, tf.Apply(), "The roll has no criterion")
+	require.False(t, outputOf[bool](tf, "complete"))
 
 	tf.Configure(rollout("auto_scaling_groups = { workers = \"2\" }\nlaunch_template_drift = true"))
 	require.Contains(t, tf.Fails("apply", "-auto-approve"), "auto_scaling_groups names version 2")

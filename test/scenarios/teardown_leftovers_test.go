@@ -74,6 +74,10 @@ func TestATeardownThatLacksAPermissionWarnsAtPlanAndRefusesAtApply(t *testing.T)
 	refuses(`resources: ["persistentvolumes"], verbs: [list]`, `resources: ["ingresses"], verbs: [list]`)
 	restore()
 
+	restore = c.Withhold(kube.Allow("", "pods", "delete"))
+	requirePhrases(t, tf.Plan("-destroy", allowProd), "but these will stop it", `resources: ["pods"], verbs: [delete]`)
+	restore()
+
 	c.WithholdInAWS("ec2:DescribeVolumes", "iam:ListInstanceProfiles")
 	refuses("lack the action ec2:DescribeVolumes", "lack the action iam:ListInstanceProfiles")
 }

@@ -19,3 +19,11 @@ func TestARollAsksForEveryPermissionThatItUses(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
 }
+
+func TestNoInstanceIsDetachedThatTheRollMayNotTerminate(t *testing.T) {
+	c := inGroup(t, 1)
+	c.WithholdInAWS("ec2:TerminateInstances")
+	require.ErrorContains(t, c.ApplyRoll(replacing()), "lack the action ec2:TerminateInstances")
+	launched, _ := c.Instances()
+	require.Equal(t, 1, launched)
+}

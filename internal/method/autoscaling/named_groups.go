@@ -46,6 +46,17 @@ func (inv Inventory) Refusals(ctx context.Context, nodes []*corev1.Node) (wait.P
 	return problems, nil
 }
 
+// Populated implements rollout.Inventory.
+func (inv Inventory) Populated(ctx context.Context) ([]string, error) {
+	if len(inv.Groups) == 0 {
+		return nil, nil
+	}
+	groups, err := inv.API.Groups(ctx)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(inv.Groups)), func(name string) bool {
+		return !slices.ContainsFunc(groups, func(group cloud.Group) bool { return group.IsNamed(name) && len(group.Instances) > 0 })
+	}), err
+}
+
 // ownGroups names the groups that are known to be the cluster's, and the cluster too where that is known.
 func (inv Inventory) ownGroups(groups []cloud.Group, nodes []*corev1.Node) (names []string, cluster string) {
 	instances := sets.New[string]()

@@ -42,8 +42,8 @@ func Restore(node *corev1.Node) {
 // Method implements rollout.Method.
 type Method struct {
 	rollout.Basic
-	// Registrations is nil where load balancers cannot be read.
-	Registrations func(instance, detachedFrom string) *cloud.Registrations
+	// Cloud is nil where load balancers cannot be read.
+	Cloud *cloud.Client
 }
 
 // Traits has the whole group cordoned first, so that no pod moves twice.
@@ -56,10 +56,18 @@ func (Method) Traits() rollout.Traits {
 
 // Balancers implements rollout.Method.
 func (m Method) Balancers(record rollout.Record) evacuate.Balancers {
-	if m.Registrations == nil {
+	if m.Cloud == nil {
 		return nil
 	}
-	return m.Registrations(record.Machine, "")
+	return m.Cloud.Registrations(record.Machine, "")
+}
+
+// Lacks implements rollout.Method.
+func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
+	if m.Cloud == nil {
+		return nil, nil
+	}
+	return m.Cloud.LacksForDrains(ctx)
 }
 
 // Renew implements rollout.Method.
@@ -86,5 +94,7 @@ func (m members) Locate(_ context.Context, nodes []rollout.Node, _ []rollout.Rec
 	}
 	return nil
 }
+
+func (members) Populated(context.Context) ([]string, error) { return nil, nil }
 
 func (members) Refusals(context.Context, []*corev1.Node) (wait.Problems, error) { return nil, nil }

@@ -135,6 +135,9 @@ func reconcileDaemonSet(ctx context.Context, cluster *clients.Cluster, m cniMode
 	if pending, err := plan.Pending(); err != nil || len(pending) == 0 {
 		return plan, err
 	}
+	if err := cluster.Require(ctx, daemonset.Rules(m.Key().Namespace)); err != nil {
+		return nil, err
+	}
 	err = cluster.Locker(tf.LogProgress(ctx))(ctx, "DaemonSet "+m.Key().String(), func(ctx context.Context, lease *kube.Lease) error {
 		plan, err = daemonset.Apply(ctx, lease, m.Key(), spec)
 		return err

@@ -130,6 +130,7 @@ func previewDaemonSet(ctx context.Context, cluster *clients.Cluster, m, state cn
 	}
 	if len(lines) > 0 {
 		diags.AddWarning("Planned changes to "+title, wait.Lines(lines))
+		tf.WarnOfPermissions(ctx, cluster.Client, "the change to "+title, daemonset.Rules(m.Key().Namespace), diags)
 	}
 	tf.Warned(diags, "Check "+title+" before applying", plan.Notes().Err())
 	return plan

@@ -89,6 +89,7 @@ func (r *vpcCNIRemoval) explain(ctx context.Context, plan vpcCNIRemovalModel, cl
 	}
 	if len(preview.Remaining) > 0 {
 		diags.AddWarning("The plan is to "+string(plan.mode())+" the VPC CNI", wait.Lines(tf.Describe(preview.Remaining)))
+		tf.WarnOfPermissions(ctx, cluster.Client, "the change to the VPC CNI", preview.Rules(), diags)
 	}
 	if len(preview.Kept) > 0 {
 		diags.AddWarning("These parts of the VPC CNI stay as they are", wait.Lines(tf.Describe(preview.Kept)))

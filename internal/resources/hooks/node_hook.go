@@ -71,6 +71,9 @@ func (r *nodeHook) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		}
 		resp.Diagnostics.AddWarning(fmt.Sprintf("Hook %s is planned to run on %s", h.Name, count),
 			"It runs as a privileged container on "+wait.Names(nodes)+".")
+	case req.State.Raw.IsNull() && len(h.NodeSelector) > 0:
+		resp.Diagnostics.AddWarning("Hook "+h.Name+" selects no node", "It runs only on nodes that match node_selector later on.\n\n"+
+			"Compare that with kubectl get nodes --show-labels.")
 	}
 }
 

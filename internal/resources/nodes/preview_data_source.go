@@ -141,7 +141,7 @@ func (d *rolloutPreview) find(ctx context.Context, cluster *clients.Cluster, m r
 	if failure != nil && !wait.IsDenial(failure) || failure == nil && len(found.nodes) == 0 {
 		return found, failure
 	}
-	missing, err := engine.LacksToPlan(ctx, cluster.Client)
+	missing, err := engine.LacksAtPlan(ctx, cluster.Client)
 	if len(missing) == 0 {
 		missing = wait.Explain(failure)
 	}

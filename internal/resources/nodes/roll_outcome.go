@@ -42,9 +42,9 @@ func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
 	})
 }
 
-// completeOf needs selectors that match a node, or once did: a roll may replace all that it selects, but a mistyped one never had any.
+// completeOf needs arguments that match a node, or once did: a roll may replace all that it selects, but a mistyped one never had any.
 func completeOf(p *rollout.Preview, matchedBefore bool) types.Bool {
-	return types.BoolValue(p.Complete() && (matchedBefore || len(p.Unmatched) == 0))
+	return types.BoolValue(p.Complete() && (matchedBefore || len(p.Unmatched)+len(p.NoCriterion) == 0))
 }
 
 func (s rollState) hasMatched() bool {

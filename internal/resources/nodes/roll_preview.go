@@ -101,7 +101,7 @@ func (w rollWarnings) find(ctx context.Context, shared *clients.Clients, cluster
 }
 
 func warnOfPermissions(ctx context.Context, engine *rollout.Rollout, cluster *clients.Cluster, diags *diag.Diagnostics) bool {
-	missing, err := engine.LacksToPlan(ctx, cluster.Client)
+	missing, err := engine.LacksAtPlan(ctx, cluster.Client)
 	tf.Warned(diags, "Cannot check the roll's permissions", err)
 	return tf.Warned(diags, "The roll lacks permissions, and apply will refuse without them", missing.Err())
 }

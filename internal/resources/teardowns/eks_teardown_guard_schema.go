@@ -66,7 +66,8 @@ func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, r
 		MarkdownDescription: "Empties an EKS cluster when it is destroyed, so that Terraform can then delete the nodes, " +
 			"the cluster and the VPC. " +
 			"It acts only on a destroy that `allow_teardown` permits: otherwise the plan fails, and `-replace` or a taint does nothing. " +
-			"When the API server does not answer or refuses the provider, it does an AWS-only cleanup and says what it skipped. " +
+			"It refuses a cluster with deletion protection, and a living one whose API server is out of reach, " +
+			"unless `allow_aws_only_teardown` names that. " +
 			"A destroy uses the arguments that were last applied.",
 		Attributes: withGuardAttributes(map[string]schema.Attribute{
 			"steps": schema.SetAttribute{

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -46,4 +47,11 @@ func WarnOfDataLoss(diags *diag.Diagnostics, summary string, lost wait.Problems)
 	if len(lost) > 0 {
 		diags.AddWarning(summary, lost.InFull())
 	}
+}
+
+// WarnOfPermissions is for the plan of work that requires these rules at apply.
+func WarnOfPermissions(ctx context.Context, client *kube.Client, subject string, rules []kube.Rule, diags *diag.Diagnostics) {
+	missing, err := client.LacksAtPlan(ctx, nil, rules)
+	Warned(diags, "Cannot check the permissions for "+subject, err)
+	Warned(diags, "Apply will refuse "+subject+" without these permissions", missing.Err())
 }
