@@ -30,25 +30,26 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # Those of the second line each have a target that runs them in full. Without their flags they run a sample.
-SLOW := test/cni test/gates \
+SLOW := test/cni test/gates test/workloads \
 	test/histories/live test/production test/upgrade test/faults test/scheduler
 
-# The scenarios that wait for a clock, or that go through every type, example or way to connect.
-SLOW_SCENARIOS := ^Test(Every(Type|Way)|AFrozenRun|ARunOutlasts|SavedPlanAppliesOn|WithoutTheAPIServer|\w*(Teardown|Migration|Upgrade)Module|TheExampleMoves|TheCommandsOf|TwoRolloutsStop)
+# A scenario starts Terraform and the provider dozens of times. These cover each family of types, and test-slow has the others.
+CORE_SCENARIOS := ^Test(Migration|CNIUpgrade|TemplateChange|OnlyAPlannedAndAllowed|ReleasedState|SIGTERM)
 
 # The longest go first.
-LONG := test/scenarios internal/rollout internal/teardown test/workloads internal/cnimigration internal/daemonset
+LONG := internal/rollout internal/teardown internal/cnimigration internal/daemonset internal/drain
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
 
-test: .tools/env .tools/prometheus .tools/jq build
-	$(CLUSTER_TEST) -skip '$(SLOW_SCENARIOS)' $(addprefix ./,$(LONG)) $(filter-out $(addprefix %/,$(SLOW) $(LONG)),$(shell go list ./...))
+# Runs the scenarios that the first argument picks beside the packages of the second, and fails if either does.
+beside = $(CLUSTER_TEST) $(1) ./test/scenarios & scenarios=$$!; $(CLUSTER_TEST) $(2); others=$$?; wait $$scenarios && exit $$others
+
+test: .tools/env .tools/prometheus build
+	$(call beside,-run '$(CORE_SCENARIOS)',$(addprefix ./,$(LONG)) $(filter-out $(addprefix %/,$(SLOW) $(LONG) test/scenarios),$(shell go list ./...)))
 
 test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
-	$(CLUSTER_TEST) -run '$(SLOW_SCENARIOS)' ./test/scenarios & scenarios=$$!; \
-	$(CLUSTER_TEST) $(addprefix ./,$(SLOW)); others=$$?; \
-	wait $$scenarios && exit $$others
+	$(call beside,-skip '$(CORE_SCENARIOS)',-p 2 $(addprefix ./,$(SLOW)))
 
 # Linking takes longer than these tests do, so packages that have only cluster tests are left out.
 UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cnimigration ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/gate ./internal/health ./internal/hook \

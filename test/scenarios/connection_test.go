@@ -128,7 +128,7 @@ func TestBadConnectionsChangeNothing(t *testing.T) {
 		`host = "` + c.URL + `"`:                                   {"Check cluster_ca_certificate"},
 		as("a-secret"):                                             {"The cluster rejected the credentials"},
 		as(c.Tokens[lab.Nobody]):                                   {`User "nobody" cannot get resource "namespaces"`, "Grant that permission"},
-		as(c.Tokens[lab.Planner]):                                  {"take the Lease kube-system/kubecycle", "Grant that permission"},
+		as(c.Tokens[lab.Planner]):                                  {`resources: ["leases"]`, "Add those rules to its role"},
 		as("x") + `, client_key = "a-secret"`:                      {"kubernetes.client_key is neither PEM text nor its base64"},
 	} {
 		tf.Configure(`provider "kubecycle" { kubernetes = { ` + settings + ` } }` + adoptCNI)
