@@ -75,7 +75,8 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	attributes["triggers"] = triggersAttribute("When a value changes, the same apply looks again for nodes that are out of date. " +
 		"Give it the revision of a Helm release that changes a DaemonSet, say. A change marks no node out of date by itself.")
 	attributes["complete"] = schema.BoolAttribute{
-		MarkdownDescription: "True if no node was pending at the last apply or refresh. It is false while the selectors have never matched a node, or there is no criterion. " +
+		MarkdownDescription: "True if no node was pending at the last apply or refresh. " +
+			"It is false while the selectors have never matched a node, or there is no criterion. " +
 			"A dependent's `precondition` can use it, since a roll that is paused, capped or outside its windows succeeds too.",
 		Computed: true,
 	}
