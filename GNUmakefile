@@ -37,16 +37,19 @@ SLOW := test/cni test/gates test/workloads \
 CORE_SCENARIOS := ^Test(Migration|CNIUpgrade|TemplateChange|OnlyAPlannedAndAllowed|ReleasedState|SIGTERM)
 
 # The longest go first.
-LONG := internal/rollout internal/teardown internal/cnimigration internal/daemonset internal/drain
+LONG := internal/rollout internal/teardown internal/cnimigration internal/drain internal/daemonset internal/sweep internal/method/autoscaling test/acceptance
+OTHERS = $(filter-out $(addprefix %/,$(SLOW) $(LONG) test/scenarios),$(shell go list ./...))
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
 CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
 
 # Runs the scenarios that the first argument picks beside the packages of the second, and fails if either does.
-beside = $(CLUSTER_TEST) $(1) ./test/scenarios & scenarios=$$!; $(CLUSTER_TEST) $(2); others=$$?; wait $$scenarios && exit $$others
+# What both need is compiled first, and so only once.
+beside = go build ./test/labtest || exit; \
+	$(CLUSTER_TEST) $(1) ./test/scenarios & scenarios=$$!; $(CLUSTER_TEST) $(2); others=$$?; wait $$scenarios && exit $$others
 
 test: .tools/env .tools/prometheus build
-	$(call beside,-run '$(CORE_SCENARIOS)',$(addprefix ./,$(LONG)) $(filter-out $(addprefix %/,$(SLOW) $(LONG) test/scenarios),$(shell go list ./...)))
+	$(call beside,-parallel 2 -run '$(CORE_SCENARIOS)',-p 4 $(addprefix ./,$(LONG)) $(OTHERS))
 
 test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
 	$(call beside,-skip '$(CORE_SCENARIOS)',-p 2 $(addprefix ./,$(SLOW)))
