@@ -30,14 +30,14 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # Those of the second line each have a target that runs them in full. Without their flags they run a sample.
-SLOW := test/cni test/gates test/workloads \
+SLOW := internal/cnimigration test/cni test/gates test/workloads \
 	test/histories/live test/production test/upgrade test/faults test/scheduler
 
 # A scenario starts Terraform and the provider dozens of times. These cover each family of types, and test-slow has the others.
 CORE_SCENARIOS := ^Test(Migration|CNIUpgrade|TemplateChange|OnlyAPlannedAndAllowed|ReleasedState|SIGTERM)
 
 # The longest go first.
-LONG := internal/rollout internal/teardown internal/cnimigration internal/drain internal/daemonset internal/sweep internal/method/autoscaling test/acceptance
+LONG := internal/rollout internal/teardown internal/drain internal/daemonset internal/sweep internal/method/autoscaling test/acceptance
 OTHERS = $(filter-out $(addprefix %/,$(SLOW) $(LONG) test/scenarios),$(shell go list ./...))
 
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
@@ -49,7 +49,7 @@ beside = go build ./test/labtest || exit; \
 	$(CLUSTER_TEST) $(1) ./test/scenarios & scenarios=$$!; $(CLUSTER_TEST) $(2); others=$$?; wait $$scenarios && exit $$others
 
 test: .tools/env .tools/prometheus build
-	$(call beside,-parallel 2 -run '$(CORE_SCENARIOS)',-p 4 $(addprefix ./,$(LONG)) $(OTHERS))
+	$(call beside,-parallel 2 -run '$(CORE_SCENARIOS)',$(addprefix ./,$(LONG)) $(OTHERS))
 
 test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
 	$(call beside,-skip '$(CORE_SCENARIOS)',-p 2 $(addprefix ./,$(SLOW)))
