@@ -60,14 +60,16 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 }
 
 func (g *Group) preview(ctx context.Context, found members, patient bool) (preview Preview, err error) {
-	if preview.Protections, err = g.protections(ctx, found); err != nil {
+	preview.Protections, err = g.protections(ctx, found)
+	if err != nil {
 		return preview, err
 	}
-	inAWS, err := sweep.Find(ctx, g.Cloud, g.scopeOf(found))
-	if preview.findings = inAWS; err != nil {
+	preview.findings, err = sweep.Find(ctx, g.Cloud, g.scopeOf(found))
+	if err != nil {
 		return preview, err
 	}
-	if preview.Blockers, err = g.protectedInstances(ctx, inAWS); err != nil {
+	preview.Blockers, err = g.protectedInstances(ctx, preview.findings)
+	if err != nil {
 		return preview, err
 	}
 	if g.Kube == nil && !g.WholeCluster {
