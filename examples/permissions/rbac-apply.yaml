@@ -11,7 +11,11 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [create, patch, delete]
-  # The same two, and drains
+  # kubecycle_cni_migration, until the new CNI exists
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create]
+  # Both of those, and drains
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [patch, delete]

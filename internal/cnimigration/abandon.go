@@ -25,8 +25,17 @@ func Abandon(ctx context.Context, lease *kube.Lease, m Migration) error {
 	if err != nil || !plan.StrandsJoiners() {
 		return err
 	}
-	if err := plan.from.Free(ctx); err != nil {
+	return plan.free(ctx)
+}
+
+func (p *Plan) free(ctx context.Context) error {
+	if err := p.from.Free(ctx); err != nil {
 		return err
 	}
-	return plan.removeProbes(ctx)
+	if p.hasFallback {
+		if err := p.removeFallback(ctx); err != nil {
+			return err
+		}
+	}
+	return p.removeProbes(ctx)
 }

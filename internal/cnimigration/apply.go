@@ -39,7 +39,9 @@ func Apply(ctx context.Context, lease *kube.Lease, m Migration) (*Plan, error) {
 		if err := plan.advance(ctx); err != nil {
 			return nil, err
 		}
-		m.Applied = m.Confinement
+		if !plan.needsFallback() { // otherwise the next pass ends this first apply
+			m.Applied = m.Confinement
+		}
 	}
 }
 
@@ -58,45 +60,77 @@ func (p *Plan) advance(ctx context.Context) error {
 	if err := p.removeProbes(ctx); err != nil {
 		return err
 	}
-	if err := p.label(ctx); err != nil || len(p.unconfined()) == 0 {
+	if err := p.label(ctx); err != nil {
 		return err
 	}
 	if operated := p.operated(); operated != nil {
 		return errors.Join(p.awaitController(ctx), operated)
+	}
+	var err error
+	switch {
+	case len(p.unconfined()) > 0:
+		err = p.confine(ctx)
+	case p.hasFallback: // in a pass of its own, which has labelled the nodes that the fallback serves
+		err = p.removeFallback(ctx)
+	}
+	if err != nil {
+		return &wait.Failure{Summary: "Cannot confine the CNIs", Err: err, Outcome: p.undo(ctx)}
+	}
+	return nil
+}
+
+func (p *Plan) confine(ctx context.Context) error {
+	if p.needsFallback() {
+		if err := p.addFallback(ctx); err != nil {
+			return err
+		}
 	}
 	if err := p.prepare(ctx); err != nil {
 		return err
 	}
 	for _, c := range p.unconfined() {
 		if err := c.Confine(ctx, p.Confinement); err != nil {
-			return &wait.Failure{Summary: "Cannot confine DaemonSet " + c.key.String(), Err: err, Outcome: p.undo(ctx)}
+			return err
 		}
 	}
 	return nil
 }
 
-// undo is for a first apply that fails. Terraform keeps no state of it, so no later plan may show what it has left.
+// undo gives the nodes that join back to the old CNI, if the apply has only held it or has no other CNI for them.
 func (p *Plan) undo(ctx context.Context) (outcome string) {
-	if p.to.exists() || p.Applied != (daemonset.Confinement{}) {
-		return joinersWait
-	}
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()
 	now, err := NewPlan(ctx, p.client, p.Migration)
-	if err != nil || !now.StrandsJoiners() || now.from.Free(ctx) != nil {
+	switch {
+	case err != nil:
+	case p.Applied == (daemonset.Confinement{}) && now.StrandsJoiners(): // Terraform keeps no state of a first apply that fails
+		err = now.free(ctx)
+	case now.from.exists() && !now.from.Selects(p.Confinement):
+		err = now.release(ctx)
+	default:
 		return joinersWait
 	}
-	return joinersServed
+	if err != nil {
+		return joinersWait
+	}
+	return "The old CNI serves the same nodes as before, and those that join."
 }
 
-const joinersServed = "It serves the same nodes as before, and those that join."
+// release ends a hold.
+func (p *Plan) release(ctx context.Context) error {
+	if err := p.from.Release(ctx, p.Confinement); err != nil || !p.hasFallback {
+		return err
+	}
+	return p.removeFallback(ctx)
+}
 
 const joinersWait = "Every node has kept its CNI. One that joins may stay NotReady until an apply succeeds."
 
 func (p *Plan) label(ctx context.Context) error {
 	return wait.Each(ctx, p.where(placed.mislabelled), func(ctx context.Context, n placed) error {
 		return p.client.EditNode(ctx, kube.RefTo(n), func(node *corev1.Node) {
-			if delete(node.Labels, daemonset.CNILabel); n.keeps == oldCNI {
+			delete(node.Labels, daemonset.CNILabel)
+			if n.keeps == oldCNI {
 				metav1.SetMetaDataLabel(&node.ObjectMeta, daemonset.CNILabel, daemonset.LabelValue(p.From))
 			}
 		})
@@ -109,25 +143,9 @@ func (p *Plan) prepare(ctx context.Context) error {
 	if !p.from.exists() || p.from.Selects(p.Confinement) {
 		return p.awaitController(ctx)
 	}
-	err := p.from.Hold(ctx, p.Confinement)
-	if err == nil {
-		err = p.labelLateNodes(ctx)
+	if err := p.from.Hold(ctx, p.Confinement); err != nil {
+		return err
 	}
-	if err == nil {
-		return nil
-	}
-	failure := &wait.Failure{
-		Summary: "Cannot confine DaemonSet " + p.From.String(), Err: err, Outcome: joinersServed,
-	}
-	ctx, cancel := wait.Cleanup(ctx)
-	defer cancel()
-	if p.from.Release(ctx, p.Confinement) != nil {
-		failure.Outcome = joinersWait
-	}
-	return failure
-}
-
-func (p *Plan) labelLateNodes(ctx context.Context) error {
 	now, err := unblockedPlan(ctx, p.client, p.Migration)
 	if err != nil {
 		return err

@@ -104,7 +104,7 @@ func (c *cluster) apply(m cnimigration.Migration) {
 	require.NoError(c.T, c.try(m))
 	require.Empty(c.T, c.plan(m).Pending())
 	for name, ds := range c.DaemonSets() {
-		require.NotContains(c.T, name, "cni-probe")
+		require.NotContains(c.T, name, "kubecycle")
 		require.Empty(c.T, ds.Spec.Template.Spec.TopologySpreadConstraints, name)
 	}
 	for _, node := range c.AllNodes() {

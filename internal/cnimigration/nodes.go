@@ -53,6 +53,9 @@ func (p *Plan) place(node *corev1.Node) placed {
 			found.labelled = s
 		}
 	}
+	if p.fallbackServes(node) {
+		found.serving |= oldCNI
+	}
 	found.keeps = keeps(found.serving, found.labelled, p.byDefault())
 	return found
 }

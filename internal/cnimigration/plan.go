@@ -53,6 +53,7 @@ type Plan struct {
 	nodes    []placed
 	// others are the other DaemonSets that select by the label, and probes those that a killed apply left.
 	others, probes []*appsv1.DaemonSet
+	hasFallback    bool
 }
 
 // NewPlan reads the cluster, and changes nothing.
@@ -72,9 +73,12 @@ func NewPlan(ctx context.Context, client *kube.Client, m Migration) (*Plan, erro
 		return nil, err
 	}
 	for _, ds := range sets {
-		if key := daemonset.OriginalOf(ds); isProbe(ds) {
+		switch key := daemonset.OriginalOf(ds); {
+		case isProbe(ds):
 			p.probes = append(p.probes, ds)
-		} else if key != m.From && key != m.To && !daemonset.IsVariant(ds) {
+		case key == daemonset.FallbackKey(m.From):
+			p.hasFallback = true
+		case key != m.From && key != m.To && !daemonset.IsVariant(ds):
 			p.others = append(p.others, ds)
 		}
 	}

@@ -11,8 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -108,9 +110,13 @@ func (p *Plan) removeProbes(ctx context.Context) error {
 }
 
 func (p *Plan) deleteProbe(ctx context.Context, probe *appsv1.DaemonSet) error {
+	return p.deleteDaemonSet(ctx, daemonset.OriginalOf(probe))
+}
+
+func (p *Plan) deleteDaemonSet(ctx context.Context, key types.NamespacedName) error {
 	return wait.Retry(ctx, func(ctx context.Context) error {
-		err := p.client.AppsV1().DaemonSets(probe.Namespace).Delete(ctx, probe.Name, metav1.DeleteOptions{})
-		return kube.IgnoreNotFound("delete DaemonSet "+kube.Key(probe), err)
+		err := p.client.AppsV1().DaemonSets(key.Namespace).Delete(ctx, key.Name, metav1.DeleteOptions{})
+		return kube.IgnoreNotFound("delete DaemonSet "+key.String(), err)
 	})
 }
 

@@ -95,7 +95,7 @@ func TestAFailedApplyLetsTheOldCNIServeNodesThatJoin(t *testing.T) {
 	c := onFixtures(t, "a")
 	watcher := c.watch()
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/daemonsets") {
+		if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/daemonsets") || len(c.DaemonSets()) == 1 { // the first is the fallback
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -103,7 +103,8 @@ func TestAFailedApplyLetsTheOldCNIServeNodesThatJoin(t *testing.T) {
 		c.Eventually("its pod is held", func() bool { return c.DaemonSets()["aws-node"].Status.CurrentNumberScheduled == 2 })
 		lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 	})
-	require.ErrorContains(t, c.try(c.forward), "It serves the same nodes as before, and those that join.")
+	require.ErrorContains(t, c.try(c.forward), "The old CNI serves the same nodes as before, and those that join.")
+	require.Len(t, c.DaemonSets(), 1)
 	c.requirePlacement()
 	require.Equal(t, appsv1.RollingUpdateDaemonSetStrategyType, c.strategy(c.forward.From))
 	watcher.Kept()

@@ -37,6 +37,9 @@ func (p *Plan) Pending() map[string]string {
 	for _, probe := range p.probes {
 		pending["daemonset/"+kube.Key(probe)] = "delete it"
 	}
+	if p.hasFallback {
+		pending["daemonset/"+daemonset.FallbackKey(p.From).String()] = "delete it"
+	}
 	return pending
 }
 
@@ -67,6 +70,10 @@ func (p *Plan) Summary() []string {
 	if doubled := p.names(func(n placed) bool { return n.serving == both }); len(doubled) > 0 {
 		return append(lines, fmt.Sprintf("Both CNIs run on %s. Each loses the pod of the CNI that it does not keep; replace those nodes afterwards.",
 			listed(doubled)), "No other pod restarts.")
+	}
+	if late := p.names(func(n placed) bool { return p.fallbackServes(n.Node) }); len(late) > 0 {
+		return append(lines, fmt.Sprintf("The copy of %s that a killed apply left runs on %s. Each gets a pod of the original in its place.",
+			p.From, listed(late)), "No other pod restarts.")
 	}
 	return append(lines, daemonset.NoRestart)
 }

@@ -14,10 +14,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cnimigration"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -107,11 +109,12 @@ func TestANodeMayJoinAtEachWriteWhileWatchesLag(t *testing.T) {
 			watcher := c.watch()
 			c.Controllers.Lag(map[string]time.Duration{lagging: lag})
 
-			c.joinAtEachWrite("forward-")
+			// The controller may still be making pods for the nodes of the last test, so these have other names.
+			c.joinAtEachWrite("forward-" + lagging)
 			c.apply(c.forward)
 			c.installNewCNI()
 			c.requireOneCNIEach()
-			c.joinAtEachWrite("back-")
+			c.joinAtEachWrite("back-" + lagging)
 			c.apply(c.back)
 
 			c.DrainLag()
@@ -131,18 +134,53 @@ func (c *cluster) killed(m cnimigration.Migration, writes int) bool {
 	return stopped
 }
 
+const writesOfAFirstApply = 12
+
 func TestTheFirstApplySurvivesAKillAtEachWrite(t *testing.T) {
-	const allWrites = 9
-	for writes := range allWrites + 1 {
+	for writes := range writesOfAFirstApply + 1 {
 		t.Run(fmt.Sprint(writes), func(t *testing.T) {
 			c := onFixtures(t, "a")
 			watcher := c.watch()
-			require.Equal(t, writes < allWrites, c.killed(c.forward, writes))
+			require.Equal(t, writes < writesOfAFirstApply, c.killed(c.forward, writes))
 			c.apply(c.forward)
 			c.installNewCNI()
 			c.requireOneCNIEach()
 			require.Equal(t, appsv1.RollingUpdateDaemonSetStrategyType, c.strategy(c.forward.From))
 			watcher.Kept()
+		})
+	}
+}
+
+// passDeadlines stands for the minutes that go by after a kill.
+func (c *cluster) passDeadlines() {
+	jobs := c.Kube.BatchV1().Jobs(c.forward.From.Namespace)
+	list, err := jobs.List(c.T.Context(), metav1.ListOptions{})
+	c.Must(err)
+	for _, job := range list.Items {
+		_, err := jobs.Patch(c.T.Context(), job.Name, types.MergePatchType, []byte(`{"spec":{"activeDeadlineSeconds":0}}`), metav1.PatchOptions{})
+		c.Must(err)
+	}
+	c.Eventually("the Job has ended", func() bool { return len(c.Pods(kube.FallbackDelayLabel)) == 0 })
+}
+
+func TestAfterAKillAtEachWriteOfTheFirstApplyJoinersGetTheOldCNI(t *testing.T) {
+	for writes := range writesOfAFirstApply {
+		t.Run(fmt.Sprint(writes), func(t *testing.T) {
+			c := onFixtures(t, "a")
+			before := c.PodOn("a", cniPods)
+			resume := c.StopAfter(writes)
+			require.Error(t, c.try(c.forward))
+			require.True(t, resume())
+			c.passDeadlines()
+			c.joinWithoutCNI("late")
+			c.requirePlacement()
+
+			c.apply(c.forward)
+			c.installNewCNI()
+			c.join("new", c.forward.To)
+			c.Eventually("the original serves the late node", func() bool { return len(c.Pods(daemonset.FallbackLabel)) == 0 })
+			c.requirePlacement()
+			require.Equal(t, before.UID, c.PodOn("a", cniPods).UID)
 		})
 	}
 }

@@ -59,6 +59,11 @@ func (m *Member) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
 }
 
+// asOwner lets the garbage collector delete an object along with this DaemonSet.
+func (m *Member) asOwner() metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: "DaemonSet", Name: m.Name, UID: m.UID}
+}
+
 // with makes a change on the typed view, and carries only the difference over to the JSON.
 func (m *Member) with(change func(*appsv1.DaemonSet)) (*Member, error) {
 	changed := m.DeepCopy()

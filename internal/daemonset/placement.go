@@ -162,8 +162,12 @@ func fence(ds *appsv1.DaemonSet) {
 	}
 	selector := ds.Spec.Selector.DeepCopy()
 	selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: fenceMark, Operator: metav1.LabelSelectorOpDoesNotExist})
-	terms := &allocate(&allocate(&pod.Affinity).PodAntiAffinity).RequiredDuringSchedulingIgnoredDuringExecution
-	*terms = append(*terms, corev1.PodAffinityTerm{LabelSelector: selector, TopologyKey: corev1.LabelHostname})
+	addAntiAffinity(ds, corev1.PodAffinityTerm{LabelSelector: selector, TopologyKey: corev1.LabelHostname})
+}
+
+func addAntiAffinity(ds *appsv1.DaemonSet, term corev1.PodAffinityTerm) {
+	terms := &allocate(&allocate(&ds.Spec.Template.Spec.Affinity).PodAntiAffinity).RequiredDuringSchedulingIgnoredDuringExecution
+	*terms = append(*terms, term)
 }
 
 func unfence(ds *appsv1.DaemonSet) {

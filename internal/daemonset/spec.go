@@ -126,14 +126,14 @@ func surges(ds *appsv1.DaemonSet) bool {
 // intoVariant turns a copy of the original into its variant. It takes none of the
 // original's labels and annotations, by which Helm, kops or Argo CD would prune it.
 func intoVariant(ds *appsv1.DaemonSet, runtime cri.Runtime) {
-	original := (&Member{DaemonSet: ds}).key()
+	original := &Member{DaemonSet: ds.DeepCopy()}
 	ds.ObjectMeta = metav1.ObjectMeta{
-		Namespace: original.Namespace, Name: variantKey(original, runtime).Name,
+		Namespace: original.Namespace, Name: variantKey(original.key(), runtime).Name,
 		Labels:          map[string]string{variantLabel: string(runtime)},
 		Annotations:     map[string]string{variantOf: original.Name},
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: ds.Name, UID: ds.UID}},
+		OwnerReferences: []metav1.OwnerReference{original.asOwner()},
 	}
 	ds.Spec.Selector = metav1.AddLabelToSelector(ds.Spec.Selector, variantLabel, string(runtime))
 	metav1.SetMetaDataLabel(&ds.Spec.Template.ObjectMeta, variantLabel, string(runtime))
-	restrict(ds, inclusion(NodeLabel(original), runtime))
+	restrict(ds, inclusion(NodeLabel(original.key()), runtime))
 }

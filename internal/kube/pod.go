@@ -21,9 +21,12 @@ const CheckLabel = "kubecycle.io/check"
 // InPlaceLabel is the same for the pod that takes a command to its host.
 const InPlaceLabel = "kubecycle.io/in-place"
 
-// IsOwnPod tells from its labels a pod that a roll has put on a node for a while.
+// FallbackDelayLabel is the same for the Job that keeps a CNI migration's fallback Pending.
+const FallbackDelayLabel = "kubecycle.io/cni-fallback-delay"
+
+// IsOwnPod tells from its labels a pod that the provider has put on a node for a while.
 func IsOwnPod(podLabels map[string]string) bool {
-	return podLabels[CheckLabel] != "" || podLabels[InPlaceLabel] != ""
+	return podLabels[CheckLabel] != "" || podLabels[InPlaceLabel] != "" || podLabels[FallbackDelayLabel] != ""
 }
 
 // Literal keeps a container's argument or variable as it is. Kubernetes would expand $(NAME), and reads $$ as one dollar.

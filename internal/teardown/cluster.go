@@ -121,10 +121,12 @@ func (g *Cluster) Preview(ctx context.Context) (Preview, error) {
 
 // preview also returns the steps that have something to do.
 func (g *Cluster) preview(ctx context.Context) (whole Preview, busy []Step, err error) {
-	if whole.Scope, err = g.scope(ctx, g.parts()); err != nil {
+	whole.Scope, err = g.scope(ctx, g.parts())
+	if err != nil {
 		return whole, nil, err
 	}
-	if whole.Protections, err = g.clusterProtections(ctx, whole.Scope.Nodes); err != nil {
+	whole.Protections, err = g.clusterProtections(ctx, whole.Scope.Nodes)
+	if err != nil {
 		return whole, nil, err
 	}
 	found, err := sweep.Find(ctx, g.Cloud, whole.Scope)
@@ -179,8 +181,7 @@ func (g *Cluster) cleanUpAWSOnly(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	scope, _ := g.scope(ctx, g.parts()) // with no API server it makes no call
-	left, err := g.sweepWithoutCluster(ctx, scope)
+	left, err := g.sweepWithoutCluster(ctx, preview.Scope)
 	g.notes = append(g.notes, left...)
 	return err
 }

@@ -30,6 +30,8 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 	}
 	preview, err := g.preview(ctx, found, false)
 	switch {
+	case g.Kube == nil && err == nil:
+		return preview, g.requireAWSOnly(ctx)
 	case g.Kube == nil:
 		return preview, err
 	case err != nil:
@@ -77,7 +79,7 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	}
 	if g.Kube == nil {
 		preview.Work, preview.Cautions = preview.findings.Lines(), wait.Problems{g.skipping("the drain")}
-		return preview, g.requireAWSOnly(ctx)
+		return preview, nil
 	}
 	if len(found.nodes) > 0 {
 		pace := "one at a time, within budgets"

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cnimigration"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -69,7 +68,7 @@ func previewMigration(ctx context.Context, cluster *clients.Cluster, m cnimigrat
 	case !changes, tf.Warned(diags, "The plan found reasons to refuse the "+title, plan.Blockers().Err()):
 	default:
 		diags.AddWarning("Planned "+title, wait.Lines(plan.Summary()))
-		tf.WarnOfPermissions(ctx, cluster.Client, "the "+title, daemonset.Rules(m.From.Namespace, m.To.Namespace), diags)
+		tf.WarnOfPermissions(ctx, cluster.Client, "the "+title, plan.Rules(), diags)
 		tf.Warned(diags, "Check the CNIs' other owners before applying", plan.Notes().Err())
 	}
 }
@@ -138,7 +137,7 @@ func reconcileMigration(ctx context.Context, cluster *clients.Cluster, m cnimigr
 	if len(plan.Pending()) == 0 {
 		return plan, nil
 	}
-	if err := cluster.Require(ctx, daemonset.Rules(m.From.Namespace, m.To.Namespace)); err != nil {
+	if err := cluster.Require(ctx, plan.Rules()); err != nil {
 		return nil, err
 	}
 	err = cluster.Locker(tf.LogProgress(ctx))(ctx, "CNI migration to "+m.To.String(), func(ctx context.Context, lease *kube.Lease) error {
