@@ -2,11 +2,11 @@ package check
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // answerWithin keeps a signal that hangs from holding up the rest of a roll.
@@ -24,7 +24,7 @@ type Signals struct {
 type Answers struct {
 	Signals
 
-	mu    sync.Mutex
+	mu    wait.Mutex
 	asked map[question]Result
 }
 

@@ -10,7 +10,12 @@ import (
 
 // Registrations follows an instance out of the controllers' load balancers, and out of those of a group that it was
 // detached from. After its first call it asks only the target sets that held the instance.
-type Registrations struct {
+type Registrations interface {
+	Holding(ctx context.Context, nodePorts bool) ([]string, error)
+	HealthyBeside(ctx context.Context) (map[string][]string, error)
+}
+
+type registrations struct {
 	client                 *Client
 	instance, detachedFrom string
 
@@ -19,13 +24,13 @@ type Registrations struct {
 }
 
 // Registrations makes no call.
-func (c *Client) Registrations(instance, detachedFrom string) *Registrations {
-	return &Registrations{client: c, instance: instance, detachedFrom: detachedFrom}
+func (c *Client) Registrations(instance, detachedFrom string) Registrations {
+	return &registrations{client: c, instance: instance, detachedFrom: detachedFrom}
 }
 
 // Holding names the target sets that still send the instance requests. Where no Service has a node port, no
 // controller's set can hold it.
-func (r *Registrations) Holding(ctx context.Context, nodePorts bool) (names []string, err error) {
+func (r *registrations) Holding(ctx context.Context, nodePorts bool) (names []string, err error) {
 	holding, err := r.read(ctx, nodePorts)
 	for _, set := range holding {
 		names = append(names, set.ID)
@@ -34,7 +39,7 @@ func (r *Registrations) Holding(ctx context.Context, nodePorts bool) (names []st
 }
 
 // HealthyBeside gives, for each set in which the instance is a healthy target, the other instances that are.
-func (r *Registrations) HealthyBeside(ctx context.Context) (map[string][]string, error) {
+func (r *registrations) HealthyBeside(ctx context.Context) (map[string][]string, error) {
 	holding, err := r.read(ctx, true)
 	others := map[string][]string{}
 	for _, set := range holding {
@@ -51,7 +56,7 @@ type registered struct {
 	healthy map[string]bool
 }
 
-func (r *Registrations) read(ctx context.Context, nodePorts bool) (_ []registered, err error) {
+func (r *registrations) read(ctx context.Context, nodePorts bool) (_ []registered, err error) {
 	if !r.listed {
 		if r.sets, err = r.client.targetSets(ctx, nodePorts, r.detachedFrom); err != nil {
 			return nil, err

@@ -4,7 +4,6 @@ package drain
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,7 +68,7 @@ type Drainer struct {
 	refusedSince map[wave]time.Duration
 
 	// mu has the pods of one pass take turns at their Deployment's maxSurge.
-	mu     sync.Mutex
+	mu     wait.Mutex
 	surges map[Workload]*surge
 }
 

@@ -5,7 +5,6 @@ package evacuate
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +42,7 @@ type Evacuator struct {
 	Forecaster *forecast.Forecaster
 
 	// leaving has nodes leave their load balancers one at a time, so that no two count on each other.
-	leaving sync.Mutex
+	leaving wait.Mutex
 }
 
 // Start makes no call.

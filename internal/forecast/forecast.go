@@ -84,7 +84,7 @@ type Forecaster struct {
 	// Patient waits a little for a refusal that often passes by itself. A plan does not.
 	Patient bool
 
-	mu       sync.Mutex
+	mu       wait.Mutex
 	snapshot *snapshot
 	// givenUp holds the UIDs of the volumes that may be lost. A drain deletes the pods and claims whose labels said so.
 	givenUp sync.Map

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +35,7 @@ type reader struct {
 	*kube.Client
 	*forecast.Forecaster
 
-	mu       sync.Mutex
+	mu       wait.Mutex
 	families map[types.NamespacedName]*daemonset.Family
 	daemons  health.Daemons
 }

@@ -108,7 +108,6 @@ type Cluster interface {
 	SetTerminationProtection(machine Machine, on bool)
 	// Terminate lowers the group's desired size, or else lets the group launch another.
 	Terminate(machine Machine, scaleIn bool)
-	DeleteDaemonPod(machine Machine, name string)
 	DeleteWorkers()
 	// Methods are those that this cluster can play. The first is the one that its machines belong to.
 	Methods() []string

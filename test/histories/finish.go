@@ -12,6 +12,10 @@ func (o *operator) fixAndFinish() {
 			o.watcher.breach("with every cause fixed, the guard's destroy failed")
 		}
 	}
+	marks := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == Annotate })
+	if marks && len(o.rollouts) > 1 && o.watcher.broken == nil { // they are work for the other rollout's next apply
+		o.mustApply()
+	}
 	if o.watcher.broken == nil && o.mustApply() && o.acceptAbandoned() {
 		o.requireNothingLeft()
 	}
@@ -22,43 +26,23 @@ func (o *operator) repairAndDestroy() bool {
 	return o.mustApply() && o.run(Step{Action: DestroyGuard}, true) == nil
 }
 
+// mustApply applies again only after a remedy that the manual gives for the error.
 func (o *operator) mustApply() bool {
-	commands := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == InPlace })
-	twoFaults := slices.ContainsFunc(o.cluster.Snapshot().Machines, func(m Machine) bool {
-		return m.Daemons[CNI].Broken && m.Daemons[Agent].Broken || commands && (m.Daemons[CNI].Broken || m.Daemons[Agent].Broken)
-	})
-	err := o.run(Step{Action: Apply}, true)
-	if err != nil && o.abandonCommands(err) {
-		err = o.run(Step{Action: Apply}, true)
+	for range mostRemedies {
+		before := o.cluster.Snapshot()
+		err := o.run(Step{Action: Apply}, true)
+		if err == nil || o.watcher.broken != nil {
+			return o.watcher.broken == nil
+		}
+		if !o.tryRemedies(stop{message: strings.Join(strings.Fields(err.Error()), " "), before: before}) {
+			break
+		}
 	}
-	// Marks are work for the other rollout. And the limits page says that a node which both must repair may take two applies.
-	marks := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == Annotate })
-	if len(o.rollouts) > 1 && (err == nil && marks || err != nil && twoFaults) {
-		err = o.run(Step{Action: Apply}, true)
-	}
-	if err != nil {
-		o.watcher.breach("with every cause fixed, apply failed")
-	}
-	return o.watcher.broken == nil
+	o.watcher.breach("with every cause fixed, apply failed")
+	return false
 }
 
-// abandonCommands does by hand what is left when the rollout that ran a command has been edited or removed since, or its node is gone.
-func (o *operator) abandonCommands(failure error) bool {
-	installed := o.cluster.Snapshot().where(func(m Machine) bool { return m.Installed && m.broken() })
-	stranded := o.commandEdited && (len(installed) > 0 || strings.Contains(failure.Error(), "The command on node"))
-	if !stranded && !strings.Contains(failure.Error(), "has left the cluster since the command began") {
-		return false
-	}
-	for _, machine := range installed {
-		o.note("terminate %s by hand", machine.ID)
-		o.cluster.Terminate(machine, false)
-	}
-	o.change(Step{Action: AcceptFailures})
-	o.cluster.Settle()
-	return true
-}
-
-// fix leaves to the provider what its rollouts or the launch template can repair.
+// fix removes the causes, and touches no machine and no pod.
 func (o *operator) fix() {
 	o.note("every cause is fixed")
 	o.watcher.beforeChange()
@@ -87,34 +71,24 @@ func (o *operator) fix() {
 		if _, on := o.watcher.protected[machine.ID]; on {
 			o.cluster.SetTerminationProtection(machine, false)
 		}
-		o.fixByHand(machine)
 	}
 	clear(o.watcher.doNotDisrupt)
 	clear(o.watcher.protected)
 	o.cluster.Settle()
-	// The method external cannot know that a node which was scaled in is not going to be replaced. And where a
-	// replacement failed only for want of processor time, no fix changes what the next would be launched from.
-	if o.scaledIn {
-		plan, _ := o.cluster.Plan(o.rollouts)
-		if strings.Contains(plan, "has joined in place of") || !o.watcher.exact && strings.Contains(plan, "no node has passed in its place") {
-			o.change(Step{Action: AcceptFailures})
-		}
-	}
+	o.restartBrokenDaemons()
 }
 
-func (o *operator) fixByHand(machine Machine) {
-	if o.byHand && machine.Image != NewKubelet && (!o.watcher.original[machine.ID] || machine.Installed && machine.broken()) {
-		o.note("terminate %s by hand", machine.ID)
-		o.cluster.Terminate(machine, false)
-		return
-	}
+// restartBrokenDaemons adds a rollout for each DaemonSet with a broken pod that no other rollout renews.
+func (o *operator) restartBrokenDaemons() {
 	for _, name := range []string{CNI, Agent} {
-		repairs := func(r Rollout) bool {
-			return r.DaemonSet == name && r.Method != Annotate && r.wants(machine, o.daemons)
-		}
-		if machine.Daemons[name].Broken && (o.byHand || !slices.ContainsFunc(o.rollouts, repairs)) {
-			o.note("delete the pod of %s on %s by hand", name, machine.Node)
-			o.cluster.DeleteDaemonPod(machine, name)
+		unclaimed := o.cluster.Snapshot().where(func(m Machine) bool {
+			renews := func(r Rollout) bool { return r.DaemonSet == name && r.Method != Annotate && r.wants(m, o.daemons) }
+			return m.Daemons[name].Broken && !slices.ContainsFunc(o.rollouts, renews)
+		})
+		if len(unclaimed) > 0 {
+			next := o.configuration
+			next.rollouts = append(slices.Clone(o.rollouts), Rollout{Name: name, Method: RestartPods, DaemonSet: name}.valid())
+			o.deploy(next)
 		}
 	}
 }
@@ -146,7 +120,7 @@ func (o *operator) acceptAbandoned() bool {
 
 func (o *operator) requireNothingLeft() {
 	snapshot := o.cluster.Snapshot()
-	if left := snapshot.where(func(m Machine) bool { return m.Detached || m.Cordoned || m.Marked || m.broken() }); len(left) > 0 {
+	if left := snapshot.where(func(m Machine) bool { return m.Detached || m.Cordoned || m.Marked || o.watcher.isHarmed(m) }); len(left) > 0 {
 		o.watcher.breach("the last apply left %+v", left)
 	}
 	if len(snapshot.Records) > 0 {

@@ -55,6 +55,15 @@ func (h History) String() string {
 	return strings.Join(lines, "\n")
 }
 
+// Undisturbed leaves out the events during runs, whose moment depends on how many writes the provider makes.
+func (h History) Undisturbed() History {
+	plain := slices.Clone(h)
+	for i := range plain {
+		plain[i].During = ""
+	}
+	return plain
+}
+
 // Generate returns the history of a seed: a rollout with work to do, and then up to this many runs with changes between them.
 func Generate(seed uint64, runs int) History {
 	random := rand.New(rand.NewPCG(seed, 0))

@@ -21,10 +21,8 @@ type operator struct {
 	commits []configuration
 	accept  []string
 	// versions numbers the DaemonSets' images.
-	versions int
-	// byHand means that machines may have come about which no record of auto_scaling covers.
-	byHand                              bool
-	scaledIn, guardStarted, workersGone bool
+	versions                                          int
+	usedExternal, scaledIn, guardStarted, workersGone bool
 	// commandEdited means that a rollout by InPlace has changed in more than its command.
 	commandEdited bool
 	log           []string
@@ -76,7 +74,7 @@ func (o *operator) change(step Step) {
 		o.cluster.SetWorkloadBroken(step.Action == BreakWorkload)
 	case AcceptFailures:
 		o.note("accept %v", snapshot.Records)
-		o.accept, o.byHand = append(o.accept, snapshot.Records...), true
+		o.accept = append(o.accept, snapshot.Records...)
 	case ScaleIn:
 		o.scaleIn(c, snapshot)
 	case Revert:
@@ -190,7 +188,7 @@ func (o *operator) run(step Step, patient bool) error {
 		return nil
 	}
 	o.guardStarted = o.guardStarted || run.Guard
-	o.byHand = o.byHand || slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == External || r.Method == Karpenter && r.MaxSurge == 0 })
+	o.usedExternal = o.usedExternal || slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method == External })
 	o.note("%s", step.Action)
 	o.watcher.beforeRun(run)
 	writes, happened := 0, Action("")

@@ -58,9 +58,9 @@ func (w *watcher) look() Snapshot {
 	return snapshot
 }
 
-func (w *watcher) harmed(snapshot Snapshot) []Machine {
-	return snapshot.where(func(m Machine) bool { return m.broken() && !w.accepted[m.ID] })
-}
+func (w *watcher) isHarmed(m Machine) bool { return m.broken() && !w.accepted[m.ID] }
+
+func (w *watcher) harmed(snapshot Snapshot) []Machine { return snapshot.where(w.isHarmed) }
 
 func (w *watcher) beforeChange() {
 	w.look()

@@ -29,7 +29,7 @@ type API interface {
 	FailedLaunch(ctx context.Context, group string) (cloud.Activity, error)
 	WarmInstances(ctx context.Context, group string) ([]cloud.Instance, error)
 	TerminationHooks(ctx context.Context, group string) ([]cloud.Hook, error)
-	Registrations(instance, detachedFrom string) *cloud.Registrations
+	Registrations(instance, detachedFrom string) cloud.Registrations
 
 	Detach(ctx context.Context, group, id string, tags map[string]string) error
 	TerminateMember(ctx context.Context, id string) error

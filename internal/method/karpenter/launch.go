@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +24,7 @@ const (
 
 // launches makes one claim at a time, so that two cannot both take the last of a pool's limits.
 type launches struct {
-	sync.Mutex
+	wait.Mutex
 	byClaim map[string]attempts
 }
 

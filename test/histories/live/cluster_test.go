@@ -265,11 +265,6 @@ func (c *cluster) Terminate(machine histories.Machine, scaleIn bool) {
 	}
 }
 
-func (c *cluster) DeleteDaemonPod(machine histories.Machine, name string) {
-	c.Must(c.Kube.CoreV1().Pods("kube-system").DeleteCollection(c.T.Context(), *metav1.NewDeleteOptions(0),
-		metav1.ListOptions{LabelSelector: "daemon=" + name, FieldSelector: "spec.nodeName=" + machine.Node}))
-}
-
 func (c *cluster) DeleteWorkers() {
 	for _, machine := range c.Snapshot().Machines {
 		if machine.Group == histories.Workers {

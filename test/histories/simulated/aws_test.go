@@ -24,8 +24,9 @@ func (g *group) template(version int) cloud.Template {
 }
 
 func (c *connection) Groups(ctx context.Context, names ...string) (groups []cloud.Group, err error) {
+	defer c.lock()()
 	key := fmt.Sprint(names)
-	if last := c.lastGroups[key]; time.Since(last.at) < time.Second && c.sometimes() {
+	if last := c.lastGroups[key]; time.Since(last.at) < time.Second && c.sometimes("groups") {
 		return last.groups, nil
 	}
 	err = c.read(ctx)
@@ -55,9 +56,15 @@ func (c *connection) Replacing(ctx context.Context, _ cloud.Group) (string, erro
 	return "", c.read(ctx)
 }
 
-func (c *connection) Registrations(string, string) *cloud.Registrations { return nil }
+func (c *connection) Registrations(string, string) cloud.Registrations { return noBalancers{} }
+
+type noBalancers struct{}
+
+func (noBalancers) Holding(context.Context, bool) ([]string, error)            { return nil, nil }
+func (noBalancers) HealthyBeside(context.Context) (map[string][]string, error) { return nil, nil }
 
 func (c *connection) Machines(ctx context.Context, ids []string) (map[string]cloud.Machine, error) {
+	defer c.lock()()
 	machines, err := map[string]cloud.Machine{}, c.read(ctx)
 	for _, id := range ids {
 		m := c.byID(id)
@@ -69,6 +76,7 @@ func (c *connection) Machines(ctx context.Context, ids []string) (map[string]clo
 func (*connection) LacksForRolls(context.Context) (wait.Problems, error) { return nil, nil }
 
 func (c *connection) Protection(ctx context.Context, id string) (string, error) {
+	defer c.lock()()
 	return map[bool]string{true: "termination"}[c.byID(id).protected], c.read(ctx)
 }
 
@@ -97,21 +105,24 @@ func (c *connection) inGroup(ctx context.Context, disruption histories.Disruptio
 			do()
 		}
 	})
-	return c.loseReply(cmp.Or(err, refusal))
+	return c.loseReply(m.id, cmp.Or(err, refusal))
 }
 
 func (c *connection) Detach(ctx context.Context, group, id string, _ map[string]string) error {
+	defer c.lock()()
 	m := c.byID(id)
 	if err := c.write(ctx, "", "", func() { m.tags = map[string]string{"kubecycle.io/detached-from": group} }); err != nil {
 		return err
 	}
-	return c.inGroup(ctx, histories.Detach, m, func() { m.detached, m.group.launchAt = true, c.soon() })
+	return c.inGroup(ctx, histories.Detach, m, func() { m.detached, m.group.launchAt = true, c.soon("launch") })
 }
 
 func (c *connection) TerminateMember(ctx context.Context, id string) error {
+	defer c.lock()()
 	return c.inGroup(ctx, histories.Terminate, c.byID(id), func() { c.terminate(c.byID(id), 0) })
 }
 
 func (c *connection) TerminateDetached(ctx context.Context, id string) error {
-	return c.loseReply(c.write(ctx, histories.Terminate, id, func() { c.terminate(c.byID(id), 0) }))
+	defer c.lock()()
+	return c.loseReply(id, c.write(ctx, histories.Terminate, id, func() { c.terminate(c.byID(id), 0) }))
 }

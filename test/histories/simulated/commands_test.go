@@ -37,24 +37,25 @@ func (w *world) finishCommands() {
 	for _, m := range w.where(func(m *machine) bool { return m.node != nil }) {
 		if run := m.run; run != nil && run.exit == "" && time.Now().After(run.endsAt) {
 			m.image, run.exit = run.installs, map[bool]string{true: "1", false: "0"}[run.installs == histories.NeverJoins]
-			w.edit(m, func(node *corev1.Node) { node.Status = statusOf(m.image) })
+			w.edit(m, m.report)
 		}
 		for _, pod := range w.commandPods {
 			if id := envOf(pod, "RUN_ID"); m.runs(pod) && (m.run == nil || m.run.id != id && m.run.exit != "") {
-				m.run = &commandRun{id: id, installs: histories.NodeImage(installs.FindStringSubmatch(envOf(pod, "RUN"))[1]), endsAt: w.soon()}
+				m.run = &commandRun{id: id, installs: histories.NodeImage(installs.FindStringSubmatch(envOf(pod, "RUN"))[1]), endsAt: w.soon("command on " + m.id)}
 			}
 		}
 	}
 }
 
 func (c *connection) Pod(ctx context.Context, name string) (*corev1.Pod, error) {
+	defer c.lock()()
 	if err := c.read(ctx); err != nil || c.commandPods[name] == nil {
 		return nil, err
 	}
 	pod := c.commandPods[name].DeepCopy()
 	if m := c.byNode(pod.Spec.NodeName); m != nil && m.run != nil && m.run.id == envOf(pod, "RUN_ID") && m.run.exit != "" {
 		ended := corev1.ContainerStateTerminated{Message: m.run.exit + " boot\n"}
-		if c.sometimes() { // the command has stopped its runtime
+		if c.sometimes(name) { // the command has stopped its runtime
 			ended = corev1.ContainerStateTerminated{ExitCode: 137}
 		}
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: pod.Spec.Containers[0].Name, State: corev1.ContainerState{Terminated: &ended}}}
@@ -63,6 +64,7 @@ func (c *connection) Pod(ctx context.Context, name string) (*corev1.Pod, error) 
 }
 
 func (c *connection) StartPod(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
+	defer c.lock()()
 	if dryRun {
 		return c.read(ctx)
 	}
@@ -70,12 +72,13 @@ func (c *connection) StartPod(ctx context.Context, pod *corev1.Pod, dryRun bool)
 	if m := c.byNode(pod.Spec.NodeName); m == nil || m.run != nil && m.run.id == envOf(pod, "RUN_ID") {
 		disruption = ""
 	}
-	return c.loseReply(c.write(ctx, disruption, pod.Spec.NodeName, func() { c.commandPods[pod.Name] = pod }))
+	return c.loseReply(pod.Name, c.write(ctx, disruption, pod.Spec.NodeName, func() { c.commandPods[pod.Name] = pod }))
 }
 
 func (c *connection) RemovePod(ctx context.Context, name string) error {
+	defer c.lock()()
 	if c.commandPods[name] == nil {
 		return c.read(ctx)
 	}
-	return c.loseReply(c.write(ctx, "", "", func() { delete(c.commandPods, name) }))
+	return c.loseReply(name, c.write(ctx, "", "", func() { delete(c.commandPods, name) }))
 }

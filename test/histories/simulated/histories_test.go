@@ -1,18 +1,40 @@
-// Package simulated plays operator histories on the engine's decisions, with the real methods and gates, against a cluster in memory.
+// Package simulated plays operator histories on the real engine, methods, gates and drain, against an API server and AWS in memory.
 package simulated
 
 import (
+	"cmp"
 	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	"github.com/stretchr/testify/require"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
 var (
-	count     = flag.Uint64("histories", 500, "how many histories to play")
-	firstSeed = flag.Uint64("seed", 0, "the first history's seed")
+	count        = flag.Uint64("histories", fewest, "how many histories to play")
+	firstSeed    = flag.Uint64("seed", 0, "the first history's seed")
+	shrink       = flag.Bool("shrink", true, "shrink a history that fails")
+	mostFailures = flag.Int("failures", 3, "stop after this many histories have failed")
+	tracePath    = flag.String("trace", "", "play with no event during a run, and write what each run did to each machine to this file")
 )
+
+// fewest is how many histories, from seed 0 on, reach all that must be reached.
+const fewest = 40
+
+func TestMain(m *testing.M) {
+	utilruntime.ErrorHandlers = nil // they pace themselves by the real clock
+	debug.SetGCPercent(800)
+	m.Run()
+}
 
 // A seed's cluster has one of these sets of methods.
 var methods = [][]string{
@@ -22,20 +44,85 @@ var methods = [][]string{
 	{histories.Karpenter, histories.Karpenter, histories.RestartPods},
 }
 
-func play(t *testing.T, seed uint64, history histories.History) (broken error) {
+func shapeOf(seed uint64) shape {
+	s := shape{seed: seed, methods: methods[seed%4], workers: 4 + int(seed%3), room: histories.Replicas, spreads: seed%5 == 0}
+	if s.methods[0] == histories.Karpenter && seed%8 > 4 { // it surges only for pods that would have to wait
+		s.workers, s.room = histories.Replicas, 1
+	}
+	return s
+}
+
+func play(t *testing.T, seed uint64, history histories.History) (w *world, broken error) {
 	synctest.Test(t, func(*testing.T) {
-		broken = histories.Play(newWorld(seed, 4+int(seed%3), methods[seed%4]), history, true)
+		w = newWorld(shapeOf(seed))
+		broken = histories.Play(w, history, true)
+		w.Settle() // the last watches end
 	})
-	return broken
+	return w, broken
+}
+
+// outcome is what one history came to.
+type outcome struct {
+	reached tally
+	trace   []string
 }
 
 func TestHistories(t *testing.T) {
-	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+*count && failures < 3; seed++ {
-		if history := histories.Generate(seed, 7); play(t, seed, history) != nil {
-			shortest := histories.Shrink(history, func(shorter histories.History) bool { return play(t, seed, shorter) != nil })
-			t.Errorf("seed %d, shrunk from %d steps to %d: %v", seed, len(history), len(shortest), play(t, seed, shortest))
-			failures++
+	outcomes := make([]outcome, *count)
+	var failures atomic.Int32
+	t.Run("seed", func(t *testing.T) {
+		for i := range *count {
+			t.Run(fmt.Sprint(*firstSeed+i), func(t *testing.T) {
+				t.Parallel()
+				if int(failures.Load()) >= *mostFailures {
+					t.SkipNow()
+				}
+				seed, history := *firstSeed+i, histories.Generate(*firstSeed+i, 7)
+				if *tracePath != "" {
+					history = history.Undisturbed()
+				}
+				w, broken := play(t, seed, history)
+				outcomes[i] = outcome{w.reached, w.trace}
+				if broken != nil {
+					failures.Add(1)
+					t.Error(shortest(t, seed, history, broken))
+				}
+			})
+		}
+	})
+	if *tracePath != "" {
+		writeTraces(t, outcomes)
+	} else if !t.Failed() {
+		requireReach(t, outcomes)
+	}
+}
+
+func writeTraces(t *testing.T, outcomes []outcome) {
+	var text []byte
+	for i, played := range outcomes {
+		text = fmt.Appendf(text, "%d: %s\n", *firstSeed+uint64(i), strings.Join(played.trace, "; "))
+	}
+	require.NoError(t, os.WriteFile(*tracePath, text, 0o600))
+}
+
+func requireReach(t *testing.T, outcomes []outcome) {
+	for _, kind := range mustReach {
+		reaching := len(slices.DeleteFunc(slices.Clone(outcomes), func(played outcome) bool { return played.reached[kind] == 0 }))
+		t.Logf("%5d histories reach: %s", reaching, kind)
+		if reaching == 0 && *count >= fewest {
+			t.Errorf("no history reaches: %s", kind)
 		}
 	}
+}
+
+// shortest gives the broken promise of the shortest history that breaks one.
+func shortest(t *testing.T, seed uint64, history histories.History, broken error) error {
+	if *shrink {
+		histories.Shrink(history, func(shorter histories.History) bool {
+			_, err := play(t, seed, shorter)
+			broken = cmp.Or(err, broken)
+			return err != nil
+		})
+	}
+	return broken
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/karpenter"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
@@ -29,14 +31,27 @@ func (w *world) groupNamed(name string) *group {
 	return w.groups[slices.IndexFunc(w.groups, func(g *group) bool { return g.name == name })]
 }
 
-// provision launches in the pool that is being drained. The limits page says that a node of another is not judged.
+// provision launches in the pool that is being drained, and a bad image only for a roll by karpenter: no roll judges any other node.
 func (w *world) provision() {
-	coming := func(m *machine) bool { return !m.terminating() && (m.node == nil || m.image == histories.NeverReady) }
-	if w.onKarpenter() && slices.ContainsFunc(w.pods, func(p *pod) bool { return p.on == nil }) && len(w.where(coming)) == 0 {
-		pool := w.groups[0]
-		for _, m := range w.where(func(m *machine) bool { return m.node != nil && m.node.Spec.Unschedulable }) {
+	if !w.onKarpenter() {
+		return
+	}
+	pool, coming := w.groups[0], false
+	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
+		switch {
+		case m.image == histories.NeverJoins && m.version < len(m.group.images) && m.claim.Name == "claim-"+m.id:
+			w.terminate(m, 0) // Karpenter gives up on its own claim once that has not registered in time
+		case m.node == nil, m.image == histories.NeverReady:
+			coming = true
+		case m.node.Spec.Unschedulable:
 			pool = m.group
 		}
+	}
+	if coming || len(w.podsOn(nil)) == 0 {
+		return
+	}
+	rolling := slices.ContainsFunc(slices.Collect(maps.Values(w.records())), func(r storedRecord) bool { return r.Method == histories.Karpenter })
+	if rolling || pool.images[len(pool.images)-1] == histories.NewKubelet {
 		w.launch(pool)
 	}
 }
@@ -61,18 +76,21 @@ func condition(kind string, holds bool) metav1.Condition {
 }
 
 func (c *connection) NodePool(ctx context.Context, name string) (*karpenter.NodePool, error) {
+	defer c.lock()()
 	pool := &karpenter.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: c.groupNamed(name).hash()}}
 	pool.Spec.Template.Spec, pool.Status.Conditions = karpenter.Spec{}, []metav1.Condition{condition("Ready", true)}
 	return pool, c.read(ctx)
 }
 
 func (c *connection) NodeClaim(ctx context.Context, name string) (*karpenter.NodeClaim, error) {
+	defer c.lock()()
 	err := c.read(ctx)
 	m := c.byClaim(name)
 	if m == nil || err != nil {
 		return nil, err
 	}
 	claim := *m.claim
+	claim.Annotations = maps.Clone(claim.Annotations)
 	claim.Status = karpenter.Status{ProviderID: "aws:///" + m.zone + "/" + m.id, Conditions: []metav1.Condition{
 		condition("Launched", true), condition("Initialized", m.node != nil && m.image != histories.NeverReady),
 	}}
@@ -89,7 +107,8 @@ func (*connection) NodeClaims(context.Context, string) ([]karpenter.NodeClaim, e
 func (*connection) LastWarning(context.Context, string) (string, error) { return "", nil }
 
 func (c *connection) CreateNodeClaim(ctx context.Context, claim karpenter.NodeClaim) error {
-	return c.loseReply(c.write(ctx, "", "", func() {
+	defer c.lock()()
+	return c.loseReply("a new claim", c.write(ctx, "", "", func() {
 		if c.byClaim(claim.Name) == nil {
 			g := c.groupNamed(claim.Labels[nodePoolLabel])
 			m := c.launch(g)
@@ -100,7 +119,8 @@ func (c *connection) CreateNodeClaim(ctx context.Context, claim karpenter.NodeCl
 }
 
 func (c *connection) RemoveAnnotations(ctx context.Context, name string, keys ...string) error {
-	return c.loseReply(c.write(ctx, "", "", func() {
+	defer c.lock()()
+	return c.loseReply("a claim", c.write(ctx, "", "", func() {
 		if m := c.byClaim(name); m != nil {
 			maps.DeleteFunc(m.claim.Annotations, func(key, _ string) bool { return slices.Contains(keys, key) })
 		}
@@ -108,9 +128,21 @@ func (c *connection) RemoveAnnotations(ctx context.Context, name string, keys ..
 }
 
 func (c *connection) DeleteNodeClaim(ctx context.Context, name string) error {
-	m := c.byClaim(name)
+	defer c.lock()()
+	return c.loseReply("a claim", c.deleteClaim(ctx, c.byClaim(name)))
+}
+
+func (c *connection) deleteClaim(ctx context.Context, m *machine) error {
 	if m == nil || m.terminating() {
 		return c.read(ctx)
 	}
-	return c.loseReply(c.write(ctx, histories.Terminate, m.id, func() { c.terminate(m, 0) }))
+	return c.write(ctx, histories.Terminate, m.id, func() { c.terminate(m, 0) })
+}
+
+func (c *connection) Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error) {
+	return c.client.Node(ctx, ref)
+}
+
+func (c *connection) PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error) {
+	return c.client.PodsOn(ctx, nodes...)
 }

@@ -3,7 +3,6 @@ package simulated
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,15 +19,14 @@ func hasMarks(annotations map[string]string) bool {
 }
 
 func (w *world) Snapshot() histories.Snapshot {
-	snapshot := histories.Snapshot{Ready: w.ready()}
-	for _, p := range w.pods {
-		if p.released {
-			snapshot.Released++
-		}
+	snapshot := histories.Snapshot{
+		Ready:    min(w.ready(), histories.Replicas),
+		Released: len(w.podsWhere(func(p *pod) bool { return p.active() && p.released() })),
+		Records:  slices.Sorted(maps.Keys(w.records())),
 	}
 	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
 		seen := histories.Machine{
-			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, WorkloadPods: w.podsOn(m),
+			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, WorkloadPods: len(w.podsOn(m)),
 			Daemons: map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
 		}
 		if node := m.node; node != nil {
@@ -40,17 +38,12 @@ func (w *world) Snapshot() histories.Snapshot {
 		seen.Installed, seen.Marked = m.run != nil, seen.Marked || m.claim != nil && hasMarks(m.claim.Annotations)
 		snapshot.Machines = append(snapshot.Machines, seen)
 	}
-	for _, key := range slices.Sorted(maps.Keys(w.records)) {
-		snapshot.Records = append(snapshot.Records, strings.TrimPrefix(key, "node."))
-	}
 	return snapshot
 }
 
 func (w *world) SetNodeImage(image histories.NodeImage) {
 	w.groups[0].images = append(w.groups[0].images, image)
 }
-
-func (w *world) SetDaemonImage(name string, image histories.DaemonImage) { w.daemons[name] = image }
 
 func (w *world) SetWorkloadBroken(broken bool) {
 	w.workloadBroken = broken
@@ -63,7 +56,8 @@ const doNotDisrupt = "karpenter.sh/do-not-disrupt"
 
 func (w *world) SetDoNotDisrupt(m histories.Machine, on bool) {
 	w.edit(w.byID(m.ID), func(node *corev1.Node) {
-		if metav1.SetMetaDataAnnotation(&node.ObjectMeta, doNotDisrupt, "true"); !on {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, doNotDisrupt, "true")
+		if !on {
 			delete(node.Annotations, doNotDisrupt)
 		}
 	})
@@ -73,10 +67,6 @@ func (w *world) SetTerminationProtection(m histories.Machine, on bool) { w.byID(
 
 func (w *world) Terminate(m histories.Machine, scaleIn bool) {
 	w.terminate(w.byID(m.ID), map[bool]int{true: -1}[scaleIn && !m.Detached])
-}
-
-func (w *world) DeleteDaemonPod(m histories.Machine, name string) {
-	w.restartDaemon(w.byID(m.ID), name)
 }
 
 func (w *world) DeleteWorkers() {

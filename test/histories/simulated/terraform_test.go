@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,27 +16,21 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
 // timeout is longer than anything in the world takes.
 const timeout = 8 * time.Second
 
-func (w *world) connect(beforeWrite func(histories.Disruption, string) histories.Action) (context.Context, *connection) {
-	// No run in this world needs an hour, so one that takes it hangs.
-	ctx, interrupt := context.WithTimeout(context.Background(), time.Hour)
-	if beforeWrite == nil {
-		beforeWrite = func(histories.Disruption, string) histories.Action { return "" }
-	}
-	return ctx, &connection{world: w, beforeWrite: beforeWrite, interrupt: interrupt, lastGroups: map[string]staleGroups{}}
-}
-
 func (c *connection) settings() method.Settings {
+	defer c.lock()()
 	command := inplace.Command{Image: "installer", Words: []string{"/install", string(c.groups[0].images[len(c.groups[0].images)-1])}}
 	return method.Settings{Karpenter: c, Pods: c, Command: command, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: c, Region: "here"}, nil
@@ -78,15 +71,14 @@ func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollo
 	}
 	kind, _ := method.Named(r.Method)
 	engine, _ := kind.Rollout(context.Background(), c.settings(), o) // connecting cannot fail here
-	engine.Serial = true
 	return engine
 }
 
 func (w *world) Plan(rollouts []histories.Rollout) (text string, changes bool) {
-	ctx, c := w.connect(nil)
-	defer c.interrupt()
+	ctx, c, disconnect := w.connect()
+	defer disconnect()
 	for _, r := range rollouts {
-		preview, err := c.engine(r, nil).Preview(ctx, c)
+		preview, err := c.engine(r, nil).Preview(ctx, rollout.Reading(c.client))
 		if err != nil {
 			return err.Error(), true
 		}
@@ -99,29 +91,40 @@ func (w *world) Plan(rollouts []histories.Rollout) (text string, changes bool) {
 }
 
 func (w *world) Run(run histories.Run) (failure, violation error) {
-	var disrupted []string
+	found, version, flaky := w.records(), len(w.groups[0].images), w.draw("flaky", 3) == 0
+	disrupted := map[string][]histories.Disruption{}
 	frozen := false
-	ctx, c := w.connect(func(disruption histories.Disruption, name string) histories.Action {
+	ctx, c, disconnect := w.connect()
+	c.flaky = flaky
+	c.beforeWrite = func(disruption histories.Disruption, name string) histories.Action {
 		if m := w.byNode(name); m != nil {
 			name = m.id
 		}
-		if disruption != "" && !slices.Contains(disrupted, name) {
-			disrupted = append(disrupted, name)
+		if disruption != "" {
+			disrupted[name] = slices.Compact(append(disrupted[name], disruption))
+			w.reached.add(string(disruption))
 		}
 		stop := run.BeforeWrite(disruption, name)
+		if stop != "" {
+			w.reached.add(string(stop))
+		}
 		frozen = frozen || stop == histories.Freeze
 		return stop
-	})
-	defer c.interrupt()
-	c.flaky = w.random.IntN(3) == 0
+	}
+	planned := 0
 	if run.Guard {
 		failure = c.destroyGuard(ctx, run)
 	} else {
-		var planned int
-		version := len(w.groups[0].images)
-		if planned, failure = c.apply(ctx, run); len(run.Rollouts) == 1 && version == len(w.groups[0].images) && len(disrupted) > planned {
-			violation = fmt.Errorf("the plan said up to %d nodes, and apply disrupted %v", planned, disrupted)
-		}
+		planned, failure = c.apply(ctx, run)
+	}
+	disconnect()
+
+	w.trace = append(w.trace, fmt.Sprintf("%v, failed: %t", disrupted, failure != nil))
+	if failure == nil {
+		w.tallySuccess(run, found)
+	}
+	if !run.Guard && len(run.Rollouts) == 1 && version == len(w.groups[0].images) && len(disrupted) > planned {
+		violation = fmt.Errorf("the plan said up to %d nodes, and apply disrupted %v", planned, disrupted)
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		violation = errors.New("the run hung")
@@ -133,66 +136,77 @@ func (w *world) Run(run histories.Run) (failure, violation error) {
 	return failure, violation
 }
 
+func (c *connection) locker() kube.Locker { return c.client.Locker(func(string) {}) }
+
+func (c *connection) either(about string) bool {
+	defer c.lock()()
+	return c.draw(about, 2) == 0
+}
+
 // apply plans every rollout first, and then applies them side by side.
 func (c *connection) apply(ctx context.Context, run histories.Run) (planned int, failure error) {
 	var applies []func() error
-	lease := make(chan struct{}, 1)
-	hold := func(ctx context.Context, work func(context.Context, rollout.Locked) error) error {
-		lease <- struct{}{}
-		defer func() { <-lease }()
-		c.lastNodes = nil
-		return work(ctx, c)
-	}
 	for _, r := range run.Rollouts {
 		engine := c.engine(r, run.Accept)
-		preview, err := engine.Preview(ctx, c)
+		preview, err := engine.Preview(ctx, rollout.Reading(c.client))
 		if err != nil {
 			return 0, err
 		}
 		planned += preview.AtMost(preview.Outdated, r.MaxNodes)
 		allowed := rollout.AnyNode
-		if pending := preview.Pending(); c.random.IntN(2) == 0 { // the resource is in state, and its selection is unchanged
+		if pending := preview.Pending(); c.either("in state") { // the resource is in state, and its selection is unchanged
 			allowed = func(node string) bool { return rollout.MayRenew(pending[node]) }
 		}
-		first, hasWork, err := engine.HasWork(ctx, c)
-		if failure = errors.Join(failure, err); hasWork {
-			applies = append(applies, func() error { return engine.RunInTurns(ctx, hold, first, allowed) })
-		}
+		applies = append(applies, func() error {
+			_, err := engine.Apply(ctx, c.client, c.locker(), allowed)
+			return err
+		})
 	}
-	if c.random.IntN(2) == 0 {
+	if c.either("order") {
 		slices.Reverse(applies)
 	}
 	failures := make([]error, len(applies))
 	var running sync.WaitGroup
 	for i, apply := range applies {
 		running.Go(func() { failures[i] = apply() })
-		synctest.Wait()
+		time.Sleep(time.Millisecond)
 	}
 	running.Wait()
-	return planned, errors.Join(append(failures, failure)...)
+	return planned, errors.Join(failures...)
 }
 
 func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error {
-	workers := func() []*machine {
-		return c.where(func(m *machine) bool { return m.group == c.groups[0] && !m.terminating() })
-	}
-	for {
-		var instances []string
-		for _, m := range workers() {
-			instances = append(instances, m.id)
-		}
-		engine := nodegroup.Rollout(c.settings().Around(nodegroup.Method{}, rollout.Options{
-			GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept,
-		}), instances)
-		engine.Serial = true
-		err := engine.Run(ctx, c, rollout.AnyNode)
-		for _, m := range workers() {
-			if err != nil && !c.killed {
-				c.edit(m, nodegroup.Restore)
+	return c.locker()(ctx, "guard", func(ctx context.Context, lease *kube.Lease) error {
+		cluster := rollout.Holding(ctx, lease)
+		for {
+			instances, _ := c.workers()
+			engine := nodegroup.Rollout(c.settings().Around(nodegroup.Method{}, rollout.Options{
+				GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept,
+			}), instances)
+			err := engine.Run(ctx, cluster, rollout.AnyNode)
+			_, nodes := c.workers()
+			if err != nil {
+				cleanup, cancel := wait.Cleanup(ctx)
+				defer cancel()
+				for _, node := range nodes {
+					_ = lease.EditNode(cleanup, kube.RefTo(node), nodegroup.Restore)
+				}
+				return err
+			}
+			if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !nodegroup.Tainted(node) }) {
+				return nil
 			}
 		}
-		if err != nil || !slices.ContainsFunc(workers(), func(m *machine) bool { return m.node != nil && !nodegroup.Tainted(m.node) }) {
-			return err
+	})
+}
+
+func (c *connection) workers() (instances []string, nodes []*corev1.Node) {
+	defer c.lock()()
+	for _, m := range c.where(func(m *machine) bool { return m.group == c.groups[0] && !m.terminating() }) {
+		instances = append(instances, m.id)
+		if m.node != nil {
+			nodes = append(nodes, m.node)
 		}
 	}
+	return instances, nodes
 }

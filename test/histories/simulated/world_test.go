@@ -1,34 +1,58 @@
 package simulated
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
+	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/karpenter"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/fakeapi"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
+// tick is how often the controllers and AWS act. It is odd, so that no timer of the provider fires at the same moment.
+const tick = 100*time.Millisecond + time.Nanosecond
+
 // world is a cluster and its Auto Scaling groups in memory. Everything in it takes time, on synctest's clock.
 type world struct {
-	random  *rand.Rand
-	methods []string
-	// commandPods holds those of the method in_place by name.
+	// mu is held by whatever acts while a run is under way.
+	mu    sync.Mutex
+	store *fakeapi.Store
+	shape
+	// draws counts the random choices by what they were about.
+	draws map[string]int
+
+	groups   []*group
+	machines []*machine
+	daemons  map[string]histories.DaemonImage
+	// pods holds those of the workload by name, and commandPods those of the method in_place.
+	pods        map[string]*pod
+	podsMade    int
 	commandPods map[string]*corev1.Pod
-	groups      []*group
-	machines    []*machine
-	launches    int
-	daemons     map[string]histories.DaemonImage
-	pods        []*pod
 	// workloadBroken dooms each pod that is made while it is set.
 	workloadBroken bool
-	records        map[string]json.RawMessage
+
+	reached tally
+	// trace has a line for each run.
+	trace []string
+}
+
+// shape is what a seed decides about its cluster.
+type shape struct {
+	seed    uint64
+	methods []string
+	workers int
+	// room is how many of the workload's pods fit on a node.
+	room    int
+	spreads bool
 }
 
 type group struct {
@@ -46,49 +70,34 @@ type machine struct {
 	version  int
 	image    histories.NodeImage
 	joinAt   time.Time
-	// node is never changed, only replaced, so a reader keeps what it saw.
+	joined   bool
+	// node is as it is stored.
 	node    *corev1.Node
-	joined  bool
 	daemons map[string]daemonPod
-
 	// claim is nil in an Auto Scaling group, and run until a command has started on the host.
 	claim *karpenter.NodeClaim
 	run   *commandRun
 
 	detached, protected bool
 	tags                map[string]string
-	// goneAt is set from the call that terminates it, and replaceAt once an external agent has been told of its drain.
+	// goneAt is set from the call that terminates it, and replaceAt once an external agent has seen that it is drained.
 	goneAt, replaceAt time.Time
-}
-
-type daemonPod struct {
-	image   histories.DaemonImage
-	readyAt time.Time
-}
-
-type pod struct {
-	on      *machine
-	readyAt time.Time
-	doomed  bool
-	// stuck pods cannot be evicted, and released ones are out of their ReplicaSet.
-	stuck, released bool
 }
 
 func (m *machine) terminating() bool { return !m.goneAt.IsZero() }
 func (m *machine) gone() bool        { return m.terminating() && !time.Now().Before(m.goneAt) }
 
-func (p *pod) ready() bool { return p.on != nil && !p.doomed && !time.Now().Before(p.readyAt) }
-
-func newWorld(seed uint64, workers int, methods []string) *world {
+func newWorld(s shape) *world {
 	w := &world{
-		random: rand.New(rand.NewPCG(seed, 1)), records: map[string]json.RawMessage{}, methods: methods, commandPods: map[string]*corev1.Pod{},
-		daemons: map[string]histories.DaemonImage{histories.CNI: {}, histories.Agent: {}},
-		groups:  []*group{{name: histories.Workers, desired: workers, images: []histories.NodeImage{histories.OldKubelet}}},
+		store: &fakeapi.Store{}, shape: s, draws: map[string]int{}, reached: tally{},
+		pods: map[string]*pod{}, commandPods: map[string]*corev1.Pod{}, daemons: map[string]histories.DaemonImage{},
+		groups: []*group{{name: histories.Workers, desired: s.workers, images: []histories.NodeImage{histories.OldKubelet}}},
+	}
+	for _, name := range daemonNames {
+		w.SetDaemonImage(name, histories.DaemonImage{})
 	}
 	w.Settle()
-	for range histories.Replicas {
-		w.pods = append(w.pods, &pod{})
-	}
+	w.installWorkload()
 	w.Settle()
 	w.groups = append(w.groups, &group{name: histories.Spare, desired: 1, images: []histories.NodeImage{histories.NewKubelet}})
 	w.Settle()
@@ -98,9 +107,17 @@ func newWorld(seed uint64, workers int, methods []string) *world {
 	return w
 }
 
-// soon is up to a second from now.
-func (w *world) soon() time.Time {
-	return time.Now().Add(time.Duration(w.random.IntN(1000)) * time.Millisecond)
+// draw is a random number below n. It does not depend on the order in which nodes that go side by side ask for theirs.
+func (w *world) draw(about string, n int) int {
+	w.draws[about]++
+	hash := fnv.New64()
+	_, _ = fmt.Fprint(hash, about, w.draws[about])
+	return rand.New(rand.NewPCG(w.seed, hash.Sum64())).IntN(n)
+}
+
+// soon is up to half a second from now.
+func (w *world) soon(about string) time.Time {
+	return time.Now().Add(time.Duration(w.draw(about, 500)) * time.Millisecond)
 }
 
 func (w *world) Settle() {
@@ -110,33 +127,51 @@ func (w *world) Settle() {
 	}
 }
 
+// keepAdvancing returns once ctx has ended.
+func (w *world) keepAdvancing(ctx context.Context) {
+	for ctx.Err() == nil {
+		w.mu.Lock()
+		w.advance()
+		w.mu.Unlock()
+		time.Sleep(tick)
+	}
+}
+
 // advance does what the controllers and AWS would have done by now.
 func (w *world) advance() {
-	now := time.Now()
 	for _, m := range w.machines {
 		switch {
 		case m.gone():
-			m.node = nil
-		case !m.joined && m.image != histories.NeverJoins && now.After(m.joinAt):
+			w.removeNode(m)
+		case !m.joined && m.image != histories.NeverJoins && time.Now().After(m.joinAt):
 			w.join(m)
-		case !m.replaceAt.IsZero() && now.After(m.replaceAt) && !m.terminating():
-			if m.replaceAt = (time.Time{}); m.node.Spec.Unschedulable {
-				w.terminate(m, map[bool]int{true: 1}[m.detached])
-			}
+		case m.node != nil && !m.terminating():
+			w.replaceIfDrained(m)
 		}
 	}
 	for _, g := range w.groups {
-		for len(w.members(g)) < g.desired && !now.Before(g.launchAt) {
+		for len(w.members(g)) < g.desired && !time.Now().Before(g.launchAt) {
 			w.launch(g)
 		}
 	}
-	for _, p := range w.pods {
-		if p.on == nil {
-			p.on, p.readyAt = w.schedule(), w.soon()
-		}
-	}
+	w.runDaemonSets()
+	w.runWorkload()
 	w.provision()
 	w.finishCommands()
+}
+
+// replaceIfDrained plays the agent of the method external.
+func (w *world) replaceIfDrained(m *machine) {
+	switch {
+	case !metav1.HasAnnotation(m.node.ObjectMeta, "kubecycle.io/drained"):
+		m.replaceAt = time.Time{}
+	case m.replaceAt.IsZero():
+		m.replaceAt = w.soon("replace " + m.id)
+	case time.Now().After(m.replaceAt) && m.detached:
+		w.terminate(m, 1)
+	case time.Now().After(m.replaceAt):
+		w.terminate(m, 0)
+	}
 }
 
 func (w *world) members(g *group) []*machine {
@@ -164,12 +199,13 @@ func (w *world) byNode(name string) *machine {
 }
 
 func (w *world) launch(g *group) *machine {
-	w.launches++
+	id := fmt.Sprintf("i-%02d", len(w.machines)+1)
 	m := &machine{
-		id: fmt.Sprintf("i-%02d", w.launches), zone: []string{"a", "b"}[w.random.IntN(2)], group: g,
-		version: len(g.images), image: g.images[len(g.images)-1], joinAt: w.soon(), daemons: map[string]daemonPod{},
+		id: id, zone: []string{"a", "b"}[w.draw("zone", 2)], group: g,
+		version: len(g.images), image: g.images[len(g.images)-1], joinAt: w.soon("join"), daemons: map[string]daemonPod{},
 	}
-	if w.machines = append(w.machines, m); w.onKarpenter() {
+	w.machines = append(w.machines, m)
+	if w.onKarpenter() {
 		m.claim = &karpenter.NodeClaim{ObjectMeta: metav1.ObjectMeta{
 			Name: "claim-" + m.id, Labels: map[string]string{nodePoolLabel: g.name}, Annotations: g.hash(),
 		}}
@@ -179,85 +215,54 @@ func (w *world) launch(g *group) *machine {
 
 func (w *world) join(m *machine) {
 	name := "node" + m.id[1:]
-	m.joined, m.node = true, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, UID: types.UID("uid-" + name), CreationTimestamp: metav1.Now().Rfc3339Copy(),
-			Labels: map[string]string{"group": m.group.name, corev1.LabelHostname: name},
-		},
-		Spec:   corev1.NodeSpec{ProviderID: "aws:///" + m.zone + "/" + m.id},
-		Status: statusOf(m.image),
+	size := corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(w.room), resource.DecimalSI), corev1.ResourcePods: resource.MustParse("110")}
+	m.joined = true
+	m.node = &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"group": m.group.name, corev1.LabelHostname: name}},
+		Spec:       corev1.NodeSpec{ProviderID: "aws:///" + m.zone + "/" + m.id},
+		Status:     corev1.NodeStatus{Capacity: size, Allocatable: size},
 	}
+	m.report(m.node)
 	m.register()
-	w.restartDaemon(m, histories.CNI)
-	w.restartDaemon(m, histories.Agent)
+	w.store.Put(m.node)
 }
 
-func statusOf(image histories.NodeImage) corev1.NodeStatus {
+// report is the kubelet's part of a node's status.
+func (m *machine) report(node *corev1.Node) {
 	ready, kubelet := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}, "v1.33.1"
-	if image == histories.NeverReady {
+	if m.image == histories.NeverReady {
 		ready.Status = corev1.ConditionFalse
 	}
-	if image == histories.OldKubelet {
+	if m.image == histories.OldKubelet {
 		kubelet = "v1.32.9"
 	}
-	return corev1.NodeStatus{Conditions: []corev1.NodeCondition{ready}, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: kubelet}}
+	node.Status.Conditions, node.Status.NodeInfo.KubeletVersion = []corev1.NodeCondition{ready}, kubelet
 }
-
-func (w *world) restartDaemon(m *machine, name string) {
-	m.daemons[name] = daemonPod{w.daemons[name], w.soon()}
-}
-
-func (w *world) podsOn(m *machine) (count int) {
-	for _, p := range w.pods {
-		if p.on == m {
-			count++
-		}
-	}
-	return count
-}
-
-// schedule picks the emptiest node that takes pods, and one with PreferNoSchedule only if it must.
-func (w *world) schedule() (best *machine) {
-	least := 0
-	for _, m := range w.machines {
-		if m.node == nil || m.terminating() || m.image == histories.NeverReady || m.node.Spec.Unschedulable {
-			continue
-		}
-		cost := w.podsOn(m) + 100*len(m.node.Spec.Taints)
-		refuses := slices.ContainsFunc(m.node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
-		if !refuses && (best == nil || cost < least) {
-			best, least = m, cost
-		}
-	}
-	return best
-}
-
-func (w *world) recreate(p *pod) { *p = pod{doomed: w.workloadBroken} }
 
 func (w *world) terminate(m *machine, desiredChange int) {
-	m.goneAt, m.group.launchAt = w.soon(), w.soon()
-	if m.group.desired += desiredChange; m.claim != nil {
+	m.goneAt, m.group.launchAt = w.soon("terminate "+m.id), w.soon("launch")
+	m.group.desired += desiredChange
+	if m.claim != nil {
 		w.edit(m, func(node *corev1.Node) { node.DeletionTimestamp = new(metav1.Now()) })
 	}
-	for _, p := range w.pods {
-		if p.on == m {
-			w.recreate(p)
-		}
+	for _, p := range w.podsOn(m) {
+		w.removePod(p)
 	}
+}
+
+func (w *world) removeNode(m *machine) {
+	if m.node == nil {
+		return
+	}
+	for _, name := range daemonNames {
+		w.removeDaemonPod(m, name)
+	}
+	w.store.Remove(m.node)
+	m.node = nil
 }
 
 func (w *world) edit(m *machine, change func(*corev1.Node)) {
 	if m != nil && m.node != nil {
-		m.node = m.node.DeepCopy()
-		change(m.node)
+		m.node = fakeapi.Edit(w.store, m.node, change)
 	}
-}
-
-func (w *world) ready() (count int) {
-	for _, p := range w.pods {
-		if p.ready() {
-			count++
-		}
-	}
-	return count
 }

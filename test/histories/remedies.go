@@ -1,0 +1,105 @@
+package histories
+
+import (
+	"slices"
+	"strings"
+)
+
+// mostRemedies ends a history in which each remedy only leads to the next failure.
+const mostRemedies = 6
+
+// stop is an apply that has failed although every cause was fixed.
+type stop struct {
+	// message is the error on one line, and before is the cluster as that apply found it.
+	message string
+	before  Snapshot
+}
+
+// Remedy is all that a history may do by hand.
+type Remedy struct {
+	// Page is the guide that tells an operator to do it, and Words is how.
+	Page, Words string
+	// try reports whether the remedy is for this stop.
+	try func(*operator, stop) bool
+}
+
+// Remedies returns them in the order in which they are tried.
+func Remedies() []Remedy {
+	return []Remedy{
+		{"in-place", "a node that you fixed by hand, or removed | Accept the record", (*operator).abandonCommand},
+		{"stopped-rolls", "The node image, under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
+		{"stopped-rolls", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
+		{"limits", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
+		{"limits", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
+	}
+}
+
+func (o *operator) tryRemedies(s stop) bool {
+	for _, remedy := range Remedies() {
+		if remedy.try(o, s) {
+			o.note("as the manual says: %s", remedy.Words)
+			o.cluster.Settle()
+			return true
+		}
+	}
+	return false
+}
+
+func (o *operator) terminateByHand(machines []Machine) {
+	o.watcher.beforeChange()
+	for _, machine := range machines {
+		o.note("terminate %s by hand", machine.ID)
+		o.cluster.Terminate(machine, false)
+	}
+}
+
+// abandonCommand is for a command whose rollout has been edited or removed since, or whose node is gone.
+func (o *operator) abandonCommand(s stop) bool {
+	installed := o.cluster.Snapshot().where(func(m Machine) bool { return m.Installed && m.broken() })
+	stranded := o.commandEdited && (len(installed) > 0 || strings.Contains(s.message, "The command on node"))
+	if !stranded && !strings.Contains(s.message, "has left the cluster since the command began") {
+		return false
+	}
+	o.terminateByHand(installed)
+	o.change(Step{Action: AcceptFailures})
+	return true
+}
+
+// replaceFailedNode also takes a machine that never joined, which the error cannot name.
+func (o *operator) replaceFailedNode(s stop) bool {
+	if !o.usedExternal {
+		return false
+	}
+	failed := o.cluster.Snapshot().where(func(m Machine) bool {
+		if m.Node == "" {
+			return strings.Contains(s.message, "has joined in place of")
+		}
+		return m.Image != NewKubelet && strings.Contains(s.message, m.Node) && strings.Contains(s.message, "replace that node") && !o.watcher.original[m.ID]
+	})
+	o.terminateByHand(failed)
+	return len(failed) > 0
+}
+
+// acceptMissingNode also covers a replacement that failed only for want of processor time, and that no fix would launch differently.
+func (o *operator) acceptMissingNode(s stop) bool {
+	missing := strings.Contains(s.message, "has joined in place of") || !o.watcher.exact && strings.Contains(s.message, "no node has passed in its place")
+	if !o.scaledIn || !missing {
+		return false
+	}
+	o.change(Step{Action: AcceptFailures})
+	return true
+}
+
+func (o *operator) hadTwoFaults(s stop) bool {
+	return len(o.rollouts) > 1 && slices.ContainsFunc(s.before.Machines, func(m Machine) bool {
+		badImage := m.Image == NeverReady || m.Image == NeverJoins || m.Installed || m.Image == OldKubelet && !o.watcher.original[m.ID]
+		return m.Daemons[CNI].Broken && m.Daemons[Agent].Broken || badImage && (m.Daemons[CNI].Broken || m.Daemons[Agent].Broken)
+	})
+}
+
+// hasAnotherOldReplacement is for a node that Karpenter itself launched from the bad image, for pods that were waiting.
+func (o *operator) hasAnotherOldReplacement(s stop) bool {
+	isOld := func(m Machine) bool { return m.Drifted && !o.watcher.original[m.ID] }
+	left := o.cluster.Snapshot().where(isOld)
+	return o.onKarpenter() && len(left) > 0 && len(left) < len(s.before.where(isOld))
+}
