@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	cwtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -27,31 +25,30 @@ func ParseAlarm(text string) (string, error) {
 }
 
 func (s Signals) alarm(ctx context.Context, c Check) Result {
-	var alarm *cloud.Alarm
-	client, err := s.Cloud(ctx)
-	if err == nil {
-		alarm, err = client.Alarm(ctx, c.Alarm)
-	}
+	alarm, err := s.Alarm(ctx, c.Alarm)
 	switch what := "CloudWatch alarm " + c.Alarm; {
 	case err != nil:
 		why := wait.Explain(err)[0]
 		return Result{Lasting: !wait.Transient(err) && ctx.Err() == nil, Problems: c.problem("signal_unavailable",
 			what+" cannot be read. "+why.Object+" "+why.Cause, why.Remedy)}
-	case alarm == nil:
-		where := client.Region
+	case alarm.State == "":
+		where := alarm.Region
 		if arn.IsARN(c.Alarm) {
 			where = "this account"
 		}
 		return Result{Lasting: true, Problems: c.problem("alarm_missing", what+" does not exist in "+where,
 			"Check the alarm's name and region. A composite alarm shows only where cloudwatch:DescribeAlarms is allowed on all resources.")}
-	case alarm.State == cwtypes.StateValueOk:
+	case alarm.State == "OK":
 		return Result{}
-	case alarm.State == cwtypes.StateValueAlarm:
+	case alarm.State == "ALARM":
 		return Result{Failed: true, Problems: c.problem("alarm_firing", what+" is in ALARM: "+excerpt(alarm.Reason), fixTheCause)}
 	default:
-		return Result{Problems: c.problem("alarm_without_data", what+" is in "+string(alarm.State)+": "+excerpt(alarm.Reason),
+		return Result{Problems: c.problem("alarm_without_data", what+" is in "+alarm.State+": "+excerpt(alarm.Reason),
 			`Wait until the alarm has data. If no data means that all is well, set its treat_missing_data to "notBreaching".`)}
 	}
 }
 
 const fixTheCause = "Fix its cause, then apply again to continue. To revert while it fires, leave the check out of that apply."
+
+// Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
+type Alarm struct{ State, Reason, Region string }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -15,8 +14,8 @@ const answerWithin = 20 * time.Second
 // Signals is how alarms and queries are reached.
 type Signals struct {
 	Kube *kube.Client
-	// Cloud connects on first use.
-	Cloud   func(ctx context.Context) (*cloud.Client, error)
+	// Alarm reads one by its name or ARN, and connects to AWS on first use.
+	Alarm   func(ctx context.Context, nameOrARN string) (Alarm, error)
 	Servers []Server
 }
 

@@ -116,7 +116,15 @@ func (c *Clients) Cloud(ctx context.Context) (*cloud.Client, error) {
 
 // Signals is how a roll in this cluster reaches the user's alarms and queries.
 func (c *Clients) Signals(cluster *Cluster) check.Signals {
-	return check.Signals{Kube: cluster.Client, Cloud: c.Cloud, Servers: c.Prometheus}
+	readAlarm := func(ctx context.Context, nameOrARN string) (check.Alarm, error) {
+		client, err := c.Cloud(ctx)
+		if err != nil {
+			return check.Alarm{}, err
+		}
+		alarm, err := client.Alarm(ctx, nameOrARN)
+		return check.Alarm(alarm), err
+	}
+	return check.Signals{Kube: cluster.Client, Alarm: readAlarm, Servers: c.Prometheus}
 }
 
 // Cluster is a connection that has answered, and the cluster that answered.

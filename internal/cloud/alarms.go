@@ -11,21 +11,19 @@ import (
 	cwtypes "github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 )
 
-// Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it.
-type Alarm struct {
-	State  cwtypes.StateValue
-	Reason string
-}
+// Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
+type Alarm struct{ State, Reason, Region string }
 
-// Alarm returns an alarm of any type, or nil when there is none. An ARN may name another region.
-func (c *Client) Alarm(ctx context.Context, nameOrARN string) (found *Alarm, err error) {
+// Alarm returns an alarm of any type. An ARN may name another region.
+func (c *Client) Alarm(ctx context.Context, nameOrARN string) (Alarm, error) {
 	name, region := nameOrARN, c.Region
 	if parsed, err := arn.Parse(nameOrARN); err == nil {
 		name, region = strings.TrimPrefix(parsed.Resource, "alarm:"), parsed.Region
 	}
+	found := Alarm{Region: region}
 	see := func(itsARN *string, state cwtypes.StateValue, reason *string) {
 		if name == nameOrARN || aws.ToString(itsARN) == nameOrARN { // a namesake in this account says nothing of another's
-			found = &Alarm{State: state, Reason: aws.ToString(reason)}
+			found.State, found.Reason = string(state), aws.ToString(reason)
 		}
 	}
 	pages := cloudwatch.NewDescribeAlarmsPaginator(c.CloudWatch, &cloudwatch.DescribeAlarmsInput{
@@ -34,7 +32,7 @@ func (c *Client) Alarm(ctx context.Context, nameOrARN string) (found *Alarm, err
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx, func(o *cloudwatch.Options) { o.Region = region })
 		if err != nil {
-			return nil, fmt.Errorf("describe alarm %s: %w", name, err)
+			return Alarm{}, fmt.Errorf("describe alarm %s: %w", name, err)
 		}
 		for _, alarm := range page.MetricAlarms {
 			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)

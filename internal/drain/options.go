@@ -1,12 +1,16 @@
 package drain
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // DefaultTimeout is how long one node's drain may take.
@@ -27,6 +31,35 @@ type Options struct {
 	AbandonAfter time.Duration
 	// Stays, when it is set, picks pods that are not to be touched yet. The caller then waits for the volumes itself.
 	Stays func(*corev1.Pod) bool
+}
+
+// WithDefaults fills in what is unset.
+func (o Options) WithDefaults() Options {
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	return o
+}
+
+// Validate says, for each rule, why its arguments together cannot mean what was intended. That is empty for one that is sound.
+func (o Options) Validate() []string {
+	faults, matchesAll := make([]string, len(o.Rules)), -1
+	for i, rule := range o.Rules {
+		everyPod := rule.Namespace == "" && rule.Selector == nil
+		switch {
+		case matchesAll >= 0:
+			faults[i] = fmt.Sprintf("It would never apply, since drain.rules[%d] matches every pod and the first match decides. Put that rule last.", matchesAll)
+		case rule.ForceAfter == 0:
+		case everyPod:
+			faults[i] = "With no namespace and no selector, force_after would override every budget in the cluster. Name the pods."
+		case rule.Action == Leave:
+			faults[i] = `A pod with action = "leave" is never evicted, so force_after has nothing to force. Remove one of the two.`
+		case rule.ForceAfter >= o.Timeout:
+			faults[i] = "The drain gives up after " + wait.Brief(o.Timeout) + ", before force_after is reached. Raise drain.timeout, or lower force_after."
+		}
+		if everyPod && matchesAll < 0 {
+			matchesAll = i
+		}
+	}
+	return faults
 }
 
 // CapacityCheck says which pods may be evicted, by where they can go. The zero value is Eventual, as a default.

@@ -104,7 +104,10 @@ func stillTerminating(pod *corev1.Pod) wait.Problems {
 		"Raise drain.timeout above the pod's grace period, then apply again to continue.")
 }
 
+// StillRunning is the code of a wait that a rule has asked for.
+const StillRunning wait.Code = "pod_still_running"
+
 func stillRunning(pod *corev1.Pod) wait.Problems {
-	return podProblem("pod_still_running", pod, "is still running, and its rule says to wait until it ends",
+	return podProblem(StillRunning, pod, "is still running, and its rule says to wait until it ends",
 		"Raise drain.timeout above the time that it needs, or give its rule a force_after.")
 }

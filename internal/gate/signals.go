@@ -34,6 +34,9 @@ func UserCheck(c check.Check) Definition {
 // IsSignal reports an alarm or a query.
 func (d Definition) IsSignal() bool { return d.Name == alarmGate || d.Name == queryGate }
 
+// IsUserCheck reports any of the user's checks.
+func (d Definition) IsUserCheck() bool { return d.Key != "" }
+
 // IsSameCheck reports two versions of one of the user's checks.
 func (d Definition) IsSameCheck(other Definition) bool {
 	return d.Key != "" && d.Key == other.Key && d.Name == other.Name

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -102,8 +103,13 @@ func (c *Client) LacksAtPlan(ctx context.Context, reads, writes []Rule) (wait.Pr
 // Require refuses work that could only get half-way.
 func (c *Client) Require(ctx context.Context, rules []Rule) error {
 	missing, err := c.Lacks(ctx, rules...)
+	return cmp.Or(RefuseWithout(missing), err)
+}
+
+// RefuseWithout is nil if no permission is missing.
+func RefuseWithout(missing wait.Problems) error {
 	if len(missing) == 0 {
-		return err
+		return nil
 	}
 	return &wait.Failure{Summary: "The provider lacks permissions", Err: missing, Outcome: "This run changed nothing."}
 }

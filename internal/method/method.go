@@ -2,9 +2,9 @@
 package method
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
@@ -17,18 +17,13 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/restartpods"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 )
 
-// Settings are a resource's arguments that only methods read.
-type Settings struct {
-	// Groups maps an Auto Scaling or managed node group to its launch template version. Nil means all.
-	Groups map[string]string
-	// NoReplacement lets a deleted node count as done.
-	NoReplacement bool
+// Clients are the methods' ways to Kubernetes and AWS.
+type Clients struct {
 	// AWS connects on first use, so that a roll that needs only Kubernetes never does.
 	AWS func(ctx context.Context) (autoscaling.Account, error)
-	// Command is for in_place.
-	Command inplace.Command
 	// Karpenter and Pods are those methods' ways to Kubernetes. On sets both.
 	Karpenter karpenter.API
 	Pods      inplace.API
@@ -37,107 +32,146 @@ type Settings struct {
 }
 
 // On connects the methods to a cluster.
-func (s Settings) On(client *kube.Client) Settings {
-	s.Karpenter, s.Pods = karpenter.Client{Client: client}, inplace.Client{Client: client}
-	return s
+func (c Clients) On(client *kube.Client) Clients {
+	c.Karpenter = karpenter.Client{Client: client}
+	c.Pods = inplace.Client{Client: client}
+	return c
 }
 
-// Kind is a method before it has its settings.
+// Kind is a method before it has its arguments.
 type Kind struct {
-	// Traits are those that its settings do not change.
-	rollout.Traits
-	// InGroups means that its nodes must be in Auto Scaling groups, and NeverInGroups that they cannot be.
-	InGroups, NeverInGroups bool
-	// OptionalReplacement means that it reads Settings.NoReplacement.
-	OptionalReplacement bool
+	Name string
+	// InGroups means that its nodes must be in Auto Scaling groups.
+	InGroups bool
 	// HasBudgets means that a run may succeed with nodes left, as outside its windows.
 	HasBudgets bool
-
-	build func(ctx context.Context, settings Settings, options rollout.Options) (rollout.Method, error)
+	// build makes no call. The inventory is zero unless the method is InGroups.
+	build func(Clients, rollout.Spec, autoscaling.Inventory) rollout.Method
+	// validate is nil for a method with no checks of its own.
+	validate func(rollout.Spec) []rollout.Invalid
 }
+
+// The names of the methods that some argument is for.
+const (
+	AutoScaling = "auto_scaling"
+	InPlace     = "in_place"
+	External    = "external"
+)
 
 // All returns the methods that a rollout or a migration may name.
 func All() []Kind {
 	return []Kind{
-		{Traits: autoscaling.Method{}.Traits(), InGroups: true, build: newAutoScaling},
-		{Traits: karpenter.Method{}.Traits(), NeverInGroups: true, HasBudgets: true, build: newKarpenter},
-		{Traits: inplace.Method{}.Traits(), build: newInPlace},
-		{Traits: external.Method{}.Traits(), OptionalReplacement: true, build: newExternal},
-		{Traits: restartpods.Method{}.Traits(), build: newRestartPods},
-		{Traits: annotate.Method{}.Traits(), build: always(annotate.Method{})},
+		{Name: AutoScaling, InGroups: true, build: newAutoScaling},
+		{Name: "karpenter", HasBudgets: true, build: newKarpenter, validate: karpenter.Validate},
+		{Name: InPlace, build: newInPlace, validate: inplace.Validate},
+		{Name: External, build: newExternal},
+		{Name: "restart_pods", build: newRestartPods, validate: restartpods.Validate},
+		{Name: "annotate", build: always(annotate.Method{})},
 	}
 }
 
-func always(method rollout.Method) func(context.Context, Settings, rollout.Options) (rollout.Method, error) {
-	return func(context.Context, Settings, rollout.Options) (rollout.Method, error) { return method, nil }
+func always(method rollout.Method) func(Clients, rollout.Spec, autoscaling.Inventory) rollout.Method {
+	return func(Clients, rollout.Spec, autoscaling.Inventory) rollout.Method { return method }
 }
 
-func newAutoScaling(ctx context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
-	inventory, err := settings.inventory(ctx, options)
-	return autoscaling.Method{Inventory: inventory, Options: options}, err
+func newAutoScaling(_ Clients, spec rollout.Spec, inventory autoscaling.Inventory) rollout.Method {
+	return autoscaling.Method{Inventory: inventory, Spec: spec}
 }
 
-func (s Settings) inventory(ctx context.Context, options rollout.Options) (autoscaling.Inventory, error) {
-	account, err := s.AWS(ctx)
-	_, images := rollout.CriterionOf[rollout.ImageDrift](options)
-	return autoscaling.Inventory{
-		Account: account, Groups: s.Groups, Images: images, Follows: options.FollowsGroups(), AllowMissing: options.AllowMissing,
-	}, err
+func newKarpenter(c Clients, spec rollout.Spec, _ autoscaling.Inventory) rollout.Method {
+	return karpenter.New(c.Karpenter, spec)
 }
 
-func newKarpenter(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
-	return karpenter.New(settings.Karpenter, options), nil
+func newInPlace(c Clients, spec rollout.Spec, _ autoscaling.Inventory) rollout.Method {
+	return inplace.New(c.Pods, spec)
 }
 
-func newInPlace(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
-	return inplace.New(settings.Pods, settings.Command, options.StaleDaemonSets()), nil
+func newExternal(_ Clients, spec rollout.Spec, _ autoscaling.Inventory) rollout.Method {
+	return external.Method{Selector: spec.Selector, LabelSelector: spec.LabelSelector, NoReplacement: spec.NoReplacement}
 }
 
-func newExternal(_ context.Context, settings Settings, options rollout.Options) (rollout.Method, error) {
-	return external.Method{Selector: options.Selector, LabelSelector: options.LabelSelector, NoReplacement: settings.NoReplacement}, nil
+func newRestartPods(_ Clients, spec rollout.Spec, _ autoscaling.Inventory) rollout.Method {
+	return restartpods.Method{DaemonSets: spec.Criteria.StaleDaemonSets()}
 }
 
-func newRestartPods(_ context.Context, _ Settings, options rollout.Options) (rollout.Method, error) {
-	return restartpods.Method{DaemonSets: options.StaleDaemonSets()}, nil
-}
-
-// Named returns the method of that name.
-func Named(name string) (Kind, bool) {
-	kinds := append(All(), Kind{Traits: nodegroup.Method{}.Traits(), build: always(nodegroup.Method{})})
-	if i := slices.IndexFunc(kinds, func(kind Kind) bool { return kind.Name == name }); i >= 0 {
-		return kinds[i], true
+// Named also knows the guard's method, for its records.
+func Named(name string) (Kind, error) {
+	guard := nodegroup.Method{}
+	for _, kind := range append(All(), Kind{Name: guard.Procedure().Name, build: always(guard)}) {
+		if kind.Name == name {
+			return kind, nil
+		}
 	}
-	return Kind{}, false
+	return Kind{}, fmt.Errorf("find the method %s, which this release does not have", name)
 }
 
-// UseGroups reports whether the arguments ask about Auto Scaling groups, whatever the method.
-func (s Settings) UseGroups(options rollout.Options) bool {
-	return s.Groups != nil || options.FollowsGroups()
+// WithDefault fills in the method that is most like a roll by EKS, or else like one by hand.
+func WithDefault(spec rollout.Spec) rollout.Spec {
+	if spec.Method == "" && spec.Groups != nil {
+		spec.Method = AutoScaling
+	}
+	spec.Method = cmp.Or(spec.Method, External)
+	return spec
 }
 
-// Rollout builds a roll by this method.
-func (k Kind) Rollout(ctx context.Context, settings Settings, options rollout.Options) (*rollout.Rollout, error) {
-	method, err := k.build(ctx, settings, options)
+// Validate finds the arguments that do not fit the spec's method. It makes no call.
+func Validate(spec rollout.Spec) []rollout.Invalid {
+	kind, err := Named(spec.Method)
+	if err != nil {
+		return []rollout.Invalid{{Argument: "method", Detail: "Could not " + err.Error() + "."}}
+	}
+	found := spec.Validate(kind.build(Clients{}, spec, autoscaling.Inventory{}).Procedure())
+	if spec.NoReplacement && kind.Name != External {
+		found = append(found, rollout.Invalid{
+			Argument: "expect_replacement", Detail: "Only the method external can do without a replacement. Remove the argument.",
+		})
+	}
+	if spec.Command != nil && kind.Name != InPlace {
+		found = append(found, rollout.Invalid{Argument: "in_place", Detail: `Only method = "in_place" runs it. Remove it, or change the method.`})
+	}
+	if kind.validate != nil {
+		found = append(found, kind.validate(spec)...)
+	}
+	return found
+}
+
+// New builds a roll by the spec's method. It connects to AWS only if the spec needs that.
+func (c Clients) New(ctx context.Context, spec rollout.Spec) (*rollout.Rollout, error) {
+	spec = spec.WithDefaults()
+	kind, err := Named(spec.Method)
 	if err != nil {
 		return nil, err
 	}
-	r := settings.Around(method, options)
-	if k.InGroups || settings.UseGroups(options) {
-		r.Inventory, err = settings.inventory(ctx, options)
+	if !kind.InGroups && !spec.UsesGroups() {
+		return c.Around(kind.build(c, spec, autoscaling.Inventory{}), spec), nil
 	}
-	return r, err
+	account, err := c.AWS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	_, images := selection.Find[selection.ImageDrift](spec.Criteria)
+	inventory := autoscaling.Inventory{
+		Account: account, Groups: spec.Groups, Images: images, Follows: spec.Criteria.FollowGroups(), AllowMissing: spec.AllowMissing,
+	}
+	r := c.Around(kind.build(c, spec, inventory), spec)
+	r.Inventory = inventory
+	return r, nil
 }
 
 // Around builds a roll by any method, with every gate, and with the listed methods for the records of other runs.
-func (s Settings) Around(method rollout.Method, options rollout.Options) *rollout.Rollout {
+func (c Clients) Around(method rollout.Method, spec rollout.Spec) *rollout.Rollout {
 	return &rollout.Rollout{
-		Options: options, Method: method, KnownGates: gate.All(), Signals: s.Signals, Progress: func(string) {},
+		Spec: spec.WithDefaults(), By: method, KnownGates: gate.All(), Signals: c.Signals, Progress: func(rollout.Event) {},
 		Methods: func(ctx context.Context, name string) (rollout.Method, error) {
-			kind, known := Named(name)
-			if !known {
-				return nil, fmt.Errorf("find the method %s, which this release does not have", name)
+			other := rollout.Spec{Method: name}
+			if name == AutoScaling {
+				other.Groups = spec.Groups
 			}
-			return kind.build(ctx, Settings{Groups: s.Groups, AWS: s.AWS, Karpenter: s.Karpenter, Pods: s.Pods}, rollout.Options{})
+			r, err := c.New(ctx, other)
+			if err != nil {
+				return nil, err
+			}
+			return r.By, nil
 		},
 	}
 }

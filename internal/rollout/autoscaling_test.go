@@ -3,7 +3,6 @@ package rollout_test
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -41,10 +41,11 @@ func TestPaceAfterTheCanary(t *testing.T) {
 			o.MaxSurge, o.MaxUnavailable = new(intstr.Parse(pace.surge)), new(intstr.Parse(pace.unavailable))
 			sizes, watcher := c.GroupSizes(workers), c.WatchFleet(pace.minInService)
 			engine, inFlight := c.Engine(o), []int{0}
-			engine.Progress = func(message string) {
-				if now := inFlight[len(inFlight)-1]; strings.HasSuffix(message, "renewing by auto_scaling") {
+			engine.Progress = func(event rollout.Event) {
+				switch now := inFlight[len(inFlight)-1]; event.Reason {
+				case rollout.Renewing:
 					inFlight = append(inFlight, now+1)
-				} else if strings.HasSuffix(message, ": done") {
+				case rollout.Renewed:
 					inFlight = append(inFlight, now-1)
 				}
 			}
@@ -104,7 +105,7 @@ func TestResumesAfterAnyWrite(t *testing.T) {
 			// Each round renews one node of a fresh image, stopped one write later than the last.
 			c := migrating(t, 2, lab.Containerd)
 			require.NoError(t, c.ApplyRoll(migration(autoScaling)))
-			o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+			o := labtest.RollBy(autoScaling, selection.TemplateDrift{})
 			o.MaxSurge = new(intstr.FromInt32(surge))
 			watcher, launched := c.WatchFleet(1+int(surge)), 4
 			for writes, stopped := 0, true; stopped; writes++ {
@@ -160,7 +161,7 @@ func TestTemplateDriftBehindAManagedNodeGroup(t *testing.T) {
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "managed", Size: 1, Image: lab.Containerd, Tags: ofEKS}))
 	c.Must(c.CreateGroup(ctx, lab.Group{Name: "other", Size: 1, Image: lab.Containerd}))
 	c.Settled(2)
-	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	o.Groups = map[string]string{"blue": "7"}
 	require.Empty(t, c.pending(o))
 
@@ -180,7 +181,7 @@ func TestControlPlaneGoesFirstWithNoSurgeAndOnlyWhenAsked(t *testing.T) {
 	for _, group := range []string{"a-workers", "masters"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
 	}
-	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	require.Len(t, c.pending(o), 1)
 
 	o.IncludeControlPlane, o.MaxSurge = true, new(intstr.FromInt32(3))

@@ -15,68 +15,76 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// mostCrashing keeps a Baseline within its share of the ConfigMap.
+// mostCrashing keeps a baseline within its share of the ConfigMap.
 const mostCrashing = 500
 
-// Baseline is what was broken before a roll began, and so is none of its doing. One of the open records holds it, so
-// that a retry does not take the roll's own damage for that.
-type Baseline struct {
-	// Nodes tells those that had joined. NeverReady holds a digest of each of them that no run has seen Ready.
-	Nodes      Watermark `json:"nodes"`
-	NeverReady []string  `json:"neverReady,omitempty"`
-	// Crashing is as health.Crashing gives it. It is nil until a run with a soak has looked.
-	Crashing []string `json:"crashing,omitzero"`
+// baseline tells what the roll has broken from what was broken before it.
+type baseline struct {
+	record.Baseline
+	// wasReady holds the nodes that were Ready as the roll began, or have been since.
+	wasReady sets.Set[types.UID]
+	lost     []lostNode
+}
+
+// lostNode was Ready, is not now, and is not being removed.
+type lostNode struct {
+	*corev1.Node
+	since time.Duration
 }
 
 func digestOf(node *corev1.Node) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(node.UID))) }
 
-// mayHoldBaseline passes over a parked record, which may stay open for weeks, unless a node that was Ready is down.
-func (s *state) mayHoldBaseline(n *renewal) bool {
-	return n.Step != stepParked || slices.ContainsFunc(s.nodes, func(node *corev1.Node) bool { return s.wasReady.Has(node.UID) && !kube.NodeReady(node) })
-}
-
-func (s *state) inheritBaseline() {
-	for _, n := range s.renewals {
+func inheritBaseline(status *Status) baseline {
+	b := baseline{wasReady: sets.New[types.UID]()}
+	for _, n := range status.renewals {
 		if n.Baseline != nil {
-			s.baseline = *n.Baseline
+			b.Baseline = *n.Baseline
 		}
 	}
-	neverReady := sets.New(s.baseline.NeverReady...)
-	for _, node := range s.nodes {
-		if kube.NodeReady(node) || !s.baseline.Nodes.precedes(node) && !neverReady.Has(digestOf(node)) {
-			s.wasReady.Insert(node.UID)
+	neverReady := sets.New(b.NeverReady...)
+	for _, node := range status.nodes {
+		if kube.NodeReady(node) || !b.Nodes.Precedes(node) && !neverReady.Has(digestOf(node)) {
+			b.wasReady.Insert(node.UID)
 		}
 	}
-	s.updateBaseline()
+	b.update(status.nodes)
+	return b
 }
 
-// updateBaseline adds the nodes that have been Ready since, such as the replacements that have passed.
-func (s *state) updateBaseline() {
-	s.baseline.Nodes, s.baseline.NeverReady = watermarkOf(s.nodes), nil
-	for _, node := range s.nodes {
-		if !s.wasReady.Has(node.UID) && !kube.NodeReady(node) {
-			s.baseline.NeverReady = append(s.baseline.NeverReady, digestOf(node))
+// update adds the nodes that have been Ready since, such as the replacements that have passed.
+func (b *baseline) update(nodes []*corev1.Node) {
+	b.Nodes, b.NeverReady = record.WatermarkOf(nodes), nil
+	for _, node := range nodes {
+		if !b.wasReady.Has(node.UID) && !kube.NodeReady(node) {
+			b.NeverReady = append(b.NeverReady, digestOf(node))
 		}
 	}
+}
+
+// mayBeHeldBy passes over a parked record, which may stay open for weeks, unless a node that was Ready is down.
+func (b *baseline) mayBeHeldBy(open record.Record, nodes []*corev1.Node) bool {
+	return open.Stage != record.Parked || slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return b.wasReady.Has(node.UID) && !kube.NodeReady(node) })
 }
 
 // findCrashing reads every pod, so only a run that will soak does.
 func (r *run) findCrashing(ctx context.Context) error {
-	soaks := gate.Soaks(r.Gates) || slices.ContainsFunc(r.renewals, func(n *renewal) bool { return gate.Soaks(n.Gates) })
+	soaks := gate.Soaks(r.Gates) || r.renewals.Any(func(n *step.Renewal) bool { return gate.Soaks(n.Gates) })
 	if !soaks || r.baseline.Crashing != nil {
 		return nil
 	}
-	inFlight, settled, crashing := r.inFlight(), sets.New[string](), sets.New[string]()
+	inFlight, untouched, crashing := r.renewals.Nodes(), sets.New[string](), sets.New[string]()
 	for _, node := range r.nodes {
 		if kube.NodeReady(node) && !inFlight.Has(node.UID) {
-			settled.Insert(node.Name)
+			untouched.Insert(node.Name)
 		}
 	}
 	err := r.cluster.VisitPods(ctx, metav1.NamespaceAll, "", func(pod *corev1.Pod) {
-		if settled.Has(pod.Spec.NodeName) && crashing.Len() < mostCrashing {
+		if untouched.Has(pod.Spec.NodeName) && crashing.Len() < mostCrashing {
 			crashing.Insert(health.Crashing(pod, time.Now())...)
 		}
 	})
@@ -84,39 +92,25 @@ func (r *run) findCrashing(ctx context.Context) error {
 	return err
 }
 
-func (s *state) inFlight() sets.Set[types.UID] { return inFlightOf(s.renewals) }
-
-// inFlightOf holds the nodes of the open records, and their replacements.
-func inFlightOf(renewals []*renewal) sets.Set[types.UID] {
-	uids := sets.New[types.UID]()
-	for _, n := range where(renewals, func(n *renewal) bool { return n.phase != closed }) {
-		uids.Insert(n.UID, n.Replacement.UID)
-	}
-	return uids
-}
-
-// lostNode was Ready, is not now, and is not being removed. It takes a slot of every window.
-type lostNode struct {
-	*corev1.Node
-	since time.Time
-}
-
-func (s *state) noteLostNodes(now time.Time) {
-	inFlight, earlier := s.inFlight(), s.lost
-	s.lost = nil
-	for _, node := range s.nodes {
-		switch {
-		case kube.NodeReady(node):
-			s.wasReady.Insert(node.UID)
-		case s.Health.Require != health.Off && s.wasReady.Has(node.UID) && !inFlight.Has(node.UID) && s.Health.Ignore.IsDown(node):
-			lost := lostNode{node, now}
-			if i := slices.IndexFunc(earlier, func(other lostNode) bool { return other.UID == node.UID }); i >= 0 {
-				lost.since = earlier[i].since
-			} else {
-				s.news = append(s.news, sentence(health.NodeLost(node)))
-			}
-			s.lost = append(s.lost, lost)
+func (r *run) noteLostNodes() {
+	b, inFlight := &r.baseline, r.renewals.Nodes()
+	earlier := b.lost
+	b.lost = nil
+	for _, node := range r.nodes {
+		if kube.NodeReady(node) {
+			b.wasReady.Insert(node.UID)
+			continue
 		}
+		if r.Health.Require == health.Off || !b.wasReady.Has(node.UID) || inFlight.Has(node.UID) || !r.Health.Ignore.IsDown(node) {
+			continue
+		}
+		lost := lostNode{node, r.elapsed()}
+		if i := slices.IndexFunc(earlier, func(other lostNode) bool { return other.UID == node.UID }); i >= 0 {
+			lost.since = earlier[i].since
+		} else {
+			r.events = append(r.events, Event{Doing: health.NodeLost(node).Headline()})
+		}
+		b.lost = append(b.lost, lost)
 	}
 }
 
@@ -127,16 +121,14 @@ func problemsOf(lost []lostNode) (problems wait.Problems) {
 	return problems
 }
 
-// giveUpOnLostNodes stops a run whose window the same nodes have filled for the whole of gate_timeout. Each node has its
+// giveUpOnLostNodes stops a run whose slots the same nodes have filled for the whole of gate_timeout. Each node has its
 // own clock, so that one spot reclaim after another is no failure.
-func (s *state) giveUpOnLostNodes(now time.Time) {
-	overdue := slices.DeleteFunc(slices.Clone(s.lost), func(lost lostNode) bool { return now.Sub(lost.since) < s.GateTimeout })
-	if len(overdue) == 0 || !s.mayStart() || slices.ContainsFunc(s.renewals, (*renewal).watched) {
+func (r *run) giveUpOnLostNodes() {
+	overdue := slices.DeleteFunc(slices.Clone(r.baseline.lost), func(lost lostNode) bool { return r.elapsed()-lost.since < r.GateTimeout })
+	if len(overdue) == 0 || !r.mayStart() || r.renewals.Any((*step.Renewal).Watched) {
 		return
 	}
-	if i, _ := s.nextNode(len(overdue)); i < 0 {
-		gaveUp := wait.Problem{Code: wait.TimedOut, Object: "Gave up", Cause: "after " + s.GateTimeout.String()}
-		s.failure = &wait.Failure{Summary: "The cluster has got worse during the roll", Err: append(problemsOf(overdue), gaveUp)}
-		s.changed = true
+	if i, _ := r.schedule(len(overdue)).Next(); i < 0 {
+		r.failure = &wait.Failure{Summary: "The cluster has got worse during the roll", Err: append(problemsOf(overdue), gaveUp(r.GateTimeout))}
 	}
 }

@@ -3,81 +3,74 @@ package rollout
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
-// claim gives each record at most one new machine, and no machine to two records, so that one healthy replacement
-// cannot release several drains. The same zone goes first.
-func (r *Rollout) claim(renewals []*renewal) {
-	claiming := where(renewals, func(n *renewal) bool { return n.watched() && n.Repairs == "" && !n.seemsAttached() })
+// claim gives each of some records at most one new machine, and no machine to two of all, so that one healthy replacement
+// cannot stand for several nodes. The same zone goes first.
+func claim(some, all step.Renewals, criteria selection.Criteria) {
+	claiming := some.Where(func(n *step.Renewal) bool { return n.Repairs == "" && !n.SurgePending() })
 	for _, n := range claiming {
-		n.seen.replacement = nil
-		i := slices.IndexFunc(n.seen.Candidates, func(candidate Node) bool { return candidate.ref().Is(n.Replacement) })
-		switch {
-		case i >= 0:
-			n.take(n.seen.Candidates[i])
-		case n.Replacement != Ref{} && n.reachable():
-			// What was demanded of the lost one may be what a revert has just given up.
-			if n.Replacement, n.Demands, n.checks = (Ref{}), nil, nil; n.covered {
-				n.Demands = r.demands()
-			}
-		}
+		renewClaim(n, criteria)
 	}
 	// A node that still serves may never need a replacement, so its claim comes last and can be taken from it.
-	needing := where(claiming, func(n *renewal) bool { return n.seen.State != Serving })
-	serving := where(claiming, func(n *renewal) bool { return n.seen.State == Serving })
-	assign(needing, renewals)
-	assign(needing, where(renewals, func(n *renewal) bool { return !slices.Contains(serving, n) }))
+	needing := claiming.Where(func(n *step.Renewal) bool { return n.Seen.State != step.Serving })
+	serving := claiming.Where(func(n *step.Renewal) bool { return n.Seen.State == step.Serving })
+	assign(needing, all)
+	assign(needing, all.Where(func(n *step.Renewal) bool { return !slices.Contains(serving, n) }))
 	for _, n := range serving {
-		if n.seen.replacement != nil && isClaimed(needing, *n.seen.replacement) {
-			n.Replacement, n.seen.replacement = Ref{}, nil
+		if n.Seen.Replacement != nil && needing.Claims(*n.Seen.Replacement) {
+			n.Replacement = record.Ref{}
+			n.Seen.Replacement = nil
 		}
 	}
-	assign(serving, renewals)
+	assign(serving, all)
+}
+
+// renewClaim keeps a record's claim for as long as the machine is on offer.
+func renewClaim(n *step.Renewal, criteria selection.Criteria) {
+	n.Seen.Replacement = nil
+	i := slices.IndexFunc(n.Seen.Candidates, func(candidate selection.Node) bool { return candidate.Ref().Is(n.Replacement) })
+	switch {
+	case i >= 0:
+		n.Claim(n.Seen.Candidates[i])
+	case n.Replacement != record.Ref{} && !n.Seen.Awaited.Has(methodUnreachable):
+		n.LoseReplacement()
+		if n.Scope >= step.Selected {
+			n.Demands = criteria.Demands()
+		}
+	}
 }
 
 // assign gives those without a claim a candidate that none of the holders has.
-func assign(claiming, holders []*renewal) {
+func assign(claiming, holders step.Renewals) {
 	for _, sameZone := range []bool{true, false} {
 		for _, n := range claiming {
-			for _, candidate := range n.seen.Candidates {
-				if n.Replacement == (Ref{}) && (!sameZone || candidate.zone() == n.Zone) && !isClaimed(holders, candidate) {
-					n.take(candidate)
+			for _, candidate := range n.Seen.Candidates {
+				if n.Replacement == (record.Ref{}) && (!sameZone || candidate.Zone() == n.Zone) && !holders.Claims(candidate) {
+					n.Claim(candidate)
 				}
 			}
 		}
 	}
 }
 
-func (n *renewal) reachable() bool { return !n.seen.Awaited.Has(methodUnreachable) }
-
-func (n *renewal) take(candidate Node) {
-	if !n.Replacement.Is(candidate.ref()) && n.seen.State != Serving {
-		if !n.silence.Passed() {
-			n.vanished++
-		}
-		n.checks, n.soaking, n.FailedUnder, n.silence = nil, false, "", gate.Verdict{}
-	}
-	n.Replacement, n.seen.replacement = candidate.ref(), &candidate
-}
-
-func isClaimed(renewals []*renewal, candidate Node) bool {
-	ref := candidate.ref()
-	return slices.ContainsFunc(renewals, func(n *renewal) bool { return n.Replacement.Is(ref) })
-}
-
-// release keeps a closed record's replacement from being claimed again. Every other record of the pool has claimed
-// what it could in the same look, so its watermark can move up to that look.
-func release(done *renewal, renewals []*renewal, nodes []*corev1.Node) {
-	if done.Replacement == (Ref{}) || done.seen.State == Serving {
+// spendReplacement keeps a closed record's replacement from being claimed again. Every other record of the pool has claimed
+// what it could when it was last observed, so its watermark can move up to then.
+func spendReplacement(closed *step.Renewal, others step.Renewals) {
+	if closed.Replacement == (record.Ref{}) || closed.Seen.State == step.Serving {
 		return
 	}
-	now := watermarkOf(nodes)
-	for _, n := range renewals {
-		if n != done && n.Pool == done.Pool {
-			n.Since = now
+	for _, n := range others.Where(func(n *step.Renewal) bool { return n.Pool == closed.Pool }) {
+		seen := n.Seen.Nodes
+		if !n.Watched() {
+			seen = closed.Seen.Nodes
+		}
+		n.Since = n.Since.Merge(record.WatermarkOf(seen))
+		if spent := closed.Seen.Replacement; spent != nil && spent.Node != nil && n.Since.Precedes(spent.Node) { // its step has been slow
+			n.Since.UIDs = append(slices.Clip(n.Since.UIDs), spent.UID)
 		}
 	}
 }

@@ -1,366 +1,216 @@
 package rollout
 
 import (
-	"maps"
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/recovery"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// mostWorkloads is how many the open records may hold between them, within the 1 MiB of a ConfigMap.
-const mostWorkloads = 3000
-
-// mostVanished is how many of one node's replacements may go silent in their soak and be taken for spot reclaims.
-const mostVanished = 2
-
-// launchPatience lets a pool try another zone or instance type after a launch has failed.
-const launchPatience = 30 * time.Second
-
-// decide moves every record on by what was last seen and done, and sets the action that is next.
-func (s *state) decide(now time.Time) {
-	s.changed = false
-	for _, n := range where(s.renewals, (*renewal).watched) {
-		phase, step := n.phase, n.Step
-		if n.next = nothing; n.began.IsZero() {
-			n.began = now
-		}
-		if better := n.seen.better; better != nil && !isClaimed(s.renewals, *better) {
-			n.take(*better)
-			s.changed = true
-			continue
-		}
-		n.giveUpOnLaunch(now)
-		switch {
-		case n.last.err != nil:
-			failure := wait.AsFailure(n.summary(), n.last.err)
-			s.fail(n, failure.Summary, n.commandGate(), wait.Explain(failure.Err))
-		case n.phase == checking:
-			s.check(n, now)
-		case n.phase == admitting:
-			s.start(n, now)
-		case n.phase == working:
-			s.work(n, now)
-		}
-		n.last, s.changed = outcome{}, s.changed || n.phase != phase || n.Step != step
-	}
-	if s.failure != nil {
-		s.halt()
-	}
-	s.noteLostNodes(now)
-	s.fillWindow(now)
-	s.giveUpOnLostNodes(now)
-	for _, n := range where(s.renewals, func(n *renewal) bool { return n.phase == admitting }) {
-		s.learnTemplateLabels(n)
-	}
-}
-
-// giveUpOnLaunch ends the wait for a pool that keeps failing to launch. A failure from before this run may have been fixed since.
-func (n *renewal) giveUpOnLaunch(now time.Time) {
-	switch failed := n.seen.FailedLaunch; {
-	case failed == "" || failed == n.earlierFailedLaunch || n.seen.serving.Gate != replacementJoined:
-		n.launchFailedAt = time.Time{}
-	case n.launchFailedAt.IsZero():
-		n.launchFailedAt = now
-	case now.Sub(n.launchFailedAt) >= launchPatience:
-		n.seen.serving.Final = true
-	}
-}
-
-func (n *renewal) summary() string {
-	switch {
-	case n.phase == admitting:
-		return "Cannot renew node " + n.name()
-	case n.commandGate() != "":
-		return "The command did not succeed on node " + n.name()
-	case n.phase == working && n.Step == stepDrain:
-		return "Cannot drain node " + n.name()
-	case n.phase == working && n.Step == stepSurge && n.seen.State == Serving:
-		return "Cannot launch a replacement for " + n.name()
-	case n.seen.State == Terminating, n.phase == working && (n.Step == stepRenew || n.Step == stepTerminate):
-		return "Cannot finish with node " + n.name()
-	case n.traits.Ending == StaysCordoned:
-		return "The workloads evicted from " + n.name() + " did not pass their checks"
-	}
-	return "The renewal of " + n.name() + " did not pass its checks"
-}
-
-// stillDue is false for a node that has gone, or has been brought up to date, since the run began.
-func (r *Rollout) stillDue(n *renewal) bool {
-	old := n.seen.old
-	switch {
-	case n.left():
-		return false
-	case n.Repairs != "", n.stored && n.seen.State == Detached, old != nil && r.resumesCommand(n):
-		return true
-	}
-	return old != nil && r.selects(*old) && r.reasonWithoutRecord(*old) != "" && (n.stored || !r.outOfReach(*old))
-}
-
-// start writes a node's record, once the node is admitted.
-func (s *state) start(n *renewal, now time.Time) {
-	switch {
-	case !s.stillDue(n) && n.stored:
-		n.phase, n.wanted = checking, false
-		return
-	case !s.stillDue(n):
-		if n.phase = closed; n.own {
-			s.total--
-		}
-		return
-	case (s.windingDown() || s.budgets[n.Pool].closed()) && !n.inherited:
-		s.putBack(n)
-		return
-	case s.leftOfBudget(n.Pool) <= 0 && !n.inherited:
-		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: s.budgetSpent(n.Pool)})
-		return
-	case !n.seen.before.Passed():
-		n.seen.before.Gate = "" // nothing has been done to the node, so there is nothing to check again
-		s.await(n, now, s.GateTimeout, n.summary(), n.seen.before)
-		return
-	}
-	if n.seen.State == Serving && n.Replacement == (Ref{}) || !n.stored {
-		n.Since, n.Data, n.Replacement = watermarkOf(s.nodes), n.seen.Data, Ref{}
-	}
-	s.noteBaseline(n)
-	n.Surge, n.signalsWereQuiet = n.willSurge(), !n.repairing
-	n.InPlace, n.phase, n.stored, s.settle = n.InPlace || n.traits.Ending == Returns, working, true, true
-	if n.InPlace && n.seen.old != nil {
-		n.Boot, n.Probed = gate.BootOf(n.seen.old.Node), ""
-	}
-	if s.worked = true; n.own && n.number == 0 {
-		s.started++
-		n.number = s.started
-	}
-	n.tell("Renewing", "renewing by "+n.Method)
-	if n.Surge {
-		n.enter(stepSurge)
-		n.tell("AwaitingReplacement", "waiting for its replacement")
-	} else {
-		s.startDrain(n)
-	}
-	n.admitted = true
-	if n.seen.State == Serving { // a replacement that is there already has yet to be judged
-		s.work(n, now)
-	}
-}
-
-// noteBaseline keeps what an earlier admission saw, since the node may be the worse for that one.
-func (s *state) noteBaseline(n *renewal) {
-	if daemons := maps.Clone(n.seen.daemons); len(daemons) > 0 {
-		maps.Copy(daemons, n.Daemons)
-		n.Daemons = daemons
-	}
-	if n.traits.NoReplacement && n.Probed != "" {
-		s.probedDestinations.Insert(n.Probed)
-	}
-	s.updateBaseline()
-}
-
-func (s *state) startDrain(n *renewal) {
-	n.enter(stepDrain)
-	n.evacuation, n.next = nil, prepare
-	n.tell("Draining", "draining")
-}
-
-func (s *state) work(n *renewal, now time.Time) {
-	switch n.Step {
-	case stepSurge:
-		s.surge(n, now)
-	case stepDrain:
-		s.drain(n, now)
-	case stepVerify:
-		s.verify(n, now)
+// decide moves a record on by what its steps have answered. It makes no call.
+func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
+	phase, stage := n.Phase, n.Stage
+	switch better := n.Seen.Better; {
+	case better != nil && !r.renewals.Claims(*better):
+		n.Claim(*better)
+		r.changed = true
+	case outcome.Err != nil:
+		failure := wait.AsFailure(titleOf(n, outcome), outcome.Err)
+		r.fail(n, failure.Summary, gate.Verdict{Gate: outcome.Gate, Problems: wait.Explain(failure.Err)})
+	case n.Phase == step.Rechecking && !outcome.Unsure:
+		r.recover(n, outcome)
+	case n.Phase == step.Admitting:
+		r.admit(n, outcome)
+	case outcome.Done():
+		r.advance(n)
 	default:
-		s.renew(n, now)
+		r.await(n, outcome)
+	}
+	r.changed = r.changed || outcome.Store || n.Phase != phase || n.Stage != stage
+	r.settle = r.settle || stage == record.Renew && n.Renewed // its runtime may have changed under its pods
+}
+
+func titleOf(n *step.Renewal, outcome step.Outcome) string {
+	return fmt.Sprintf(cmp.Or(outcome.Title, outcome.Step.Title), n.String())
+}
+
+func isRechecking(n *step.Renewal) bool { return n.Phase == step.Rechecking }
+
+// recover is for a record that an earlier run left.
+func (r *run) recover(n *step.Renewal, outcome step.Outcome) {
+	switch recovery.Decide(recovery.Situation{
+		Roll: r.roll, Renewal: n, Outcome: outcome, MayReplace: r.allowed(n.Replacement.String()),
+		StopRequested: r.stopRequested, RepairUnderWay: r.renewals.RepairUnderWay(), RunHasFailed: r.failure != nil,
+	}) {
+	case recovery.Wait:
+		r.await(n, outcome)
+	case recovery.Hold:
+		r.of(n).restartWait()
+	case recovery.Stop:
+		r.end(n, step.Stopped)
+	case recovery.RenewAgain:
+		recovery.DropSignals(r.roll, n)
+		r.restart(n, step.Repair)
+	case recovery.RepairByRecord:
+		r.repair(n, methodIn(n))
+	case recovery.RepairByRun:
+		r.repair(n, r.By)
+	case recovery.Park:
+		r.park(n)
+	case recovery.Close:
+		r.close(n)
 	}
 }
 
-func (s *state) surge(n *renewal, now time.Time) {
+func (r *run) park(n *step.Renewal) {
+	n.Park()
+	if isDue(n) && n.Seen.Old == nil { // it is in no queue
+		r.restart(n, step.Resumed)
+	}
+}
+
+// admit opens the record of a node whose first steps are done, unless the run may no longer take it.
+func (r *run) admit(n *step.Renewal, outcome step.Outcome) {
+	outcome.Gate = "" // nothing has been done to the node, so there is nothing to check again
+	budget, fromQueue := r.budgets[n.Pool], n.Origin == step.FromQueue
 	switch {
-	case n.seemsAttached():
-		n.next, n.launched = addCapacity, true
-		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "has not left its group yet")})
-	case !n.seen.serving.Passed():
-		s.await(n, now, s.GateTimeout, n.summary(), n.seen.serving)
-	case !n.seen.start.Passed():
-		s.await(n, now, s.GateTimeout, n.summary(), n.seen.start)
-	case n.seen.before.Final && !n.seen.before.Passed():
-		s.fail(n, "Cannot drain node "+n.name(), "", n.seen.before.Problems)
-	case !n.seen.before.Passed(): // as a failed gate, it lets a corrected launch template replace the surge
-		s.await(n, now, s.GateTimeout, "Cannot drain node "+n.name()+" onto its replacement", n.seen.before)
-	case s.awaitsTaints(n, now):
+	case n.NotDue && n.Stored():
+		n.Phase = step.Rechecking
+		n.Scope = min(n.Scope, step.Counted)
+	case n.NotDue:
+		r.end(n, step.Closed)
+		if n.Scope >= step.Counted {
+			r.total--
+		}
+	case fromQueue && (r.windingDown() || budget.Closed()):
+		r.requeue(n)
+	case fromQueue && budget.Left() <= 0:
+		outcome.Result = step.Waiting(budgetSpent(n.Pool, budget))
+		r.await(n, outcome)
+	case !outcome.Done():
+		r.await(n, outcome)
 	default:
-		s.startDrain(n)
-		n.admitted = true
+		r.open(n)
 	}
 }
 
-// orWaiting gives what the last action waits for, or else that its effect has yet to show.
-func orWaiting(n *renewal, cause string) wait.Problems {
-	if len(n.last.problems) > 0 {
-		return n.last.problems
+func (r *run) open(n *step.Renewal) {
+	if n.Scope >= step.Counted && r.of(n).number == 0 {
+		r.started++
+		r.of(n).number = r.started
 	}
-	return wait.Problems{{Code: "machine_pending", Object: "The machine of " + n.name(), Cause: cause, Remedy: "Apply again to continue."}}
+	r.baseline.update(r.nodes)
+	r.settle = true
+	r.mayIdle, r.waited = false, 0
+	r.tell(n, Event{Doing: "renewing by " + n.Method, Reason: Renewing})
+	r.advance(n)
 }
 
-func (s *state) drain(n *renewal, now time.Time) {
-	switch {
-	case n.seen.old == nil, n.last.finished(evict):
-		s.drained(n)
-	case n.last.finished(prepare) && s.hasRoomFor(n, n.last.workloads):
-		s.noteWorkloads(n, n.last.workloads)
-		n.prepared, n.since, n.next, s.changed = true, now, evict, true
-	default:
-		if n.next = prepare; n.prepared {
-			n.next = evict
-		}
-		if n.heldBack = n.last.finished(prepare); n.heldBack {
-			n.since = now
-		}
-		s.await(n, now, s.Drain.Timeout, n.summary(), gate.Verdict{Problems: n.last.problems})
-	}
-}
-
-func (s *state) hasRoomFor(n *renewal, workloads []drain.Workload) bool {
-	held := 0
-	for _, other := range where(s.renewals, func(other *renewal) bool { return other != n && other.phase == working }) {
-		held += len(other.Workloads)
-	}
-	return held == 0 || held+len(workloads) <= mostWorkloads
-}
-
-// noteWorkloads asks of each the most that any open record has seen it have. A count taken while another node's pods
-// are on their way would otherwise let the workload shrink from node to node.
-func (s *state) noteWorkloads(n *renewal, workloads []drain.Workload) {
-	for _, w := range workloads {
-		for _, other := range s.renewals {
-			if i := slices.IndexFunc(other.Workloads, w.Is); i >= 0 {
-				w.Ready = max(w.Ready, other.Workloads[i].Ready)
-			}
-		}
-		n.Workloads = append(slices.DeleteFunc(slices.Clone(n.Workloads), w.Is), w)
-	}
-}
-
-func (s *state) drained(n *renewal) {
-	if n.renewsLast() {
-		s.startVerify(n)
+// advance takes a node to its next stage, or closes its record after the last.
+func (r *run) advance(n *step.Renewal) {
+	next, more := r.roll.Advance(n)
+	if !more {
+		r.close(n)
 		return
 	}
-	if n.Replacement == (Ref{}) { // whatever joined during the drain came for another reason
-		n.Since, n.Data = watermarkOf(s.nodes), n.seen.Data
-	}
-	if n.traits.RunsCommand && n.seen.old != nil {
-		n.Command = CommandRun{Criteria: s.criteriaDigest(), Digest: n.traits.Command, Unconfirmed: true}
-	}
-	n.enter(stepRenew)
-	n.next, n.launched = renew, n.launched || !n.left()
-	n.tell(drainedReason, "drained, and "+n.traits.Renewing)
+	r.of(n).restartWait()
+	r.tell(n, Event{Step: next.Name, Doing: next.Doing, Reason: next.Reason})
 }
 
-func (s *state) startVerify(n *renewal) {
-	n.enter(stepVerify)
-	n.tell("AwaitingRecovery", "waiting for its replacement and its workloads")
-}
+func (t *track) restartWait() { t.furthest, t.waiting = 0, nil }
 
-// renew covers both the step before the gates and, for a surged or guarded node, the one after them.
-func (s *state) renew(n *renewal, now time.Time) {
-	problems := orWaiting(n, "is still running")
-	done := n.seen.State == Terminated
-	switch {
-	case done, !n.last.finished(renew) && n.traits.Ending != Terminates:
-	case n.traits.Ending == StaysCordoned:
-		done = true
-	case n.traits.Ending == Returns && n.seen.old.terminating():
-		problems = n.seen.serving.Problems
-	case n.traits.Ending == Returns:
-		reason, remedy := s.reason(*n.seen.old), "Replace or upgrade the node while apply waits for it, for up to gate_timeout."
-		if n.traits.RunsCommand {
-			remedy = "The command succeeded. Correct it, or the criteria, so that it leaves the node up to date, then apply again."
+// await fails a node whose step has failed, or has waited for its timeout. Each step has its own, from when it is first reached.
+func (r *run) await(n *step.Renewal, outcome step.Outcome) {
+	t, now := r.of(n), r.elapsed()
+	if outcome.Index > t.furthest {
+		t.furthest, t.waiting = outcome.Index, nil
+		r.tell(n, Event{Step: outcome.Step.Name, Doing: outcome.Step.Doing})
+	}
+	if outcome.Passed() {
+		t.waiting = nil
+		return
+	}
+	if t.waiting == nil || outcome.Untimed {
+		t.since = now
+		if isRechecking(n) && !outcome.Untimed && outcome.Problems[0].Object == r.waitedFor {
+			t.since -= r.waited
 		}
-		done, problems = reason == "", wait.Problems{{
-			Code: "node_still_out_of_date", Object: "Node " + n.Name, Cause: "is still out of date: " + reason, Remedy: remedy,
-		}}
-		changed := done || n.Command.Unconfirmed
-		n.Renewed, n.Command.Unconfirmed, s.settle = n.Renewed || changed, false, s.settle || changed // its runtime may have changed under its pods
 	}
-	switch {
-	case !done:
-		n.next = renew
-		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Gate: n.commandGate(), Problems: problems})
-	case n.Step == stepTerminate:
-		s.close(n, now)
+	t.waiting = outcome.Problems
+	switch waited := now - t.since; {
+	case outcome.Final:
+		r.fail(n, titleOf(n, outcome), outcome.Verdict)
+	case waited >= r.roll.Timeout(outcome.Step):
+		outcome.Problems = append(slices.Clone(outcome.Problems), gaveUp(waited))
+		r.fail(n, titleOf(n, outcome), outcome.Verdict)
 	default:
-		n.seen.healthy = n.seen.healthy && n.inPlace() && n.isProbed(n.seen.old.Node) // or it would be uncordoned before its checks
-		s.startVerify(n)
+		r.tellIfChanged(n, outcome)
 	}
 }
 
-func (s *state) verify(n *renewal, now time.Time) {
-	switch {
-	case n.seemsAttached():
-		s.await(n, now, s.GateTimeout, n.summary(), gate.Verdict{Problems: orWaiting(n, "is in its group again")})
-	case n.Command.Unconfirmed && n.inPlace(): // its Node was deleted under the command, and has registered again
-		n.enter(stepRenew)
-	case s.awaitsTaints(n, now), !s.passes(n, now):
-	case n.renewsLast():
-		n.enter(stepTerminate)
-		n.next = renew
-	default:
-		s.close(n, now)
+func gaveUp(after time.Duration) wait.Problem {
+	return wait.Problem{Code: wait.TimedOut, Object: "Gave up", Cause: "after " + after.Round(time.Second).String()}
+}
+
+// fail stops the whole run: no further node starts, and no further pod is evicted.
+func (r *run) fail(n *step.Renewal, title string, failed gate.Verdict) {
+	if n.Phase == step.Admitting {
+		failed.Gate = ""
+	}
+	n.Fail(failed)
+	r.end(n, step.Stopped)
+	if r.failure == nil {
+		r.failure = &wait.Failure{Summary: title, Err: failed.Problems}
+		return
+	}
+	earlier := wait.Explain(r.failure.Err)
+	repeated := func(p wait.Problem) bool { return p.Code == wait.TimedOut || slices.Contains(earlier, p) }
+	r.failure.Err = slices.Concat(earlier, slices.DeleteFunc(slices.Clone(failed.Problems), repeated))
+}
+
+// haltAfterFailure stops what can still be undone. A busy node's turn comes once its steps have answered.
+func (r *run) haltAfterFailure() {
+	if r.failure == nil {
+		return
+	}
+	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Watched() && !n.Committed() && !r.of(n).busy }) {
+		r.end(n, step.Stopped)
 	}
 }
 
-// passes waits for the node that serves in the end, and then, with a timeout of their own, for the workloads.
-func (s *state) passes(n *renewal, now time.Time) bool {
-	verdict := n.seen.serving
-	if verdict.Passed() && !n.silence.Passed() {
-		verdict = n.silence
-	} else if verdict.Passed() {
-		if verdict, n.FailedUnder = n.seen.after, ""; !n.recovering {
-			n.recovering, n.since = true, now
-		}
-	} else if node := n.servingNode(); n.soaking && node != nil && !health.BeingRemoved(node.Node) {
-		// A spot reclaim looks the same until the node is gone, so the soak fails only if the node comes back or stays.
-		if mayBeReclaimed := kube.NodeSilent(node.Node) && !n.inPlace() && n.vanished < mostVanished; mayBeReclaimed {
-			n.silence = gate.Verdict{Gate: verdict.Gate, Problems: verdict.Problems, Final: true}
-		} else {
-			verdict.Final = true
+// close is for a record that is done. It proves its pool only if this run brought about what has passed.
+func (r *run) close(n *step.Renewal) {
+	r.end(n, step.Closed)
+	if n.Scope >= step.Counted {
+		r.done++
+		r.Tally.Renewed[n.String()] = r.elapsed() - r.of(n).began
+		r.tell(n, Event{Doing: "done", Reason: Renewed})
+		if n.TestedPool() && n.Origin == step.FromQueue && !n.Queued.Rank.ControlPlane {
+			r.prove(n)
 		}
 	}
-	if verdict.Problems.Has(gate.Soaking) && !n.soaking {
-		n.soaking = true
-		n.tell("Soaking", "soaking")
+	spendReplacement(n, r.renewals)
+	for _, other := range r.renewals {
+		if other.Phase == step.Parked && other.Is(n.Ref) && n.Left() { // a surge whose node another method has removed
+			other.Phase = step.Rechecking
+		}
 	}
-	if !verdict.Passed() {
-		s.await(n, now, s.GateTimeout, n.summary(), verdict)
-	}
-	return verdict.Passed()
 }
 
-// close ends a record. It proves its pool only if a node really passed that this run brought about.
-func (s *state) close(n *renewal, now time.Time) {
-	n.phase = closed
-	tested := n.launched && (n.servingNode() != nil || n.traits.NoReplacement && len(n.Workloads) > 0)
-	if tested && n.own && !n.inherited && !n.stage.controlPlane {
-		if s.proven[n.Pool] = true; n.replaced() && n.Replacement.UID != "" {
-			s.canaries[n.Pool] = n.Replacement.UID
-		}
+// end is for a record that the run is done with. One that was never stored leaves nothing behind.
+func (r *run) end(n *step.Renewal, phase step.Phase) {
+	n.Phase = phase
+	r.roll.Forget(n)
+	if n.Stored() {
+		r.ended = append(r.ended, n)
 	}
-	if n.own {
-		s.done++
-		s.Tally.Renewed[n.name()] = now.Sub(n.began)
-		n.tell("Renewed", "done")
-	}
-	release(n, s.renewals, s.nodes)
-	for _, other := range s.renewals {
-		if other.phase == resting && other.Is(n.Ref) && n.left() { // a surge whose node another method has removed
-			other.phase = checking
-		}
+	if phase == step.Closed || !n.Stored() {
+		r.renewals = r.renewals.Where(func(other *step.Renewal) bool { return other != n })
 	}
 }

@@ -10,8 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -21,8 +22,8 @@ func patching(t *testing.T) (cluster, labtest.Roll) {
 	c := cluster{labtest.New(t)}
 	c.AddNodes(lab.Containerd, "a", "b")
 	c.Settled(2)
-	o := labtest.RollBy("in_place", rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})
-	o.Command = inplace.Command{Image: "example.com/patch:1", Words: []string{"/patch"}, Environment: map[string]string{"TOKEN": "a-join-token"}}
+	o := labtest.RollBy("in_place", selection.CreatedBefore{Cutoff: time.Now().Add(time.Second)})
+	o.Command = &rollout.Command{Image: "example.com/patch:1", Words: []string{"/patch"}, Environment: map[string]string{"TOKEN": "a-join-token"}}
 	return c, o
 }
 
@@ -44,13 +45,13 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 	c.FailAt(o, "cannot be started or followed by its pod: ImagePullBackOff: no such image")
 	c.commandPodsAre(reporting("1 boot\njoining with a-join-token"))
 	require.ErrorContains(t, c.ApplyRoll(o), "failed with exit code 1.\nOn the host, its log ends:\n  joining with $TOKEN")
-	records, err := c.Kube.CoreV1().ConfigMaps("kube-system").Get(t.Context(), rollout.RecordsName, metav1.GetOptions{})
+	records, err := c.Kube.CoreV1().ConfigMaps("kube-system").Get(t.Context(), record.ConfigMap, metav1.GetOptions{})
 	c.Must(err)
 	require.NotRegexp(t, "joining|a-join-token|/patch", records.String())
 
 	// The node looks well, and other criteria find nothing to do on it.
-	other := labtest.RollBy("in_place", rollout.Runtime{Want: "containerd"})
-	other.Command = inplace.Command{Image: "example.com/other:1", Words: []string{"/other"}}
+	other := labtest.RollBy("in_place", selection.Runtime{Want: "containerd"})
+	other.Command = &rollout.Command{Image: "example.com/other:1", Words: []string{"/other"}}
 	c.FailAt(other, "The command on node a failed with exit code 1")
 	require.True(t, c.Node("a").Spec.Unschedulable)
 
@@ -66,7 +67,7 @@ func TestInPlaceFindsOutBeforeTheDrainThatItsPodIsNotAllowed(t *testing.T) {
 	c, o := patching(t)
 	c.Withhold(kube.Allow("", "pods", "create"))
 	require.ErrorContains(t, c.ApplyRoll(o), `resources: ["pods"], verbs: [create]} in namespace kube-system`)
-	require.Empty(t, c.preview(o).Records)
+	require.Empty(t, c.status(o).Records)
 	c.RequireUnmarked()
 }
 
@@ -76,10 +77,10 @@ func TestInPlaceFollowsAHostThatRegistersAgain(t *testing.T) {
 	go func() { done <- c.ApplyRoll(o) }()
 	c.PodOn("a", kube.InPlaceLabel)
 	c.Must(c.Nodes.Remove(t.Context(), "a"))
-	c.Eventually("the roll has missed it", func() bool { return strings.Contains(c.preview(o).Records[0].Problem().Cause, "has left the cluster") })
+	c.Eventually("the roll has missed it", func() bool { return strings.Contains(c.status(o).Records[0].Problem().Cause, "has left the cluster") })
 	require.False(t, c.Node("b").Spec.Unschedulable)
 	c.commandPodsAre(reporting("0 boot\n"))
 	c.AddNodes(lab.Containerd, "a")
 	require.NoError(t, <-done)
-	require.Contains(t, c.Node("a").Annotations, rollout.RenewedAt)
+	require.Contains(t, c.Node("a").Annotations, selection.RenewedAt)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -63,7 +64,7 @@ func (c cluster) split() {
 }
 
 func migration(method string) labtest.Roll {
-	o := labtest.RollBy(method, rollout.Runtime{Want: cri.Containerd})
+	o := labtest.RollBy(method, selection.Runtime{Want: cri.Containerd})
 	o.WaitFor = []types.NamespacedName{awsNode}
 	return o
 }
@@ -90,14 +91,14 @@ func (c cluster) nodeReads() (count int) {
 	return count
 }
 
-func (c cluster) preview(o labtest.Roll) *rollout.Preview {
+func (c cluster) status(o labtest.Roll) *rollout.Status {
 	c.T.Helper()
-	preview, err := c.Engine(o).Preview(c.T.Context(), rollout.Reading(c.Client))
+	status, err := c.Engine(o).Status(c.T.Context(), c.Client)
 	require.NoError(c.T, err)
-	return preview
+	return status
 }
 
-func (c cluster) pending(o labtest.Roll) map[string]string { return c.preview(o).Pending() }
+func (c cluster) pending(o labtest.Roll) map[string]string { return c.status(o).Pending() }
 
 func (c cluster) requireInstances(launched, running int) {
 	c.T.Helper()
@@ -110,6 +111,6 @@ func (c cluster) requireMigrated(o labtest.Roll, size int) {
 	require.Equal(c.T, map[string]int{lab.Containerd.Runtime: size}, c.Runtimes())
 	require.Empty(c.T, c.pending(o))
 	require.Len(c.T, c.DaemonSets(), 1)
-	require.Empty(c.T, c.preview(o).Records)
+	require.Empty(c.T, c.status(o).Records)
 	c.RequireUnmarked()
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -125,7 +125,7 @@ func TestRestartPodsUpgradesEachVendorsCNIOneNodeAtATime(t *testing.T) {
 				Strategy: appsv1.OnDeleteDaemonSetStrategyType, Images: map[string]string{ds.Spec.Template.Spec.Containers[0].Name: "example.com/cni:next"},
 			})
 			require.NoError(t, err)
-			o := labtest.RollBy(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{key}})
+			o := labtest.RollBy(restartPods, selection.StalePods{DaemonSets: []types.NamespacedName{key}})
 			require.Equal(t, map[string]string{"a": "stale pod of " + key.String(), "b": "stale pod of " + key.String()}, c.pending(o))
 			watcher.Kept()
 
@@ -151,7 +151,7 @@ func TestABrokenCNIStopsAtOneNodeWhichStaysCordoned(t *testing.T) {
 		_, err := labtest.ApplyDaemonSet(t.Context(), c.Client, awsNode, spec)
 		require.NoError(t, err)
 	}
-	o := labtest.RollBy(restartPods, rollout.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
+	o := labtest.RollBy(restartPods, selection.StalePods{DaemonSets: []types.NamespacedName{awsNode}})
 	setImage("example.com/cni" + lab.BrokenTag)
 	c.FailAt(o, "DaemonSet kube-system/aws-node is not Ready on node a")
 	require.True(t, c.Node("a").Spec.Unschedulable)
@@ -172,13 +172,13 @@ func TestCriteriaSelectionAndAnnotate(t *testing.T) {
 	})
 	constraint, err := cri.ParseConstraint(">= 1.33")
 	require.NoError(t, err)
-	criteria := []rollout.Criterion{rollout.OSImage{Want: regexp.MustCompile("^Amazon Linux 2023")}, rollout.KubeletVersion{Want: constraint}}
+	criteria := []selection.Criterion{selection.OSImage{Want: regexp.MustCompile("^Amazon Linux 2023")}, selection.KubeletVersion{Want: constraint}}
 	const reason = "OS image Amazon Linux 2, want ^Amazon Linux 2023; kubelet v1.32.9-eks-113cf36, want >= 1.33"
 
 	require.Equal(t, map[string]string{"al2": reason, "marked": "marked by kops.k8s.io/needs-update"}, c.pending(labtest.RollBy(external, criteria...)))
-	require.Len(t, c.pending(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
-	require.Len(t, c.pending(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
-	require.ErrorContains(t, c.ApplyRoll(labtest.RollBy(external, rollout.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
+	require.Len(t, c.pending(labtest.RollBy(external, selection.CreatedBefore{Cutoff: time.Now().Add(time.Second)})), 3)
+	require.Len(t, c.pending(labtest.RollBy(external, selection.CreatedBefore{Cutoff: time.Now().Add(-time.Hour)})), 1)
+	require.ErrorContains(t, c.ApplyRoll(labtest.RollBy(external, selection.CreatedBefore{Cutoff: time.Now().Add(time.Hour)})), "created_before is in the future")
 
 	o := labtest.RollBy(annotate, criteria...)
 	require.Equal(t, map[string]string{"al2": reason}, c.pending(o))

@@ -2,12 +2,14 @@ package rollout
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/recovery"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -26,34 +28,39 @@ const (
 	Leave Intent = "leave"
 )
 
-// OpenRecord is a record as a plan shows it. Node and Replacement fall back on a machine's id.
-type OpenRecord struct {
+// RecordStatus is a record as a plan shows it. Node and Replacement fall back on a machine's id.
+type RecordStatus struct {
 	ID, Node, Replacement string
 	Intent                Intent
 	// Repair means that the replacement is itself renewed first, unless it passes after all.
 	Repair bool
 	// Failure is why a run stopped there, and Problems what is wrong with the node that serves now.
-	Failure  Failure
+	Failure  record.Failure
 	Problems wait.Problems
 }
 
-// Blocks reports a record that is not known to pass its gates, and that the run has no repair for.
-func (o OpenRecord) Blocks() bool {
-	return (o.Intent == Await || o.Intent == Finish) && !o.Repair && (len(o.Problems) > 0 || o.Failure.Gate != "")
+func (o RecordStatus) fails() bool { return len(o.Problems) > 0 || o.Failure.Gate != "" }
+
+// kind is FailedRecord for one that is not known to pass its gates, and that the run has no repair for.
+func (o RecordStatus) kind() Kind {
+	if (o.Intent == Await || o.Intent == Finish) && !o.Repair && o.fails() {
+		return FailedRecord
+	}
+	return OpenRecord
 }
 
 // Problem says in words what is to become of the record.
-func (o OpenRecord) Problem() wait.Problem {
+func (o RecordStatus) Problem() wait.Problem {
 	problem := wait.Problem{Code: "record_open", Object: "Record " + o.ID + " of node " + o.Node}
 	switch {
 	case len(o.Problems) > 0:
-		problem.Cause = "does not pass its gates: " + sentence(o.Problems[0])
-	case o.Failure != Failure{}:
+		problem.Cause = "does not pass its gates: " + o.Problems[0].Headline()
+	case o.Failure != record.Failure{}:
 		problem.Cause = "stopped: " + o.Failure.Cause
 	default:
 		problem.Cause = "did not finish"
 	}
-	problem.Remedy = "No other node is taken until its gates pass. " + acceptRemedy([]string{o.ID})
+	problem.Remedy = "No other node is taken until its gates pass. " + record.AcceptRemedy(o.ID)
 	switch {
 	case o.Intent == Accept:
 		problem.Code, problem.Remedy = "record_accepted", "accept_failure closes it, whatever its gates say."
@@ -61,45 +68,65 @@ func (o OpenRecord) Problem() wait.Problem {
 		problem.Code = "record_abandoned"
 		problem.Cause = "holds an instance that was detached from its group and still runs, but is not out of date here"
 		problem.Remedy = "Apply the rollout that began with it. If there is none any more, a rollout by auto_scaling can drain and terminate it. " +
-			acceptRemedy([]string{o.ID})
+			record.AcceptRemedy(o.ID)
 	case o.Repair:
 		problem.Cause += ". Its replacement " + o.Replacement + " is out of date now, and is renewed first"
 	}
 	return problem
 }
 
-func sentence(problem wait.Problem) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(problem.Object+" "+problem.Cause), "\n")
-	return strings.TrimSuffix(line, ".")
+// readRecords looks at the records that earlier runs left, and decides what each is to this run.
+func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, records []record.Record, all []selection.Node) error {
+	byUID := map[types.UID]selection.Node{}
+	for _, node := range all {
+		byUID[node.UID] = node
+	}
+	for _, open := range records {
+		n := &step.Renewal{Record: open}
+		n.Use(r.methodOf(ctx, open))
+		if slices.Contains(r.AcceptFailures, n.ID) && !r.Paused {
+			s.accepted = append(s.accepted, n)
+			s.addRecord(RecordStatus{ID: n.ID, Node: n.String(), Intent: Accept, Failure: n.Failure})
+			continue
+		}
+		if recovery.Selects(roll, n, byUID) {
+			n.Scope = step.Selected
+			recovery.Specify(roll, n)
+		}
+		s.renewals = append(s.renewals, n)
+	}
+	if err := r.observe(ctx, roll.Cluster, s.renewals, s.renewals, s.nodes); err != nil {
+		return err
+	}
+	if err := wait.Each(ctx, s.renewals, roll.NewPass(ctx, s.nodes, s.renewals).Inspect); err != nil {
+		return err
+	}
+	for _, n := range s.renewals {
+		n.EarlierFailedLaunch = n.Seen.FailedLaunch
+		if n.Scope == step.Selected {
+			n.Scope = recovery.ScopeOf(roll, n, byUID[n.UID], s.renewals)
+		}
+		s.addRecord(statusOf(roll, n))
+	}
+	return nil
 }
 
-// LeftUnhealthy names the nodes of open records on which a DaemonSet's pod is not Ready, for a plan that may have no rollout.
-func LeftUnhealthy(ctx context.Context, cluster Cluster, key types.NamespacedName) (wait.Problems, error) {
-	stored, err := cluster.Records(ctx)
-	if err != nil {
-		return nil, err
+func (s *Status) addRecord(open RecordStatus) {
+	s.Records = append(s.Records, open)
+	s.Findings.add(open.kind(), open.Problem())
+}
+
+func statusOf(roll *step.Roll, n *step.Renewal) RecordStatus {
+	status := RecordStatus{
+		ID: n.ID, Node: n.String(), Replacement: n.Replacement.String(), Intent: Await, Failure: n.Failure, Problems: n.NodeVerdict.Problems,
 	}
-	records, _ := decode(stored, nil) // a rollout's plan reports those that cannot be read
-	return wait.Gather(ctx, records, func(ctx context.Context, record Record) (wait.Problems, error) {
-		ref := record.Replacement.NodeRef
-		if ref == (kube.NodeRef{}) {
-			ref = record.NodeRef
-		}
-		if ref.Name == "" {
-			return nil, nil
-		}
-		node, err := cluster.Node(ctx, ref)
-		if node == nil {
-			return nil, err
-		}
-		problems, err := cluster.DaemonSetProblems(ctx, key, node)
-		for i := range problems {
-			if drain.Cordon.IsOn(node) {
-				problems[i].Cause += ". The node stays cordoned"
-			}
-			problems[i].Cause += ". A roll left it so, under record " + record.ID
-			problems[i].Remedy = "With the DaemonSet fixed, apply a kubecycle_node_rollout that lists it in daemonsets and is not paused."
-		}
-		return problems, err
-	})
+	parkedAndWell := n.Stage == record.Parked && n.Failure == record.Failure{} && n.NodeVerdict.Passed()
+	switch {
+	case n.Scope >= step.Counted:
+		status.Intent = Finish
+	case parkedAndWell && n.Seen.State == step.Detached && n.Seen.Old != nil:
+		status.Intent = Leave
+	}
+	status.Repair = status.Intent != Leave && recovery.RepairOfReplacement(roll, n) != recovery.Wait
+	return status
 }

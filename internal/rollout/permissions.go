@@ -1,59 +1,56 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // ReadRules are what a plan of this roll needs of Kubernetes.
 func (r *Rollout) ReadRules() []kube.Rule {
-	traits := r.Method.Traits()
+	procedure := r.By.Procedure()
 	rules := []kube.Rule{
 		kube.Allow("", "nodes", "get", "list"),
 		kube.Allow("", "pods", "list"),
 		kube.Allow("", "persistentvolumes", "list"),
 		kube.Allow("", "persistentvolumeclaims", "list"),
 		kube.Allow("", "namespaces", "list"),
-		kube.Allow("", "configmaps", "get").InSystem(RecordsName),
+		kube.Allow("", "configmaps", "get").InSystem(record.ConfigMap),
 		kube.Allow("coordination.k8s.io", "leases", "get").InSystem(kube.Name),
 		kube.Allow("policy", "poddisruptionbudgets", "list"),
 	}
-	if traits.Ending != IsMarked {
+	if procedure.Drains() {
 		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"))
 	}
 	if len(r.DaemonSets()) > 0 {
 		rules = append(rules, kube.Allow("apps", "daemonsets", "get", "list"), kube.Allow("apps", "controllerrevisions", "list"))
 	}
-	return append(rules, traits.Reads...)
+	return append(rules, procedure.Reads...)
 }
 
 // ApplyRules are all that a run needs of Kubernetes.
 func (r *Rollout) ApplyRules() []kube.Rule {
-	traits := r.Method.Traits()
-	rules := slices.Concat(r.ReadRules(), traits.Writes, kube.LeaseRules(), []kube.Rule{
+	procedure := r.By.Procedure()
+	rules := slices.Concat(r.ReadRules(), procedure.Writes, kube.LeaseRules(), []kube.Rule{
 		kube.Allow("", "nodes", "patch", "watch"),
 		kube.Allow("", "pods", "watch"),
 		kube.Allow("", "persistentvolumes", "watch"),
 		kube.Allow("policy", "poddisruptionbudgets", "watch"),
 	})
-	if traits.Ending == IsMarked {
+	if !procedure.Drains() {
 		return rules
 	}
-	rules = slices.Concat(rules, kube.RecordRules(RecordsName), []kube.Rule{
-		kube.Allow("", "pods/eviction", "create"),
-		kube.Allow("", "persistentvolumeclaims", "get"),
-		kube.Allow("", "services", "watch"),
-		kube.Allow("apps", "deployments", "watch"),
-		kube.Allow("apps", "replicasets", "get"),
-		kube.Allow("apps", "statefulsets", "get"),
-		kube.Allow("storage.k8s.io", "volumeattachments", "list", "watch"),
-	})
-	if len(r.StaleDaemonSets()) > 0 && traits.RunsCommand || slices.ContainsFunc(r.Drain.Rules, func(rule drain.Rule) bool { return rule.ForceAfter > 0 }) {
+	rules = append(rules, kube.RecordRules(record.ConfigMap)...)
+	for _, s := range slices.Concat(procedure.Steps, procedure.SurgeSteps) {
+		rules = append(rules, s.Rules...)
+	}
+	if slices.ContainsFunc(r.Drain.Rules, func(rule drain.Rule) bool { return rule.ForceAfter > 0 }) {
 		rules = append(rules, kube.Allow("", "pods", "delete"))
 	}
 	if r.Drain.DeletesLocalVolumes() {
@@ -69,13 +66,13 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 	return rules
 }
 
-// LacksAtPlan names every permission that the roll needs, and that this user can be expected to have.
-func (r *Rollout) LacksAtPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+// lacksAtPlan names every permission that the roll needs, and that this user can be expected to have.
+func (r *Rollout) lacksAtPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
 	inCluster, err := client.LacksAtPlan(ctx, r.ReadRules(), r.ApplyRules())
 	if err != nil {
 		return nil, err
 	}
-	outside, err := r.Method.Lacks(ctx)
+	outside, err := r.By.Lacks(ctx)
 	return append(inCluster, outside...), err
 }
 
@@ -85,9 +82,6 @@ func (r *Rollout) RequirePermissions(ctx context.Context, client *kube.Client) e
 	if err != nil {
 		return err
 	}
-	outside, err := r.Method.Lacks(ctx)
-	if missing := slices.Concat(inCluster, outside); len(missing) > 0 {
-		return &wait.Failure{Summary: "The roll lacks permissions", Err: missing, Outcome: "This run changed nothing."}
-	}
-	return err
+	outside, err := r.By.Lacks(ctx)
+	return cmp.Or(kube.RefuseWithout(slices.Concat(inCluster, outside)), err)
 }

@@ -24,6 +24,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -61,9 +63,9 @@ func TestNoEditTakesAnotherNodeBeforeAFailedGatePasses(t *testing.T) {
 
 			otherSelector, otherCriteria, otherMethod := o, o, migration(external)
 			otherSelector.Selector = labels.Set{corev1.LabelHostname: c.NodeNames()[0]}
-			otherCriteria.Criteria = []rollout.Criterion{rollout.TemplateDrift{}}
+			otherCriteria.Criteria = []selection.Criterion{selection.TemplateDrift{}}
 			for _, edited := range []labtest.Roll{otherSelector, otherCriteria, otherMethod} {
-				require.Contains(t, c.FailAt(edited, want), "set accept_failure = [\""+c.preview(o).Records[0].ID)
+				require.Contains(t, c.FailAt(edited, want), "set accept_failure = [\""+c.status(o).Records[0].ID)
 				c.requireInstances(4, 3)
 			}
 			c.RequireUnmarked()
@@ -75,19 +77,19 @@ func TestARolloutWithNothingToDoLeavesANodeThatAnotherBegan(t *testing.T) {
 	c, node := stoppedAfterASurge(t, 1)
 	constraint, err := cri.ParseConstraint(">= 1.30")
 	require.NoError(t, err)
-	bystander := labtest.RollBy(autoScaling, rollout.KubeletVersion{Want: constraint})
+	bystander := labtest.RollBy(autoScaling, selection.KubeletVersion{Want: constraint})
 
 	require.NoError(t, c.ApplyRoll(bystander))
 	require.Contains(t, c.NodeNames(), node)
 	require.Zero(t, c.Evictions())
-	preview := c.preview(bystander)
-	require.Empty(t, preview.Pending())
-	require.Equal(t, rollout.Leave, preview.Records[0].Intent)
+	status := c.status(bystander)
+	require.Empty(t, status.Pending())
+	require.Equal(t, rollout.Leave, status.Records[0].Intent)
 
-	bystander.AcceptFailures = []string{preview.Records[0].ID}
+	bystander.AcceptFailures = []string{status.Records[0].ID}
 	require.NoError(t, c.ApplyRoll(bystander))
 	require.NotContains(t, c.NodeNames(), node)
-	require.Empty(t, c.preview(bystander).Records)
+	require.Empty(t, c.status(bystander).Records)
 	c.requireInstances(2, 1)
 }
 
@@ -199,7 +201,7 @@ func TestAnInterruptDuringAGateIsNoFailure(t *testing.T) {
 	err := c.runUntil(o, "the replacement has joined", func() bool { return len(c.AllNodes()) == 2 })
 	require.ErrorContains(t, err, "was interrupted")
 	require.NotContains(t, err.Error(), "accept_failure")
-	require.Zero(t, c.preview(o).Records[0].Failure)
+	require.Zero(t, c.status(o).Records[0].Failure)
 
 	c.Must(c.Nodes.Change(t.Context(), c.NodeNames()[1], func(m *lab.Machine) { m.Image = lab.Containerd }))
 	require.NoError(t, c.ApplyRoll(o))
@@ -213,11 +215,11 @@ func TestARevertRepairsTheReplacementAndLeavesNoInstanceDetached(t *testing.T) {
 	c.Must(c.SetImage(t.Context(), workers, lab.Docker))
 	_, err := labtest.ApplyDaemonSet(t.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Docker})
 	c.Must(err)
-	o.Criteria = []rollout.Criterion{rollout.Runtime{Want: cri.Docker}}
-	require.True(t, c.preview(o).Records[0].Repair)
+	o.Criteria = []selection.Criterion{selection.Runtime{Want: cri.Docker}}
+	require.True(t, c.status(o).Records[0].Repair)
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]int{lab.Docker.Runtime: 2}, c.Runtimes())
-	require.Empty(t, c.preview(o).Records)
+	require.Empty(t, c.status(o).Records)
 	c.requireInstances(4, 2)
 }
 
@@ -225,7 +227,7 @@ func TestARecordOfALaterFormatIsRefusedByName(t *testing.T) {
 	c, o := onMetal(t, "a"), migration(external)
 	c.Install("---\n" + fmt.Sprintf(
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {node.a-abcdef: '{"format": 3}'}}`,
-		rollout.RecordsName))
+		record.ConfigMap))
 	c.Gateway.Reset()
 	require.ErrorContains(t, c.ApplyRoll(o), "Record a-abcdef in ConfigMap kube-system/kubecycle-rollout has format 3, and this release reads up to 2")
 	require.Empty(t, c.Changes())
@@ -250,7 +252,7 @@ func TestTheStopAnnotationEndsARollAfterTheNodeInFlight(t *testing.T) {
 	for range 2 {
 		require.ErrorContains(t, c.ApplyRoll(o), `has the annotation kubecycle.io/stop="paged"`)
 		require.Equal(t, []string{"a-new", "b", "c"}, c.NodeNames())
-		require.Empty(t, c.preview(o).Records)
+		require.Empty(t, c.status(o).Records)
 		c.RequireUnmarked()
 	}
 	annotate("null")

@@ -1,249 +1,215 @@
 package rollout
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/recovery"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// run carries out a state's decisions.
+// run drives the steps of one roll while it holds the Lease. Only its own goroutine touches it.
 type run struct {
-	*state
-	cluster Locked
-	preview *Preview
+	*Rollout
+	limits
+	roll    *step.Roll
+	cluster *step.Cluster
+	// status is as the run began, and nodes the latest poll.
+	status *Status
+	nodes  []*corev1.Node
+
+	renewals step.Renewals
+	tracks   map[*step.Renewal]*track
+	calls    calls
+	slots
+	baseline baseline
 	// stored is what the cluster's ConfigMap holds.
-	stored map[string]json.RawMessage
-	// marked means that the nodes in the queue have their marks.
-	marked, mayYield bool
-	loopBegan        time.Duration
-	// The decisions' clock stands still while the API server is away, so that no outage fails a gate.
-	began     time.Time
-	elapsed   func() time.Duration
-	reporting sync.Mutex
+	stored record.Stored
+	// ended holds the records that have been closed or stopped, and abandoned those that have been accepted or taken over by another method,
+	// until what the run has put into the cluster for them is gone.
+	ended, abandoned step.Renewals
+	events           []Event
+
+	started, done, total int
+	// failure is the first one, with the problems of any that followed.
+	failure *wait.Failure
+	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
+	changed, settle bool
+	// elapsed stands still while the API server is away, so that no outage fails a gate.
+	elapsed func() time.Duration
 }
 
-// AnyNode is for a run whose plan named no nodes.
-func AnyNode(string) bool { return true }
+// limits are what Apply asks of a run.
+type limits struct {
+	// allowed tells the nodes that the plan has named.
+	allowed func(node string) bool
+	// mayIdle lets the run end with idle. Earlier runs have waited this long for the object waitedFor.
+	mayIdle   bool
+	waited    time.Duration
+	waitedFor string
+}
 
-// HasWork tells, without the Lease, whether Run has anything to do. If not, it still returns what would block a run.
-func (r *Rollout) HasWork(ctx context.Context, cluster Cluster) (*Preview, bool, error) {
-	p, err := r.Preview(ctx, cluster)
-	switch opening := r.Windows.NextOpening(time.Now()); {
-	case err != nil:
-		return nil, false, err
-	case r.Paused:
-		return p, len(p.Cordoned) > 0, nil
-	case !opening.IsZero() && len(p.stored) == 0 && len(p.Cordoned) == 0:
-		if len(p.Outdated) > 0 {
-			r.Tally.NextOpening = opening
-		}
-		return p, false, nil
-	case len(p.Pending()) > len(p.Unreachable) || len(p.Cordoned) > 0 || len(p.stored) > 0 && len(p.Records) == 0:
-		return p, true, nil
+// track is the run's own notes on one record. Times are by run.elapsed.
+type track struct {
+	// number is its place among the run's nodes, and began when the run took it up.
+	number int
+	began  time.Duration
+	// busy means that its steps are still running, on a copy.
+	busy bool
+	// furthest is the index of the furthest step that it has reached in its stage. Waiting is what that waits for, and since from when.
+	furthest int
+	waiting  wait.Problems
+	since    time.Duration
+	told     toldWait
+}
+
+func (r *run) of(n *step.Renewal) *track {
+	if r.tracks[n] == nil {
+		r.tracks[n] = &track{began: r.elapsed()}
 	}
-	if err := r.Inspect(ctx, cluster, p, nil); err != nil {
-		return nil, false, err
-	}
-	return p, false, p.Blockers.Err()
+	return r.tracks[n]
 }
 
 // Run repairs and waits for every open record, and then renews the nodes that are out of date now and that allowed
 // accepts by name. A paused run only puts back in service what a killed one left cordoned.
-func (r *Rollout) Run(ctx context.Context, cluster Locked, allowed func(node string) bool) error {
-	return r.run(ctx, cluster, &turns{allowed: allowed, never: true})
+func (r *Rollout) Run(ctx context.Context, cluster *step.Cluster, allowed func(node string) bool) error {
+	return r.run(ctx, cluster, limits{allowed: allowed})
 }
 
-func (r *Rollout) run(ctx context.Context, cluster Locked, t *turns) error {
-	p, err := r.Preview(ctx, cluster)
+func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) error {
+	cluster.Forget()
+	roll := r.on(cluster)
+	if err := roll.Procedure.Check(); err != nil {
+		return err
+	}
+	status, err := r.status(ctx, roll)
 	if err != nil {
 		return err
 	}
-	if err := p.unreadable.Err(); err != nil { // its cordons may matter
+	if err := status.unreadable.Err(); err != nil { // its cordons may matter
 		return err
 	}
-	ru := &run{
-		state: newState(r, p, *t), mayYield: !t.never, cluster: cluster, preview: p,
-		stored: p.stored, began: time.Now(), elapsed: wait.Stopwatch(ctx),
-	}
-	if err := cluster.RestorePods(ctx); err != nil {
+	this := r.newRun(roll, status, asked, wait.Stopwatch(ctx))
+	if err := drain.RestorePods(ctx, cluster.Client); err != nil {
 		return err
 	}
-	if err := ru.removeLeftProbes(ctx); err != nil {
+	if err := this.removeLeftProbes(ctx); err != nil {
 		return err
 	}
 	if r.Paused {
-		return ru.unmark(ctx, p.nodes, nil)
+		return this.unmark(ctx, status.nodes)
 	}
-	if err = ru.proceed(ctx); errors.Is(err, errYield) {
-		t.waited, t.awaited = t.waited+ru.elapsed()-ru.loopBegan, ru.stillAwaited()
-		return cmp.Or(cluster.Probes().StopAll(ctx), ru.restore(ctx, false), err)
+	return this.conclude(ctx, this.proceed(ctx))
+}
+
+func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed func() time.Duration) *run {
+	if r.Tally.Renewed == nil {
+		r.Tally.Renewed = map[string]time.Duration{}
 	}
-	return ru.conclude(ctx, err)
+	for _, n := range status.renewals {
+		if isDue(n) && !asked.allowed(n.String()) {
+			n.Scope = step.Selected
+		}
+		if isDue(n) || n.Scope == step.Counted && n.ServingNode() != nil { // with no node to go by, it may be another selection's
+			recovery.Adopt(roll, n)
+		}
+	}
+	return &run{
+		Rollout: r, limits: asked, roll: roll, cluster: roll.Cluster, status: status, nodes: status.nodes, elapsed: elapsed,
+		renewals: status.renewals, abandoned: status.accepted, stored: status.stored, tracks: map[*step.Renewal]*track{},
+		calls: newCalls(), slots: r.newSlots(status), baseline: inheritBaseline(status),
+	}
 }
 
 func (r *run) proceed(ctx context.Context) error {
-	r.nextOpening = r.Windows.NextOpening(time.Now())
-	r.plan(r.preview.Outdated)
-	if err := r.Inspect(ctx, r.cluster, r.preview, r.queue); err != nil {
+	plan := &Plan{Status: r.status, Nodes: r.chooseNodes()}
+	runnerNode, err := r.checkDrains(ctx, r.roll, plan)
+	if err := cmp.Or(err, plan.Findings.Refusals().Err()); err != nil {
 		return err
 	}
-	if err := r.preview.Blockers.Err(); err != nil {
-		return err
-	}
-	// Inspect has changed the order, but the nodes must stay those that it checked.
-	inspected := sets.New(Names(r.queue)...)
-	r.queue = slices.DeleteFunc(slices.Clone(r.preview.Outdated), func(node Node) bool { return !inspected.Has(node.Name) })
-	r.runnerNode = r.preview.runnerNode
-	var toMark []Node
-	if r.Method.Traits().Ending == IsMarked {
-		toMark, r.queue = r.queue, nil
-	} else if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
-		return err
+	marking, onlyMarks := r.By.(Marking)
+	if !onlyMarks {
+		r.queue, r.runnerNode = plan.Nodes, runnerNode
+		if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
+			return err
+		}
 	}
 	if err := r.findCrashing(ctx); err != nil {
 		return err
 	}
-	r.resume()
+	for _, n := range recovery.Resumable(r.roll, r.renewals) {
+		r.restart(n, step.Resumed)
+	}
 	r.settle = len(r.renewals) > 0
-	if err := wait.Retry(ctx, r.release); err != nil {
+	if err := wait.Retry(ctx, r.store); err != nil { // an accepted record goes before its cordon does
 		return err
 	}
-	if err := wait.Retry(ctx, r.save); err != nil { // an accepted record goes before its cordon does
+	if err := r.unmark(ctx, r.notResumed()); err != nil {
 		return err
 	}
-	if err := r.unmark(ctx, r.preview.nodes, r.resumed); err != nil {
+	if err := r.loop(ctx); err != nil || !onlyMarks {
 		return err
 	}
-	if err := r.loop(ctx); err != nil {
-		return err
-	}
-	return r.mark(ctx, toMark)
+	return r.mark(ctx, marking, plan.Nodes)
 }
 
-func (r *run) loop(ctx context.Context) error {
-	for r.loopBegan = r.elapsed(); ; {
-		var roundErr error
-		var failing func() time.Duration
-		err := wait.UntilWoken(ctx, 0, r.cluster.NodesChanged(), func(ctx context.Context) (wait.Problems, error) {
-			switch roundErr = r.round(ctx); {
-			case roundErr == nil && (r.changed || r.finished()):
-				return nil, nil
-			case roundErr == nil && r.mayYield && r.shouldYield(r.elapsed()-r.loopBegan):
-				return nil, errYield
-			case roundErr == nil:
-				failing = nil
-				return r.stillAwaited(), nil
-			case failing == nil:
-				failing = wait.Stopwatch(ctx)
-			case failing() > max(r.GateTimeout, time.Minute):
-				return nil, wait.Explain(roundErr) // no longer worth another try
-			}
-			return nil, roundErr
-		})
-		if err == nil && !r.finished() {
-			err = ctx.Err()
-		}
-		if err != nil || r.finished() {
-			return r.verdict(err)
+// chooseNodes fixes the nodes of this run. While no maintenance window is open, those are only the ones that earlier runs began.
+func (r *run) chooseNodes() []selection.Node {
+	opening := r.Windows.NextOpening(time.Now())
+	queue, total := r.status.nodesOfOneRun(r.MaxNodes, r.allowed)
+	if !opening.IsZero() {
+		wanted := len(queue)
+		queue, total = r.status.nodesOfOneRun(r.MaxNodes, func(string) bool { return false })
+		if len(queue) < wanted {
+			r.Tally.NextOpening = opening
 		}
 	}
+	r.total = total
+	return queue
 }
 
-// round is one look, one decision, one write of the records, and then the actions that they describe.
-func (r *run) round(ctx context.Context) (err error) {
-	if r.settle {
-		if err := r.settleDaemonSets(ctx); err != nil {
-			return err
-		}
+// mark is the whole of a roll whose method has no steps.
+func (r *run) mark(ctx context.Context, method Marking, nodes []selection.Node) error {
+	if len(nodes) > 0 && r.stopRequested {
+		return r.stopped()
 	}
-	if r.nodes, err = r.cluster.Poll(ctx); err != nil {
-		return err
-	}
-	if err := r.observe(ctx, r.cluster, r.renewals, r.nodes); err != nil {
-		return err
-	}
-	if err := r.newLook(ctx).judge(ctx, r.renewals); err != nil {
-		return err
-	}
-	if err := r.cluster.Probes().Sweep(ctx); err != nil {
-		return err
-	}
-	if err := r.readBudgets(ctx); err != nil {
-		return err
-	}
-	_, r.stopRequested = r.cluster.StopRequested()
-	if r.nextOpening, r.Tally.ClosedPool = r.Windows.NextOpening(time.Now()), ""; r.nextOpening.IsZero() {
-		r.Tally.ClosedPool, r.nextOpening = r.closedPool()
-	}
-	r.decide(r.began.Add(r.elapsed()))
-	if err := r.tidy(ctx); err != nil {
-		return err
-	}
-	if err := r.save(ctx); err != nil {
-		return err
-	}
-	return r.act(ctx)
-}
-
-// stillAwaited is never empty, so that the wait goes on.
-func (r *run) stillAwaited() wait.Problems {
-	var problems wait.Problems
-	for _, n := range where(r.renewals, (*renewal).watched) {
-		problems = append(problems, n.waiting...)
-	}
-	if problems = append(problems, problemsOf(r.lost)...); len(problems) == 0 {
-		return wait.Problems{{Code: "roll_under_way", Object: "The roll", Cause: "was still under way"}}
-	}
-	return problems
-}
-
-// save writes every record that has changed, and removes those that are closed, accepted or upgraded.
-func (r *run) save(ctx context.Context) error {
-	wanted, baseline := map[string]json.RawMessage{}, &r.baseline
-	for _, n := range where(r.renewals, func(n *renewal) bool { return n.stored && (n.phase != closed || !n.tidied) }) {
-		if n.Baseline = nil; baseline != nil && r.mayHoldBaseline(n) {
-			n.Baseline, baseline = baseline, nil
-		}
-		text, err := json.Marshal(n.Record)
+	marked, err := wait.Collect(ctx, nodes, func(ctx context.Context, node selection.Node) ([]Event, error) {
+		done, err := method.Mark(ctx, r.cluster.Client, kube.RefTo(node))
 		if err != nil {
-			return fmt.Errorf("encode record %s: %w", n.ID, err)
+			return nil, err
 		}
-		wanted[n.key()] = text
+		return []Event{{Node: node.Ref(), Total: r.total, Doing: done, Reason: "Marked"}}, nil
+	})
+	for i, event := range marked {
+		event.Number = i + 1
+		r.events = append(r.events, event)
+		r.Tally.Renewed[event.Node.Name] = 0
 	}
-	set := maps.Clone(wanted)
-	maps.DeleteFunc(set, func(key string, text json.RawMessage) bool { return bytes.Equal(text, r.stored[key]) })
-	remove := slices.DeleteFunc(slices.Sorted(maps.Keys(r.stored)), func(key string) bool { return wanted[key] != nil })
-	if len(set)+len(remove) == 0 {
-		return nil
-	}
-	err := r.cluster.WriteRecords(ctx, set, remove)
-	if err == nil {
-		r.stored = wanted
-		return nil
-	}
-	for key := range set { // the write may have landed
-		r.stored[key] = json.RawMessage{}
-	}
+	r.announce(ctx)
 	return err
 }
 
-func (r *run) settleDaemonSets(ctx context.Context) error {
-	for _, key := range r.DaemonSets() {
-		if err := r.cluster.SettleDaemonSet(ctx, key); err != nil {
-			return wait.Fail("Cannot update the placement of DaemonSet "+key.String(), err)
+// removeLeftProbes removes the Jobs of a run that was killed. It asks for no permission where no check runs pods.
+func (r *run) removeLeftProbes(ctx context.Context) error {
+	definitions := slices.Clone(r.Gates)
+	for _, n := range slices.Concat(r.renewals, r.abandoned) {
+		definitions = append(definitions, n.Gates...)
+	}
+	_, namespaces := gate.ProbesIn(definitions)
+	for _, namespace := range namespaces {
+		if err := r.cluster.Probes.RemoveLeftovers(ctx, namespace); err != nil {
+			return wait.Fail("Cannot remove the Jobs of earlier checks", err)
 		}
 	}
-	r.settle = false
 	return nil
 }

@@ -23,4 +23,4 @@ func Safeguards() []Safeguard {
 func (s Safeguard) HowToIgnore() string { return `add "` + string(s) + `" to ignore_safeguards.` }
 
 // Ignores reports whether the user has overridden a safeguard.
-func (o Options) Ignores(safeguard Safeguard) bool { return slices.Contains(o.Ignored, safeguard) }
+func (s Spec) Ignores(safeguard Safeguard) bool { return slices.Contains(s.Ignored, safeguard) }

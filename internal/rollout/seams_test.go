@@ -15,6 +15,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -26,10 +28,13 @@ type reimage struct {
 	nodes *lab.Nodes
 }
 
-func (reimage) Traits() rollout.Traits { return rollout.BasicTraits("reimage", rollout.Returns) }
+func (m reimage) Procedure() step.Procedure {
+	return step.NewProcedure("reimage",
+		step.Admit(), step.Cordon(), step.Drain(), step.Update("reimaging", m.reimage), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
+}
 
-func (m reimage) Renew(ctx context.Context, _ rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	return nil, m.nodes.Change(ctx, record.Name, func(machine *lab.Machine) { machine.Image = lab.Containerd })
+func (m reimage) reimage(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	return nil, m.nodes.Change(ctx, open.Name, func(machine *lab.Machine) { machine.Image = lab.Containerd })
 }
 
 // hasLabel is a gate that exists only here.
@@ -44,8 +49,8 @@ func hasLabel(stage gate.Stage) gate.Gate {
 	}}
 }
 
-func (c cluster) reimaging(o rollout.Options) *rollout.Rollout {
-	return method.Settings{}.Around(reimage{nodes: c.Nodes}, o)
+func (c cluster) reimaging(o rollout.Spec) *rollout.Rollout {
+	return method.Clients{}.Around(reimage{nodes: c.Nodes}, o)
 }
 
 func TestAMethodAndAGateAreAddedFromOutside(t *testing.T) {
@@ -53,7 +58,7 @@ func TestAMethodAndAGateAreAddedFromOutside(t *testing.T) {
 		t.Run(fmt.Sprint("stage ", stage), func(t *testing.T) {
 			c, o := onMetal(t, "a", "b"), migration(external)
 			run := func(asked ...gate.Definition) error {
-				engine := c.reimaging(o.Options)
+				engine := c.reimaging(o.Spec)
 				engine.KnownGates, engine.Gates = append(engine.KnownGates, hasLabel(stage)), asked
 				return c.RunEngine(t.Context(), engine, rollout.AnyNode)
 			}
@@ -86,7 +91,7 @@ func TestAPodThatWillNotLeaveHoldsOnlyItsOwnSlot(t *testing.T) {
 			o.MaxUnavailable, o.Drain.EvictUnmanagedPods = new(intstr.FromInt32(2)), true
 			watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"web": 2}, MinInService: 3})
 			result := make(chan error, 1)
-			go func() { result <- c.RunEngine(t.Context(), c.reimaging(o.Options), rollout.AnyNode) }()
+			go func() { result <- c.RunEngine(t.Context(), c.reimaging(o.Spec), rollout.AnyNode) }()
 
 			c.Eventually("the other four are back in service", func() bool {
 				return len(slices.DeleteFunc(c.AllNodes(), func(node *corev1.Node) bool {

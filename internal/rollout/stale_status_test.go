@@ -11,7 +11,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -72,7 +72,7 @@ func TestANodeThatRebootedPassesOnlyOnceItsPodsAreReportedAgain(t *testing.T) {
 	})
 	newer, err := cri.ParseConstraint(">= 28")
 	c.Must(err)
-	o := labtest.RollBy(external, rollout.Runtime{Want: cri.Docker, Version: newer})
+	o := labtest.RollBy(external, selection.Runtime{Want: cri.Docker, Version: newer})
 	for range 2 {
 		c.FailAt(o, "has not been reported since node a rebooted")
 		require.True(t, c.Node("a").Spec.Unschedulable)

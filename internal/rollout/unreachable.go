@@ -5,6 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -18,37 +21,39 @@ type unreachable struct {
 	cause error
 }
 
-func (u unreachable) Traits() Traits { return BasicTraits(u.name, Terminates) }
+func (u unreachable) Procedure() step.Procedure {
+	cannot := func(_ context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+		return u.problem(open), nil
+	}
+	return step.NewProcedure(u.name, step.Admit(), step.Cordon(), step.Drain(), step.TerminateFirst("being terminated", cannot),
+		step.VerifyNode(), step.VerifyWorkloads())
+}
 
-func (u unreachable) Observe(_ context.Context, records []Open, nodes []*corev1.Node) ([]Observation, error) {
-	observations := make([]Observation, len(records))
-	for i, record := range records {
+func (u unreachable) Observe(_ context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
+	observations := make([]step.Observation, len(records))
+	for i, open := range records {
 		seen := &observations[i]
 		switch {
-		case record.Live == nil:
-			seen.State = Terminated
-		case !record.InPlace && (record.Step == stepTerminate || !record.Surge && record.Leaving()):
-			seen.State = Terminating // or it is about to be
-		case record.Surge:
-			seen.State = Detached
+		case open.Live == nil:
+			seen.State = step.Terminated
+		case !open.InPlace && (open.Stage == record.Terminate || !open.Surge && open.Leaving()):
+			seen.State = step.Terminating // or it is about to be
+		case open.Surge:
+			seen.State = step.Detached
 		}
 		for _, node := range nodes {
-			if node.UID == record.Replacement.UID {
-				seen.Candidates = []Node{{Node: node, Machine: Machine{ID: record.Replacement.Machine}}}
+			if node.UID == open.Replacement.UID {
+				seen.Candidates = []selection.Node{{Node: node, Machine: selection.Machine{ID: open.Replacement.Machine}}}
 			}
 		}
-		seen.Awaited = u.problem(record.Record)
+		seen.Awaited = u.problem(open.Record)
 	}
 	return observations, nil
 }
 
-func (u unreachable) Renew(_ context.Context, _ Locked, record Record, _ MachineState) (wait.Problems, error) {
-	return u.problem(record), nil
-}
-
-func (u unreachable) problem(record Record) wait.Problems {
+func (u unreachable) problem(open record.Record) wait.Problems {
 	return wait.Problems{{
-		Code: methodUnreachable, Object: "What became of " + record.name(),
+		Code: methodUnreachable, Object: "What became of " + open.String(),
 		Cause:  "cannot be found without the method " + u.name + ": " + wait.Explain(u.cause)[0].Cause,
 		Remedy: "Apply the rollout that began with that node.",
 	}}

@@ -8,12 +8,13 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// VersionSkew finds a wanted kubelet version that the API server's does not allow.
-func (o Options) VersionSkew(ctx context.Context, client *kube.Client) (wait.Problems, error) {
-	wanted, ok := CriterionOf[KubeletVersion](o)
+// checkVersionSkew finds a wanted kubelet version that the API server's does not allow.
+func (s Spec) checkVersionSkew(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+	wanted, ok := selection.Find[selection.KubeletVersion](s.Criteria)
 	if !ok {
 		return nil, nil
 	}

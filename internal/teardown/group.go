@@ -43,7 +43,7 @@ type Group struct {
 	Drain          drain.Options
 	MaxUnavailable int
 	// LoadBalancerDelay is as in a rollout.
-	LoadBalancerDelay time.Duration
+	LoadBalancerDelay *time.Duration
 	// Health and Gates are as in a rollout.
 	Health health.Options
 	Gates  []gate.Definition

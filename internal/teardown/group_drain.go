@@ -17,6 +17,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -106,8 +107,8 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	}
 	if len(preview.Unplaced) > 0 {
 		err = wait.Until(ctx, min(g.Drain.Timeout, joinTime), func(ctx context.Context) (wait.Problems, error) {
-			ahead, err := g.forecast(ctx, found, false)
-			return ahead.Unplaced, err
+			plan, err := g.plan(ctx, found, false)
+			return plan.Findings.Of(rollout.NoRoom, rollout.NoRoomYet), err
 		})
 	}
 	if err != nil {
@@ -145,12 +146,15 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 			return lease.EditNode(ctx, kube.RefTo(node), nodegroup.AddTaint)
 		})
 	}
-	cluster := rollout.Holding(ctx, lease)
+	cluster := step.Holding(ctx, lease)
 	for {
 		roll := g.roll(*found)
-		var err error
-		if roll.IsDestination, err = g.inStayingGroups(ctx); err != nil {
+		staying, err := g.stayingInstances(ctx)
+		if err != nil {
 			return err
+		}
+		if staying.Len() > 0 {
+			roll.IsDestination = func(node *corev1.Node) bool { return staying.Has(cloud.InstanceID(node.Spec.ProviderID)) }
 		}
 		if err := roll.Run(ctx, cluster, rollout.AnyNode); err != nil {
 			return err
@@ -164,8 +168,8 @@ func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []Gro
 	}
 }
 
-// inStayingGroups tells the nodes of the group that the guard has moved to. It is nil when there is none, or it is empty.
-func (g *Group) inStayingGroups(ctx context.Context) (func(*corev1.Node) bool, error) {
+// stayingInstances are those of the group that the guard has moved to.
+func (g *Group) stayingInstances(ctx context.Context) (sets.Set[string], error) {
 	if len(g.staying) == 0 {
 		return nil, nil
 	}
@@ -176,21 +180,18 @@ func (g *Group) inStayingGroups(ctx context.Context) (func(*corev1.Node) bool, e
 			instances.Insert(instance.ID)
 		}
 	}
-	if err != nil || instances.Len() == 0 {
-		return nil, err
-	}
-	return func(node *corev1.Node) bool { return instances.Has(cloud.InstanceID(node.Spec.ProviderID)) }, nil
+	return instances, err
 }
 
 // roll is the engine of rollouts, set to empty these nodes.
 func (g *Group) roll(found members) *rollout.Rollout {
-	settings := method.Settings{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
+	clients := method.Clients{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
 	}}
-	r := settings.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud}, rollout.Options{
+	r := clients.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud}, rollout.Spec{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
 		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates,
 	})
-	r.Progress = g.Progress
+	r.Progress = func(event rollout.Event) { g.Progress(event.String()) }
 	return nodegroup.Rollout(r, found.instances)
 }

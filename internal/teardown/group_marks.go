@@ -15,17 +15,12 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 func isMarked(node *corev1.Node) bool {
 	return len(nodegroup.Marker.On(node)) > 0 || nodegroup.Tainted(node)
-}
-
-func (g *Group) unmark(ctx context.Context, nodes []*corev1.Node) error {
-	return wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
-		return g.Kube.EditNode(ctx, kube.RefTo(node), nodegroup.Restore)
-	})
 }
 
 // restore puts back in service what an earlier run left cordoned, but never what a running one has.
@@ -34,10 +29,7 @@ func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) 
 		return nil
 	}
 	return g.WithLease(ctx, "recovery of "+what, func(ctx context.Context, _ *kube.Lease) error {
-		if err := drain.RestorePods(ctx, g.Kube); err != nil {
-			return err
-		}
-		return g.unmark(ctx, nodes)
+		return rollout.PutBack(ctx, g.Kube, nodes, nodegroup.Restore).Err()
 	})
 }
 
@@ -45,15 +37,13 @@ func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) 
 func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) error {
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()
+	left := rollout.PutBack(ctx, g.Kube, nodes, nodegroup.Restore)
 	outcome := "The group's nodes are back in service, and Terraform keeps the group."
-	if g.unmark(ctx, nodes) != nil {
-		outcome = "Terraform keeps the group. Its nodes may still be cordoned; the next run uncordons them."
-	}
-	if err := drain.RestorePods(ctx, g.Kube); err != nil {
-		outcome += " Pods may run outside their ReplicaSets, until the next run: " + wait.Explain(err)[0].Cause + "."
+	if left.Marks != nil {
+		outcome = "Terraform keeps the group."
 	}
 	failure := wait.AsFailure("Cannot empty the group", cause)
-	failure.Outcome = outcome
+	failure.Outcome = strings.Join(append([]string{outcome}, left.Sentences()...), " ")
 	return failure
 }
 

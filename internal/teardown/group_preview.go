@@ -12,6 +12,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/sweep"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -40,23 +41,6 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 		missing, err := g.Kube.LacksAtPlan(ctx, nil, emptying)
 		preview.Blockers = append(preview.Blockers, missing...)
 		return preview, err
-	}
-	engine, reading := g.roll(found), rollout.Reading(g.Kube)
-	missing, err := engine.LacksAtPlan(ctx, g.Kube)
-	if err != nil || len(missing) > 0 {
-		return preview, cmp.Or(err, missing.Err())
-	}
-	roll, err := engine.Preview(ctx, reading)
-	if err == nil {
-		err = engine.InspectGates(ctx, reading, roll, roll.Outdated)
-	}
-	if err != nil {
-		return preview, err
-	}
-	preview.Blockers, preview.Cautions = append(preview.Blockers, roll.Blockers...), append(preview.Cautions, roll.Unmet...)
-	preview.Unwell = roll.Unwell
-	for _, record := range roll.Records {
-		preview.Cautions = append(preview.Cautions, record.Problem())
 	}
 	return preview, nil
 }
@@ -95,28 +79,44 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 		}
 	}
 	preview.Work = append(preview.Work, preview.findings.Lines()...)
-	ahead, err := g.forecast(ctx, found, patient)
-	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
-	preview.Blockers, preview.Cautions = slices.Concat(preview.Blockers, ahead.Refusals, ahead.RunnerRefusal), slices.Concat(g.Expiring, ahead.Delays)
-	preview.Unplaced, preview.Downtime, preview.DataLoss = ahead.Unplaced, ahead.Downtime, ahead.DataLoss
-	preview.Notices = ahead.Notices
-	if err == nil && g.WholeCluster {
-		err = g.previewWebhooks(ctx, &preview)
+	if g.WholeCluster {
+		err = g.previewTeardown(ctx, found, patient, &preview)
+		return preview, err
 	}
-	return preview, err
+	plan, err := g.plan(ctx, found, patient)
+	findings := plan.Findings
+	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
+	preview.Blockers = append(preview.Blockers, findings.Of(rollout.Refusal, rollout.LastNodeRefused)...)
+	preview.Cautions = slices.Concat(g.Expiring, findings.Of(rollout.UnmetGate, rollout.Delay, rollout.FailedRecord, rollout.Expected, rollout.OpenRecord))
+	preview.Unplaced = findings.Of(rollout.NoRoom, rollout.NoRoomYet)
+	preview.Downtime = findings.Of(rollout.Downtime)
+	preview.DataLoss = findings.Of(rollout.DataLoss)
+	preview.Unwell = findings.Of(rollout.AlreadyBroken)
+	preview.Notices = findings.Of(rollout.Notice)
+	return preview, cmp.Or(err, findings.Of(rollout.MissingPermission).Err())
 }
 
-func (g *Group) forecast(ctx context.Context, found members, patient bool) (forecast.Forecast, error) {
-	options := g.Drain
-	switch {
-	case g.WholeCluster:
-		options = evacuate.ForTeardown(g.Drain.Timeout)
-	case g.RequireCapacity:
-		options.CapacityCheck = drain.Required
+// plan with patient waits a little for a refusal that often passes by itself.
+func (g *Group) plan(ctx context.Context, found members, patient bool) (*rollout.Plan, error) {
+	roll, cluster := g.roll(found), step.Reading(g.Kube)
+	cluster.Patient = patient
+	if g.RequireCapacity {
+		roll.Drain.CapacityCheck = drain.Required
 	}
-	request := allAtOnce(found.nodes, options)
-	request.Marker, request.Window = nodegroup.Marker, g.MaxUnavailable
-	return (&forecast.Forecaster{Client: g.Kube, Patient: patient}).Forecast(ctx, request)
+	return roll.Plan(ctx, cluster, rollout.PlanOptions{})
+}
+
+func (g *Group) previewTeardown(ctx context.Context, found members, patient bool, preview *Preview) error {
+	forecaster := &forecast.Forecaster{Client: g.Kube, Patient: patient}
+	ahead, err := forecaster.Forecast(ctx, allAtOnce(found.nodes, evacuate.ForTeardown(g.Drain.Timeout)))
+	if err != nil {
+		return err
+	}
+	preview.Blockers = slices.Concat(preview.Blockers, ahead.Refusals, ahead.RunnerRefusal)
+	preview.Cautions = slices.Concat(g.Expiring, ahead.Delays)
+	preview.DataLoss = ahead.DataLoss
+	preview.Notices = ahead.Notices
+	return g.previewWebhooks(ctx, preview)
 }
 
 func (g *Group) readRules() []kube.Rule {

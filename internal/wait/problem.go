@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // listed is how many items a message spells out before it only counts.
@@ -70,6 +71,12 @@ func (p Problem) sentence() string {
 	return strings.TrimSuffix(strings.TrimSpace(p.Object+" "+p.Cause), ".") + "."
 }
 
+// Headline is the problem's first line, with no full stop.
+func (p Problem) Headline() string {
+	line, _, _ := strings.Cut(strings.TrimSpace(p.Object+" "+p.Cause), "\n")
+	return strings.TrimSuffix(line, ".")
+}
+
 // Lines puts one item on each line, and counts those that would not be read anyway.
 func Lines(items []string) string { return abridge(items, listed, "\n") }
 
@@ -118,4 +125,9 @@ func Fail(summary string, err error) error {
 		return nil
 	}
 	return AsFailure(summary, err)
+}
+
+// Brief writes a round duration as people do: 15m, not 15m0s.
+func Brief(d time.Duration) string {
+	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
 }

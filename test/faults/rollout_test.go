@@ -12,6 +12,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -23,7 +24,7 @@ func prepareMigration(c *labtest.Cluster, size int) *rollout.Rollout {
 	_, err := labtest.ApplyDaemonSet(c.T.Context(), c.Kube, awsNode, daemonset.Spec{Strategy: appsv1.OnDeleteDaemonSetStrategyType, Runtime: cri.Containerd})
 	c.Must(err)
 	c.Must(c.SetImage(c.T.Context(), lab.Workers, lab.Containerd))
-	roll := labtest.RollBy("auto_scaling", rollout.Runtime{Want: cri.Containerd})
+	roll := labtest.RollBy("auto_scaling", selection.Runtime{Want: cri.Containerd})
 	roll.WaitFor = []types.NamespacedName{awsNode}
 	return c.Engine(roll)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -143,7 +144,7 @@ func TestANodeRenewedInPlaceStaysCordonedUntilItsJobPasses(t *testing.T) {
 	restarting := func(checks ...check.Check) labtest.Roll {
 		o := replacing(checks...)
 		o.Method = "restart_pods"
-		o.Criteria = []rollout.Criterion{rollout.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
+		o.Criteria = []selection.Criterion{selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
 		return o
 	}
 	require.ErrorContains(t, c.ApplyRoll(restarting(job("/smoke"))), "its Job on node a failed")

@@ -66,7 +66,12 @@ func TestChurnAndALongBrokenNodeStopNoRoll(t *testing.T) {
 				disturbed <- count
 			}()
 			engine := c.Engine(o)
-			engine.Progress = func(message string) { t.Log(message); lines <- struct{}{} }
+			engine.Progress = func(event rollout.Event) {
+				t.Log(event)
+				if event.Reason != "" {
+					lines <- struct{}{}
+				}
+			}
 			err := c.RunEngine(t.Context(), engine, rollout.AnyNode)
 			close(lines)
 			require.NotZero(t, <-disturbed)

@@ -18,6 +18,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -63,16 +64,18 @@ func TestANodeThatTurnsNotReadyTakesASlot(t *testing.T) {
 	c.AddNodes(lab.Containerd, "long-broken", "other")
 	c.Eventually("both have an agent", func() bool { return len(c.Pods("app=agent")) == 5 })
 	c.setDead("long-broken", true)
-	require.Contains(t, c.PlanRoll(o).Unwell.Error(), "Node long-broken is not Ready")
+	require.Contains(t, c.PlanRoll(o).Findings.Of(rollout.AlreadyBroken).Error(), "Node long-broken is not Ready")
 
 	// The first run waits with its one slot taken, and goes on when the node is back.
 	var launchedWhileDown atomic.Int32
 	engine := c.Engine(o)
-	engine.MaxNodes, engine.Progress = 2, func(message string) {
-		switch t.Log(message); {
-		case strings.HasPrefix(message, "node 1 of 2") && strings.HasSuffix(message, "draining"):
+	engine.MaxNodes = 2
+	engine.Progress = func(event rollout.Event) {
+		t.Log(event)
+		switch {
+		case event.Number == 1 && event.Reason == "Draining":
 			c.setDead("other", true)
-		case strings.HasPrefix(message, "node 1 of 2") && strings.HasSuffix(message, "done"):
+		case event.Number == 1 && event.Reason == rollout.Renewed:
 			time.AfterFunc(labtest.Brief, func() {
 				launchedWhileDown.Store(int32(c.launched()))
 				c.setDead("other", false)
@@ -108,7 +111,7 @@ func TestHealthyWantsEveryNodeAndCriticalPod(t *testing.T) {
 	c.Install(strings.NewReplacer(":1", lab.BrokenTag, "      containers:", "      priorityClassName: system-cluster-critical\n      containers:").
 		Replace(lab.Workload("dns", 1, 0)))
 	c.PodOn(c.old[0], "app=dns")
-	unmet := c.PlanRoll(o).Unmet.Error()
+	unmet := c.PlanRoll(o).Findings.Of(rollout.UnmetGate).Error()
 	require.Contains(t, unmet, "Node long-broken is not Ready")
 	c.FailAt(o, "Node long-broken is not Ready")
 
@@ -138,16 +141,16 @@ func TestNoSecondControlPlaneNodeIsTaken(t *testing.T) {
 	}
 	c.Install(staticPod("etcd", "m3", lab.BrokenTag))
 	o := replacing()
-	o.Method, o.Criteria, o.IncludeControlPlane = "external", []rollout.Criterion{rollout.Runtime{Want: cri.Containerd}}, true
+	o.Method, o.Criteria, o.IncludeControlPlane = "external", []selection.Criterion{selection.Runtime{Want: cri.Containerd}}, true
 	o.Health.Require = health.Off
 	const want = "Control plane node m1 must stay, since pod kube-system/etcd-m3 on node m3 is not Ready: container main is in CrashLoopBackOff: exit code 1.\n\n"
-	c.Eventually("the plan says so", func() bool { return strings.HasPrefix(c.PlanRoll(o).Blockers.Error(), want) })
+	c.Eventually("the plan says so", func() bool { return strings.HasPrefix(c.PlanRoll(o).Findings.Refusals().Error(), want) })
 	require.ErrorContains(t, c.ApplyRoll(o), "kube-system/etcd-m3")
 	require.Empty(t, c.Changes())
 
 	// The first member comes back without its etcd.
 	c.Install(staticPod("etcd", "m3", ":1"))
-	c.Eventually("the plan has no blocker", func() bool { return len(c.PlanRoll(o).Blockers) == 0 })
+	c.Eventually("the plan has no blocker", func() bool { return len(c.PlanRoll(o).Findings.Refusals()) == 0 })
 	o.GateTimeout = 2 * labtest.Brief
 	err := c.runWith(o, "waiting to be replaced", func() {
 		c.Must(c.Kube.CoreV1().Pods("kube-system").Delete(t.Context(), "etcd-m1", *metav1.NewDeleteOptions(0)))
@@ -211,7 +214,7 @@ func TestTheDrainWaitsForAStartUpTaintOfTheUsersOwn(t *testing.T) {
 	o.MaxNodes = 1
 	var warm atomic.Bool
 	c.BeforeEviction(func() { assert.True(t, warm.Load(), "a pod was evicted while the replacement could take none") })
-	require.NoError(t, c.runWith(o, "to lose the taint "+key, func() {
+	require.NoError(t, c.runWith(o, "still has the taint "+key, func() {
 		time.AfterFunc(labtest.Brief, func() {
 			warm.Store(true)
 			warmedUp()

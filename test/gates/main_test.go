@@ -15,6 +15,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -40,7 +41,7 @@ func fleet(t *testing.T, size int32, tags map[string]string) *cluster {
 }
 
 func replacing(checks ...check.Check) labtest.Roll {
-	o := labtest.RollBy("auto_scaling", rollout.TemplateDrift{})
+	o := labtest.RollBy("auto_scaling", selection.TemplateDrift{})
 	for _, each := range checks {
 		o.Gates = append(o.Gates, gate.UserCheck(each))
 	}
@@ -79,8 +80,9 @@ func (c *cluster) playChecks() {
 // runWith calls act once, before the step that a line of progress with this text announces.
 func (c *cluster) runWith(o labtest.Roll, text string, act func()) error {
 	engine, once := c.Engine(o), sync.OnceFunc(act)
-	engine.Progress = func(message string) {
-		if c.T.Log(message); strings.Contains(message, text) {
+	engine.Progress = func(event rollout.Event) {
+		c.T.Log(event)
+		if strings.Contains(event.String(), text) {
 			once()
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -52,10 +53,10 @@ func TestOnlyAQuietAnswerPasses(t *testing.T) {
 	defer gateway.Close()
 
 	o := replacing()
-	o.Signals.Servers = []check.Server{{URL: prometheus.URL, Username: lab.PrometheusUser, Password: password}, {URL: gateway.URL + "/untrusted"}}
+	o.Servers = []check.Server{{URL: prometheus.URL, Username: lab.PrometheusUser, Password: password}, {URL: gateway.URL + "/untrusted"}}
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw})
 	for _, route := range []string{"/good", "/moved", "/login", "/partial", "/echo"} {
-		o.Signals.Servers = append(o.Signals.Servers,
+		o.Servers = append(o.Servers,
 			check.Server{URL: gateway.URL + route, BearerToken: token, Headers: map[string]string{"X-Scope-OrgID": "shop"}, CACertificate: authority})
 	}
 	c.AWS.Alarms.Set("quiet", "OK")
@@ -109,7 +110,7 @@ func TestOnlyAQuietAnswerPasses(t *testing.T) {
 	for want, signal := range map[string]check.Check{
 		"does not exist": named("Quiet"), "INSUFFICIENT_DATA": named("new"), "connection refused": query("http://127.0.0.1:1", quiet),
 	} {
-		require.Contains(t, c.PlanRoll(replacing(signal)).Unmet.Error(), want)
+		require.Contains(t, c.PlanRoll(replacing(signal)).Findings.Of(rollout.UnmetGate).Error(), want)
 		c.FailAt(replacing(signal), want)
 	}
 	require.Empty(t, c.Changes())

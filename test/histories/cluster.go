@@ -109,6 +109,7 @@ type Cluster interface {
 	// Terminate lowers the group's desired size, or else lets the group launch another.
 	Terminate(machine Machine, scaleIn bool)
 	DeleteWorkers()
+	RemoveBudget()
 	// Methods are those that this cluster can play. The first is the one that its machines belong to.
 	Methods() []string
 }

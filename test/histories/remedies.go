@@ -27,8 +27,9 @@ type Remedy struct {
 func Remedies() []Remedy {
 	return []Remedy{
 		{"in-place", "a node that you fixed by hand, or removed | Accept the record", (*operator).abandonCommand},
-		{"stopped-rolls", "The node image, under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
+		{"stopped-rolls", "The image of a node that no rollout replaces, as under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
 		{"stopped-rolls", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
+		{"stopped-rolls", "A workload, a budget or a protection | Fix it", (*operator).removeBudget},
 		{"limits", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
 		{"limits", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
 	}
@@ -67,23 +68,32 @@ func (o *operator) abandonCommand(s stop) bool {
 
 // replaceFailedNode also takes a machine that never joined, which the error cannot name.
 func (o *operator) replaceFailedNode(s stop) bool {
-	if !o.usedExternal {
-		return false
-	}
 	failed := o.cluster.Snapshot().where(func(m Machine) bool {
 		if m.Node == "" {
-			return strings.Contains(s.message, "has joined in place of")
+			return o.usedExternal && strings.Contains(s.message, "has joined in place of")
 		}
-		return m.Image != NewKubelet && strings.Contains(s.message, m.Node) && strings.Contains(s.message, "replace that node") && !o.watcher.original[m.ID]
+		byExternal := o.usedExternal && !o.watcher.original[m.ID] && strings.Contains(s.message, "replace that node")
+		return m.Image != NewKubelet && strings.Contains(s.message, m.Node) && (byExternal || o.watcher.accepted[m.ID])
 	})
 	o.terminateByHand(failed)
 	return len(failed) > 0
 }
 
+// removeBudget is for a cluster of one node, where no pod can be Ready during a drain.
+func (o *operator) removeBudget(s stop) bool {
+	if len(s.before.where(func(m Machine) bool { return m.Node != "" })) > 1 || !strings.Contains(s.message, "PodDisruptionBudget") {
+		return false
+	}
+	o.watcher.beforeChange()
+	o.cluster.RemoveBudget()
+	return true
+}
+
 // acceptMissingNode also covers a replacement that failed only for want of processor time, and that no fix would launch differently.
 func (o *operator) acceptMissingNode(s stop) bool {
 	missing := strings.Contains(s.message, "has joined in place of") || !o.watcher.exact && strings.Contains(s.message, "no node has passed in its place")
-	if !o.scaledIn || !missing {
+	outsideItsGroup := slices.ContainsFunc(s.before.Machines, func(m Machine) bool { return m.Detached })
+	if !missing || !o.scaledIn && !outsideItsGroup {
 		return false
 	}
 	o.change(Step{Action: AcceptFailures})

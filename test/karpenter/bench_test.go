@@ -37,7 +37,7 @@ func BenchmarkAgainstDrift(b *testing.B) {
 			o := rollOff(lab.Containerd)
 			change(&o)
 			engine := c.Engine(o)
-			engine.Progress = func(string) {}
+			engine.Progress = func(rollout.Event) {}
 			require.NoError(b, c.RunEngine(b.Context(), engine, rollout.AnyNode))
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -100,7 +100,7 @@ func (c cluster) change(p pool) {
 }
 
 func rollOff(image lab.Image) labtest.Roll {
-	return labtest.RollBy("karpenter", rollout.Matching{Selector: labels.SelectorFromSet(labels.Set{lab.ImageLabel: image.ID})})
+	return labtest.RollBy("karpenter", selection.Matching{Selector: labels.SelectorFromSet(labels.Set{lab.ImageLabel: image.ID})})
 }
 
 func (c cluster) claims() []*metav1.PartialObjectMetadata {

@@ -153,8 +153,8 @@ func TestAPoolsLimitsAreKept(t *testing.T) {
 	c, o := fullPool(t, 2), rollOff(lab.Containerd)
 	c.change(pool{image: lab.Containerd2, spec: "limits: {cpu: 9},"})
 	const want = "NodePool default would pass its limit of 9 cpu, so no node can be launched ahead of a drain"
-	require.ErrorContains(t, c.PlanRoll(o).Notices, want)
-	require.True(t, c.PlanRoll(o).Downtime.Has("pods_wait_for_node"))
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Notice), want)
+	require.True(t, c.PlanRoll(o).Findings.Of(rollout.Downtime).Has("pods_wait_for_node"))
 	asked := o
 	asked.MaxSurge = new(intstr.FromInt32(1))
 	require.ErrorContains(t, c.ApplyRoll(asked), want)

@@ -8,28 +8,33 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
 
 // Roll is the arguments of a rollout or a migration.
 type Roll struct {
-	rollout.Options
-	method.Settings
-	Method string
+	rollout.Spec
+	// Servers are the provider's Prometheus servers.
+	Servers []check.Server
 }
 
 // Brief is the limit of a wait that is meant to fail.
 const Brief = 3 * time.Second
 
 // RollBy has limits that no wait reaches unless something is wrong.
-func RollBy(method string, criteria ...rollout.Criterion) Roll {
-	return Roll{Method: method, Options: rollout.Options{Criteria: criteria, GateTimeout: Patience, Drain: drain.Options{Timeout: Patience}}}
+func RollBy(method string, criteria ...selection.Criterion) Roll {
+	return Roll{Spec: rollout.Spec{
+		Method: method, Selectors: selection.Selectors{Criteria: criteria},
+		GateTimeout: Patience, Drain: drain.Options{Timeout: Patience}, LoadBalancerDelay: new(time.Duration(0)),
+	}}
 }
 
 // WithoutSurge takes each node before its replacement is launched.
@@ -41,15 +46,17 @@ func (r Roll) WithoutSurge() Roll {
 // Engine builds a roll as a resource would.
 func (c *Cluster) Engine(roll Roll) *rollout.Rollout {
 	c.T.Helper()
-	roll.AWS = func(context.Context) (autoscaling.Account, error) {
+	clients := method.Clients{Signals: check.Signals{Kube: c.Client, Servers: roll.Servers}}
+	clients.AWS = func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: c.Cloud, Region: c.Cloud.Region, ClusterUID: "lab"}, nil
 	}
-	roll.Signals.Kube = c.Client
-	roll.Signals.Cloud = func(context.Context) (*cloud.Client, error) { return c.Cloud, nil }
-	kind, _ := method.Named(roll.Method)
-	engine, err := kind.Rollout(c.T.Context(), roll.On(c.Client), roll.Options)
+	clients.Signals.Alarm = func(ctx context.Context, nameOrARN string) (check.Alarm, error) {
+		alarm, err := c.Cloud.Alarm(ctx, nameOrARN)
+		return check.Alarm(alarm), err
+	}
+	engine, err := clients.On(c.Client).New(c.T.Context(), roll.Spec)
 	c.Must(err)
-	engine.Progress = func(message string) { c.T.Log(message) }
+	engine.Progress = func(event rollout.Event) { c.T.Log(event) }
 	return engine
 }
 
@@ -72,21 +79,18 @@ func (c *Cluster) FailAt(roll Roll, want string) (message string) {
 	return message
 }
 
-// PlanRoll previews a roll as the Kubernetes user who may only read.
-func (c *Cluster) PlanRoll(roll Roll) *rollout.Preview {
+// PlanRoll plans a roll as the Kubernetes user who may only read.
+func (c *Cluster) PlanRoll(roll Roll) *rollout.Plan {
 	c.T.Helper()
 	client, err := kube.NewClient(c.REST(c.Gateway.URL, lab.Planner))
 	c.Must(err)
-	engine, reading := c.Engine(roll), rollout.Reading(client)
-	preview, err := engine.Preview(c.T.Context(), reading)
+	plan, err := c.Engine(roll).Plan(c.T.Context(), step.Reading(client), rollout.PlanOptions{})
 	c.Must(err)
-	c.Must(engine.InspectRun(c.T.Context(), reading, preview))
-	c.Must(engine.InspectGates(c.T.Context(), reading, preview, preview.Outdated))
-	return preview
+	return plan
 }
 
 // RunEngine applies a roll as the provider, under the Lease.
 func (c *Cluster) RunEngine(ctx context.Context, engine *rollout.Rollout, allowed func(node string) bool) error {
-	_, err := engine.Apply(ctx, c.Client, c.Client.Locker(engine.Progress), allowed)
+	_, err := engine.Apply(ctx, c.Client, c.Client.Locker(func(message string) { c.T.Log(message) }), allowed)
 	return err
 }

@@ -24,7 +24,7 @@ var neverInAPreview = strings.Fields(`
 	node_not_ready node_not_rebooted node_pool_budget_spent node_pool_not_ready node_starting node_still_out_of_date node_terminating
 	pod_keeps_returning pod_network_failed pod_not_reported pod_terminating provider_not_configured provider_unknown replacement_cordoned
 	replacement_missing replacement_not_in_service replacement_not_joined replacement_out_of_date replacement_pod_starting
-	replicaset_scaling_down roll_under_way soaking static_eks_token volume_attached workload_not_recovered
+	replicaset_scaling_down roll_under_way soaking startup_taint static_eks_token volume_attached workload_not_recovered
 	instance_detached interrupted node_marked pod_released timed_out`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.

@@ -6,8 +6,10 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,18 +29,17 @@ var rows = [][]string{
 	{"method"},
 	{"method/*"},
 	{"rollout"},
+	{"rollout/recovery", "rollout/schedule"},
+	{"rollout/step"},
+	{"rollout/selection"},
+	{"rollout/record"},
 	{"evacuate"},
 	{"gate", "cnimigration"},
 	{"forecast", "health", "check", "vpccni", "hook"},
 	{"daemonset", "drain", "sweep"},
 	{"kube", "cloud"},
-	{"placement", "cri", "schedule", "wait"},
+	{"placement", "cri", "maintenance", "wait"},
 	{"fence"},
-}
-
-// These packages import nothing that starts with one of these paths, although the rows would allow it.
-var bans = []struct{ packages, imports []string }{
-	{[]string{"rollout", "evacuate", "gate", "forecast", "health", "drain"}, []string{internal + "cloud", "github.com/aws/"}},
 }
 
 func TestPackagesImportOnlyFromRowsBelow(t *testing.T) {
@@ -56,16 +57,14 @@ func TestPackagesImportOnlyFromRowsBelow(t *testing.T) {
 	}
 }
 
-func TestPackagesAvoidBannedImports(t *testing.T) {
-	for _, file := range sources(t) {
-		for _, ban := range bans {
-			for _, imported := range file.imports {
-				banned := slices.ContainsFunc(ban.imports, func(prefix string) bool { return strings.HasPrefix(imported, prefix) })
-				if banned && slices.Contains(ban.packages, file.pkg) {
-					t.Errorf("%s imports %s, which %s must do without", file.name, imported, file.pkg)
-				}
-			}
-		}
+func TestTheEngineLinksNoAWSClient(t *testing.T) {
+	linked, err := exec.CommandContext(t.Context(), "go", "list", "-deps", internal+"rollout").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	client := regexp.MustCompile(`(?m)^.*(/internal/cloud|aws-sdk-go-v2/(service/.*|config|credentials))$`)
+	for _, pkg := range client.FindAllString(string(linked), -1) {
+		t.Errorf("the engine links %s", pkg)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -37,7 +38,7 @@ func (c *cluster) slowBalancer(o labtest.Roll) labtest.Roll {
 	_, err := c.Kube.CoreV1().Services("shop").Patch(c.T.Context(), "web", types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	c.Must(err)
 	c.Nodes.SetPodTimes(time.Second/2, time.Second/10)
-	o.LoadBalancerDelay = time.Second
+	o.LoadBalancerDelay = new(time.Second)
 	return o
 }
 
@@ -86,7 +87,7 @@ func TestTheOnlyReplicaMovesBeforeItsNodeLeavesTheLoadBalancer(t *testing.T) {
 	c.installOn("a", lab.Workload("web", 1, 0))
 	c.newAgent()
 	o := c.slowBalancer(restarting("a"))
-	require.ErrorContains(t, c.PlanRoll(o).Downtime, "The load balancer of Service shop/web will have no healthy target until")
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), "The load balancer of Service shop/web will have no healthy target until")
 	var atEviction *corev1.Node
 	c.BeforeEviction(func() { atEviction = c.Node("a") })
 	require.NoError(t, c.ApplyRoll(o))

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -63,11 +63,11 @@ spec:
 	})
 }
 
-func replacing() labtest.Roll { return labtest.RollBy("auto_scaling", rollout.TemplateDrift{}) }
+func replacing() labtest.Roll { return labtest.RollBy("auto_scaling", selection.TemplateDrift{}) }
 
 // restarting takes one node, or all.
 func restarting(node ...string) labtest.Roll {
-	o := labtest.RollBy("restart_pods", rollout.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "agent"}}})
+	o := labtest.RollBy("restart_pods", selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "agent"}}})
 	if len(node) > 0 {
 		o.Selector = labels.Set{corev1.LabelHostname: node[0]}
 	}
@@ -77,7 +77,7 @@ func restarting(node ...string) labtest.Roll {
 // requireRefused shows that plan and apply say the same, and that apply changes nothing.
 func (c *cluster) requireRefused(o labtest.Roll, want string) {
 	c.T.Helper()
-	require.Regexp(c.T, want, c.PlanRoll(o).Blockers.Error())
+	require.Regexp(c.T, want, c.PlanRoll(o).Findings.Refusals().Error())
 	c.Gateway.Reset()
 	err := c.ApplyRoll(o)
 	require.Error(c.T, err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -64,7 +65,7 @@ func TestTheRunnersNodeGoesLastAndOnlyWithARule(t *testing.T) {
 	c.newAgent()
 	o := restarting()
 	o.MaxUnavailable = new(intstr.FromInt32(3))
-	require.Empty(t, c.PlanRoll(o).Unfinishable, "the name alone may be that of a pod in another cluster")
+	require.Empty(t, c.PlanRoll(o).Findings.Of(rollout.LastNodeRefused), "the name alone may be that of a pod in another cluster")
 
 	c.Nodes.Behave(func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
 		if pod.Labels["app"] == "atlantis" {
@@ -73,8 +74,8 @@ func TestTheRunnersNodeGoesLastAndOnlyWithARule(t *testing.T) {
 	})
 	c.Eventually("the pod has its address", func() bool { return c.Pods("app=atlantis")[0].Status.PodIP != "" })
 	plan := c.PlanRoll(o)
-	require.Equal(t, []string{"b", "c", "a"}, rollout.Names(plan.Outdated))
-	require.ErrorContains(t, plan.Unfinishable, "on node a runs Terraform")
+	require.Equal(t, []string{"b", "c", "a"}, selection.Names(plan.Outdated))
+	require.ErrorContains(t, plan.Findings.Of(rollout.LastNodeRefused), "on node a runs Terraform")
 
 	err = c.ApplyRoll(o)
 	require.ErrorContains(t, err, "on node a runs Terraform")
@@ -97,7 +98,7 @@ func TestThePlanNamesProtectionThatARollDoesNotHonour(t *testing.T) {
 	})
 	c.Must(err)
 
-	notices := c.PlanRoll(replacing()).Notices
+	notices := c.PlanRoll(replacing()).Findings.Of(rollout.Notice)
 	require.ErrorContains(t, notices, "of node "+node.Name+" has scale-in protection")
 	require.ErrorContains(t, notices, "has the annotation karpenter.sh/do-not-disrupt, but is never evicted")
 }
@@ -108,7 +109,7 @@ func TestAnOverlapOfBudgetsThatPassesDoesNotStopARoll(t *testing.T) {
 	c.Install(`---
 {apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: also, namespace: shop}, spec: {minAvailable: 0, selector: {}}}`)
 	c.newAgent()
-	require.ErrorContains(t, c.PlanRoll(restarting("a")).Blockers, "more than one PodDisruptionBudget selects it")
+	require.ErrorContains(t, c.PlanRoll(restarting("a")).Findings.Refusals(), "more than one PodDisruptionBudget selects it")
 	var once sync.Once
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/poddisruptionbudgets") && r.URL.Query().Has("watch") { // the run has listed both

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -26,10 +27,10 @@ func TestAPodThatNeedsALabelOfItsOwnNodeIsRefused(t *testing.T) {
 	require.Len(t, c.AWS.Writes(), before)
 
 	o.Drain.CapacityCheck = drain.Off
-	require.Empty(t, c.PlanRoll(o).Blockers)
+	require.Empty(t, c.PlanRoll(o).Findings.Refusals())
 
 	o.Drain.CapacityCheck, o.Drain.Rules = "", []drain.Rule{rule("app=reports", drain.Rule{AllowStranded: true})}
-	require.ErrorContains(t, c.PlanRoll(o).Downtime, "Deployment shop/reports will be down for good, as allow_stranded permits")
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), "Deployment shop/reports will be down for good, as allow_stranded permits")
 	require.NoError(t, c.ApplyRoll(o), "recovery does not wait for it")
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 2}, c.Runtimes())
 }
@@ -40,7 +41,7 @@ func TestTheRealSurgeIsJudgedAndACorrectedTemplateReplacesIt(t *testing.T) {
 	c.Must(c.AddPinnedWorkload(t.Context(), old))
 	c.Settled(1)
 	pods := c.PodNames("app=reports")
-	require.Empty(t, c.PlanRoll(o).Blockers, "one node alone does not show which labels its template gives")
+	require.Empty(t, c.PlanRoll(o).Findings.Refusals(), "one node alone does not show which labels its template gives")
 
 	for range 2 {
 		c.FailAt(o, "has nowhere to go")
@@ -76,7 +77,7 @@ func TestNothingIsEvictedOntoASurgeInAnotherZoneThanTheVolume(t *testing.T) {
 	c := inGroup(t, 1)
 	c.Install(lab.BoundVolume("data", lab.InZone(awsproxy.Region+"a")), shaped("db", 1, 0, mountsData))
 	c.Settled(1)
-	require.Empty(t, c.PlanRoll(replacing()).Blockers, "a zone with one node holds no local volume")
+	require.Empty(t, c.PlanRoll(replacing()).Findings.Refusals(), "a zone with one node holds no local volume")
 	_, err := c.AWS.Inside.AutoScaling.UpdateAutoScalingGroup(t.Context(), &autoscaling.UpdateAutoScalingGroupInput{
 		AutoScalingGroupName: new(labtest.Workers), AvailabilityZones: []string{awsproxy.Region + "b"},
 	})
@@ -118,6 +119,6 @@ func TestStrictRefusesTheWaitThatEventualNames(t *testing.T) {
 	c.requireRefused(o, "has to wait for a node: it is kept off 1 node by a lack of free cpu")
 
 	o.Drain.CapacityCheck = ""
-	require.ErrorContains(t, c.PlanRoll(o).Downtime, "Deployment shop/large will have 1 of its 2 pods down until a node is back or has joined")
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), "Deployment shop/large will have 1 of its 2 pods down until a node is back or has joined")
 	require.NoError(t, c.ApplyRoll(o))
 }

@@ -58,8 +58,8 @@ func TestASingleReplicaMovesWithNoGapUnderEveryKindOfBudget(t *testing.T) {
 	c.installOn("a", lab.Workload("one", 1, 1), budget("none", "maxUnavailable: 0"), budget("all", "minAvailable: 100%"),
 		lab.Workload("many", 3, 3), lab.Workload("unprotected", 1, 0))
 	c.newAgent()
-	require.Len(t, c.PlanRoll(restarting("a")).Delays, 6)
-	require.Empty(t, c.PlanRoll(startingFirst(restarting("a"))).Delays)
+	require.Len(t, c.PlanRoll(restarting("a")).Findings.Of(rollout.Delay), 6)
+	require.Empty(t, c.PlanRoll(startingFirst(restarting("a"))).Findings.Of(rollout.Delay))
 
 	c.Nodes.SetPodTimes(labtest.Brief/10, labtest.Brief/10)
 	generation, watcher, most := c.deployment("one").Generation, c.WatchDowntime(), 0
@@ -87,7 +87,7 @@ func TestTwoCopiesNeverRunWhereThatCouldDoHarm(t *testing.T) {
 			"[{topologyKey: kubernetes.io/os, labelSelector: {matchLabels: {app: apart}}}]}}"))
 	c.newAgent()
 	o := startingFirst(restarting("a"))
-	require.Len(t, c.PlanRoll(o).Downtime, 4)
+	require.Len(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), 4)
 
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, 4, c.Evictions())

@@ -16,6 +16,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -32,7 +33,7 @@ func TestANodeWithALocalVolumeIsRefusedUntilARuleGivesItUp(t *testing.T) {
 	c.requireRefused(o, "PersistentVolume idle")
 
 	o.Drain.Rules = []drain.Rule{rule("data=idle", drain.Rule{DeleteLocalVolumes: new(true)})}
-	require.ErrorContains(t, c.PlanRoll(o).DataLoss, "PersistentVolume idle of claim shop/idle will be lost with node "+node)
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.DataLoss), "PersistentVolume idle of claim shop/idle will be lost with node "+node)
 	require.NoError(t, c.ApplyRoll(o))
 	claims, err := c.Kube.CoreV1().PersistentVolumeClaims("shop").List(t.Context(), metav1.ListOptions{})
 	c.Must(err)
@@ -120,7 +121,7 @@ func TestDataIsRefusedHoweverItIsDeclaredAndWhoeverEndsTheMachine(t *testing.T) 
 	c.Install(lab.BoundVolume("idle", lab.ReachableFrom("role", "db")), onHost)
 	c.awaitBound("idle")
 	c.Settled(1)
-	o := labtest.RollBy("external", rollout.Runtime{Want: "cri-o"})
+	o := labtest.RollBy("external", selection.Runtime{Want: "cri-o"})
 	for _, method := range []string{"annotate", "external"} {
 		o.Method = method
 		c.requireRefused(o, "(?s)The hostPath /mnt/db of pod shop/db.*PersistentVolume idle of claim shop/idle is stored on node a")

@@ -7,23 +7,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
 // Method implements rollout.Method.
 type Method struct{ rollout.Basic }
 
-// Traits implements rollout.Method.
-func (Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("annotate", rollout.IsMarked)
-	traits.Renewing = "marked for kops rolling-update"
-	return traits
+// Procedure has no steps.
+func (Method) Procedure() step.Procedure { return step.NewProcedure("annotate") }
+
+// IsDone implements rollout.Method.
+func (Method) IsDone(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, selection.NeedsUpdate)
 }
 
-// Renew implements rollout.Method.
-func (Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	return nil, cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollout.NeedsUpdate, "")
+// Mark implements rollout.Marking.
+func (Method) Mark(ctx context.Context, client *kube.Client, ref kube.NodeRef) (string, error) {
+	return "marked for kops rolling-update", client.EditNode(ctx, ref, func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, selection.NeedsUpdate, "")
 	})
 }

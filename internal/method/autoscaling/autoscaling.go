@@ -9,9 +9,13 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -48,18 +52,40 @@ type Account struct {
 type Method struct {
 	rollout.Basic
 	Inventory Inventory
-	// Options are empty for another run's record.
-	Options rollout.Options
+	// Spec is empty for another run's record.
+	Spec rollout.Spec
 }
 
-// Traits implements rollout.Method.
-func (Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("auto_scaling", rollout.Terminates)
-	traits.Surges, traits.Renewing = true, "being terminated"
-	traits.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +
+// Procedure implements rollout.Method.
+func (m Method) Procedure() step.Procedure {
+	procedure := step.NewProcedure("auto_scaling",
+		step.Admit(), step.Cordon(), step.Drain(), step.TerminateFirst("being terminated", m.terminate), step.VerifyNode(), step.VerifyWorkloads())
+	procedure.SurgeSteps = step.List{
+		step.Admit(), step.Surge(m.detach), step.VerifySurge(), step.Cordon(), step.Drain(),
+		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),
+	}
+	procedure.Marks.Surge = []drain.Mark{drain.Keep}
+	procedure.Marks.Replacement = procedure.Marks.Surge
+	procedure.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +
 		"If the fault lies elsewhere, fix it and terminate that instance."
-	traits.Writes = []kube.Rule{kube.Allow("", "nodes", "delete")}
-	return traits
+	return procedure
+}
+
+// DefaultPace implements rollout.Method.
+func (Method) DefaultPace(maxUnavailable int) schedule.Pace {
+	return schedule.Pace{Surge: 1, Unavailable: maxUnavailable}
+}
+
+// Leftovers implements rollout.Method.
+func (Method) Leftovers(open record.Record) wait.Problems {
+	if !open.Surge {
+		return nil
+	}
+	return wait.Problems{{
+		Code: "instance_detached", Object: "Instance " + open.Machine + " of node " + open.String(),
+		Cause:  "may still run, detached from group " + open.Pool + ", and is billed until it is terminated",
+		Remedy: "A rollout by auto_scaling drains and terminates it.",
+	}}
 }
 
 // Lacks implements rollout.Method.
@@ -68,7 +94,7 @@ func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
 }
 
 // Pool implements rollout.Method.
-func (Method) Pool(node rollout.Node) string { return node.Machine.Group }
+func (Method) Pool(node selection.Node) string { return node.Machine.Group }
 
 // group returns an empty group when it is gone.
 func (m Method) group(ctx context.Context, name string) (*cloud.Group, error) {
@@ -87,45 +113,45 @@ func busy(err error) (wait.Problems, error) {
 	return nil, err
 }
 
-// AddCapacity implements rollout.Method.
-func (m Method) AddCapacity(ctx context.Context, record rollout.Record) (wait.Problems, error) {
-	return busy(m.Inventory.API.Detach(ctx, record.Pool, record.Machine, map[string]string{
-		cloud.ClusterUIDTag: m.Inventory.ClusterUID, cloud.ClusterNameTag: cmp.Or(m.Inventory.ClusterName, dataOf(record).Cluster),
+// detach has the group launch another instance.
+func (m Method) detach(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	return busy(m.Inventory.API.Detach(ctx, open.Pool, open.Machine, map[string]string{
+		cloud.ClusterUIDTag: m.Inventory.ClusterUID, cloud.ClusterNameTag: cmp.Or(m.Inventory.ClusterName, dataOf(open).Cluster),
 	}))
 }
 
 // Balancers includes the group's own for a detached instance. The group drops an attached one only as it terminates it.
-func (m Method) Balancers(record rollout.Record) evacuate.Balancers {
+func (m Method) Balancers(open record.Record) evacuate.Balancers {
 	detachedFrom := ""
-	if record.Surge {
-		detachedFrom = record.Pool
+	if open.Surge {
+		detachedFrom = open.Pool
 	}
-	return m.Inventory.API.Registrations(record.Machine, detachedFrom)
+	return m.Inventory.API.Registrations(open.Machine, detachedFrom)
 }
 
-// Renew terminates the instance, and then deletes its Node, which a cluster with no cloud controller would keep.
-func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, state rollout.MachineState) (wait.Problems, error) {
-	api, id := m.Inventory.API, record.Machine
-	if state == rollout.Serving {
+// terminate ends the instance, and then deletes its Node, which a cluster with no cloud controller would keep.
+func (m Method) terminate(ctx context.Context, cluster *step.Cluster, open record.Record, state step.MachineState) (wait.Problems, error) {
+	api, id := m.Inventory.API, open.Machine
+	if state == step.Serving {
 		return busy(api.TerminateMember(ctx, id))
 	}
 	machines, err := api.Machines(ctx, []string{id})
 	waiting := wait.Problem{
 		Code: "instance_still_running", Object: "Instance " + id, Cause: "is still running",
-		Remedy: "Check the lifecycle hooks and scaling activities of group " + record.Pool + ", then apply again to continue.",
+		Remedy: "Check the lifecycle hooks and scaling activities of group " + open.Pool + ", then apply again to continue.",
 	}
 	switch machine, listed := machines[id]; {
 	case err != nil:
 		return nil, err
 	case !listed || machine.Terminated:
-		if record.Name != "" && state != rollout.Detached {
-			err = cluster.DeleteNode(ctx, record.NodeRef)
+		if open.Name != "" && state != step.Detached {
+			err = cluster.DeleteNode(ctx, open.NodeRef)
 		}
 		return nil, err
-	case state != rollout.Detached:
-		return m.heldByHook(ctx, record, waiting)
+	case state != step.Detached:
+		return m.heldByHook(ctx, open, waiting)
 	case machine.Tags[cloud.DetachedFromTag] == "":
-		waiting.Code, waiting.Cause = "instance_left_group", "was taken out of group "+record.Pool+" by someone else"
+		waiting.Code, waiting.Cause = "instance_left_group", "was taken out of group "+open.Pool+" by someone else"
 		waiting.Remedy = "Terminate it, then apply again to continue."
 	default:
 		err = api.TerminateDetached(ctx, id)
@@ -134,14 +160,14 @@ func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollou
 }
 
 // heldByHook says so where a termination hook is why the instance still runs.
-func (m Method) heldByHook(ctx context.Context, record rollout.Record, waiting wait.Problem) (wait.Problems, error) {
-	group, err := m.group(ctx, record.Pool)
-	switch instance, _ := instanceIn(group, record.Machine); instance.State {
+func (m Method) heldByHook(ctx context.Context, open record.Record, waiting wait.Problem) (wait.Problems, error) {
+	group, err := m.group(ctx, open.Pool)
+	switch instance, _ := instanceIn(group, open.Machine); instance.State {
 	case asgtypes.LifecycleStateTerminatingWait:
-		waiting.Cause = "is held in Terminating:Wait by a lifecycle hook of group " + record.Pool
+		waiting.Cause = "is held in Terminating:Wait by a lifecycle hook of group " + open.Pool
 		waiting.Remedy = "Complete the lifecycle action, or raise gate_timeout above the hook's timeout, then apply again to continue."
 	case asgtypes.LifecycleStateTerminatingRetained:
-		waiting.Cause = "is retained by group " + record.Pool + ", since its termination hook was abandoned"
+		waiting.Cause = "is retained by group " + open.Pool + ", since its termination hook was abandoned"
 		waiting.Remedy = "Do what the hook did not, terminate the instance in its group, then apply again to continue."
 	}
 	return wait.Problems{waiting}, err

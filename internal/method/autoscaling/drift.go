@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // machinesOf compares each instance with what the group would launch now as the same instance type.
-func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instances []cloud.Instance) ([]rollout.Machine, error) {
+func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instances []cloud.Instance) ([]selection.Machine, error) {
 	if len(instances) == 0 {
 		return nil, nil
 	}
@@ -23,7 +23,7 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		template     cloud.Template
 		instanceType string
 	}
-	machines, drift := make([]rollout.Machine, len(instances)), map[launch]string{}
+	machines, drift := make([]selection.Machine, len(instances)), map[launch]string{}
 	for i, instance := range instances {
 		key := launch{instance.Template, instance.Type}
 		if _, known := drift[key]; !known {
@@ -32,7 +32,7 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 				return nil, err
 			}
 		}
-		machines[i] = rollout.Machine{
+		machines[i] = selection.Machine{
 			ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
 			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key],
 		}
@@ -65,7 +65,7 @@ func (inv Inventory) driftOf(ctx context.Context, group *cloud.Group, instance c
 	return fmt.Sprintf("%s, want %s", instance.Template, wanted[0]), nil
 }
 
-func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, instances []cloud.Instance, machines []rollout.Machine) error {
+func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, instances []cloud.Instance, machines []selection.Machine) error {
 	ids := make([]string, len(instances))
 	for i, instance := range instances {
 		ids[i] = instance.ID
@@ -102,7 +102,7 @@ func (m Method) outdatedWarmPool(ctx context.Context, group *cloud.Group) (wait.
 		return nil, err
 	}
 	machines, err := m.Inventory.machinesOf(ctx, group, instances)
-	_, followsTemplates := rollout.CriterionOf[rollout.TemplateDrift](m.Options)
+	_, followsTemplates := selection.Find[selection.TemplateDrift](m.Spec.Criteria)
 	var outdated []string
 	for _, machine := range machines {
 		if machine.ImageDrift != "" || machine.Drift != "" && (followsTemplates || !m.Inventory.Images) {

@@ -15,6 +15,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -43,14 +44,14 @@ func drifted(t *testing.T, size int) cluster {
 }
 
 // plan has only the policy for plans.
-func (c cluster) plan(o labtest.Roll) (preview *rollout.Preview) {
-	c.OnlyReading(func() { preview = c.PlanRoll(o) })
-	return preview
+func (c cluster) plan(o labtest.Roll) (plan *rollout.Plan) {
+	c.OnlyReading(func() { plan = c.PlanRoll(o) })
+	return plan
 }
 
 func (c cluster) requireRefused(o labtest.Roll, want string) {
 	c.T.Helper()
-	require.ErrorContains(c.T, c.plan(o).Blockers, want)
+	require.ErrorContains(c.T, c.plan(o).Findings.Refusals(), want)
 	require.ErrorContains(c.T, c.ApplyRoll(o), want)
 	require.Empty(c.T, c.AWS.Writes())
 	c.RequireUnmarked()
@@ -63,7 +64,7 @@ func (c cluster) requireNodes(image lab.Image, count int) {
 }
 
 func TestAVersionThatRevertsAnotherIsNoDrift(t *testing.T) {
-	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	o.MaxNodes = 1
 	require.NoError(t, c.ApplyRoll(o))
 	c.Must(c.RevertImage(t.Context(), workers, lab.Containerd))
@@ -74,7 +75,7 @@ func TestAVersionThatRevertsAnotherIsNoDrift(t *testing.T) {
 }
 
 func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
-	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	own, err := c.AWS.Inside.EC2.CreateLaunchTemplate(t.Context(), &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: new("large"), LaunchTemplateData: &ec2types.RequestLaunchTemplateData{ImageId: &lab.Containerd2.ID},
 	})
@@ -86,7 +87,7 @@ func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
 	}
 	mix("c5.large", "m5.large")
 	require.Empty(t, c.plan(o).Pending())
-	require.Empty(t, c.plan(labtest.RollBy(autoScaling, rollout.ImageDrift{})).Pending())
+	require.Empty(t, c.plan(labtest.RollBy(autoScaling, selection.ImageDrift{})).Pending())
 	mix("m5.large", "c5.large")
 	require.Equal(t, map[string]string{"ip-10-0-1-11": "launch template workers version 1, want launch template large version 1"}, c.plan(o).Pending())
 	require.NoError(t, c.ApplyRoll(o))
@@ -95,7 +96,7 @@ func TestAnInstanceIsJudgedByTheTemplateOfItsOwnType(t *testing.T) {
 }
 
 func TestImageDriftFollowsAParameterAndItsRevert(t *testing.T) {
-	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, rollout.ImageDrift{})
+	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, selection.ImageDrift{})
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Containerd.ID)
 	c.Must(c.SetImage(t.Context(), workers, lab.Image{ID: "resolve:ssm:/images/worker"}))
 	require.Empty(t, c.plan(o).Pending())
@@ -111,7 +112,7 @@ func TestImageDriftFollowsAParameterAndItsRevert(t *testing.T) {
 }
 
 func TestAFixedParameterLetsARollGoOnAfterItsFailedReplacementWasScaledIn(t *testing.T) {
-	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := withGroup(t, 2), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	c.AWS.Scaling.SetParameter("/images/worker", lab.Broken.ID)
 	c.Must(c.SetImage(t.Context(), workers, lab.Image{ID: "resolve:ssm:/images/worker"}))
 	o.MaxSurge = new(intstr.FromInt32(0))
@@ -129,7 +130,7 @@ func TestAFixedParameterLetsARollGoOnAfterItsFailedReplacementWasScaledIn(t *tes
 
 func TestALaunchThatFailsStopsTheRollWithTheMessageOfAWS(t *testing.T) {
 	const quota = "You have requested more vCPU capacity than your current vCPU limit of 32 allows. Launching EC2 instance failed."
-	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	o.GateTimeout = time.Hour
 	c.Must(c.AWS.Scaling.FailLaunches(t.Context(), workers, quota))
 	web := c.PodNames("app=web")
@@ -143,7 +144,7 @@ func TestALaunchThatFailsStopsTheRollWithTheMessageOfAWS(t *testing.T) {
 }
 
 func TestUnderWeightsADrainWaitsForEveryInstanceThatReplacesTheNode(t *testing.T) {
-	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	small, large := awsproxy.Override{InstanceType: "c5.large", Weight: 1}, awsproxy.Override{InstanceType: "m5.large", Weight: 2}
 	c.Must(c.AWS.Scaling.Mix(t.Context(), workers, 2, small, large))
 	// The second of the two is slow to boot.
@@ -160,13 +161,13 @@ func TestUnderWeightsADrainWaitsForEveryInstanceThatReplacesTheNode(t *testing.T
 }
 
 func TestAWarmPoolOfOldInstancesIsRefused(t *testing.T) {
-	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := withGroup(t, 1), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	c.Must(c.AWS.Scaling.Warm(t.Context(), workers, 1))
 	c.Must(c.SetImage(t.Context(), workers, lab.Containerd2))
 	c.requireRefused(o, "would take its replacements from a warm pool whose instances it would no longer launch")
-	byRuntime := c.plan(labtest.RollBy(autoScaling, rollout.Runtime{Want: cri.CRIO}))
-	require.Empty(t, byRuntime.Blockers, "the old instances may do for other criteria")
-	require.True(t, byRuntime.Notices.Has("warm_pool_out_of_date"))
+	byRuntime := c.plan(labtest.RollBy(autoScaling, selection.Runtime{Want: cri.CRIO}))
+	require.Empty(t, byRuntime.Findings.Refusals(), "the old instances may do for other criteria")
+	require.True(t, byRuntime.Findings.Of(rollout.Notice).Has("warm_pool_out_of_date"))
 
 	c.Must(c.AWS.Scaling.Warm(t.Context(), workers, 1))
 	require.NoError(t, c.ApplyRoll(o))
@@ -194,12 +195,12 @@ func (c cluster) stopsAtHook(o labtest.Roll, want string, meanwhile func()) {
 }
 
 func TestATerminationHookIsRunOrRefusedUnlessItMayBeSkipped(t *testing.T) {
-	c, o := drifted(t, 2), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 2), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	c.addHook("ship-logs", "TERMINATING")
 	c.requireRefused(o, "Termination hook ship-logs of group workers would not run for a surged instance")
 	o.MaxSurge, o.MaxNodes = new(intstr.FromInt32(0)), 1
-	require.ErrorContains(t, c.plan(o).Notices, "may hold each instance for 1h0m0s")
-	require.Empty(t, c.plan(o).Blockers)
+	require.ErrorContains(t, c.plan(o).Findings.Of(rollout.Notice), "may hold each instance for 1h0m0s")
+	require.Empty(t, c.plan(o).Findings.Refusals())
 	c.stopsAtHook(o, "is held in Terminating:Wait by a lifecycle hook", func() { require.Contains(t, c.NodeNames(), "ip-10-0-1-11") })
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, []string{"ip-10-0-1-12", "ip-10-0-1-13"}, c.NodeNames())
@@ -210,7 +211,7 @@ func TestATerminationHookIsRunOrRefusedUnlessItMayBeSkipped(t *testing.T) {
 }
 
 func TestNoPodMovesToAnInstanceThatALaunchHookMayAbandon(t *testing.T) {
-	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	c.addHook("prepare", "LAUNCHING")
 	web := c.PodNames("app=web")
 	c.stopsAtHook(o, "is still in state Pending:Wait", func() { require.Equal(t, web, c.PodNames("app=web")) })
@@ -219,12 +220,12 @@ func TestNoPodMovesToAnInstanceThatALaunchHookMayAbandon(t *testing.T) {
 }
 
 func TestAGroupThatAddsNoInstanceToItsLoadBalancerIsRefused(t *testing.T) {
-	c, o := drifted(t, 1), labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	c, o := drifted(t, 1), labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	_, err := c.AWS.Inside.AutoScaling.SuspendProcesses(t.Context(), &autoscaling.SuspendProcessesInput{
 		AutoScalingGroupName: new(workers), ScalingProcesses: []string{"AddToLoadBalancer", "AZRebalance"},
 	})
 	c.Must(err)
-	require.Empty(t, c.plan(o).Blockers, "it has no load balancer")
+	require.Empty(t, c.plan(o).Findings.Refusals(), "it has no load balancer")
 	targets, err := c.AWS.Inside.ELBv2.CreateTargetGroup(t.Context(), &elbv2.CreateTargetGroupInput{
 		Name: new("web"), Protocol: "TCP", Port: new(int32(80)), VpcId: &c.Network("prod").VPC,
 	})
@@ -235,7 +236,7 @@ func TestAGroupThatAddsNoInstanceToItsLoadBalancerIsRefused(t *testing.T) {
 	c.Must(err)
 	c.requireRefused(o, "has its AddToLoadBalancer process suspended")
 	o.Ignored = []rollout.Safeguard{rollout.SuspendedAddToLoadBalancer}
-	require.Empty(t, c.plan(o).Blockers)
+	require.Empty(t, c.plan(o).Findings.Refusals())
 }
 
 func TestStopProtectionIsFoundBeforeTheNodeIsTouched(t *testing.T) {
@@ -245,7 +246,7 @@ func TestStopProtectionIsFoundBeforeTheNodeIsTouched(t *testing.T) {
 		InstanceId: new(cloud.InstanceID(c.AllNodes()[0].Spec.ProviderID)), DisableApiStop: &ec2types.AttributeBooleanValue{Value: new(true)},
 	})
 	c.Must(err)
-	o := labtest.RollBy(autoScaling, rollout.TemplateDrift{})
+	o := labtest.RollBy(autoScaling, selection.TemplateDrift{})
 	require.ErrorContains(t, c.ApplyRoll(o), "has stop protection")
 	o.Ignored = []rollout.Safeguard{rollout.StopProtection}
 	require.ErrorContains(t, c.ApplyRoll(o), "set max_surge = 0")

@@ -8,6 +8,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -19,15 +20,15 @@ func (m Method) terminationHooks(ctx context.Context, group *cloud.Group) ([]clo
 	return slices.DeleteFunc(hooks, func(hook cloud.Hook) bool { return group.NodeGroup != "" && hook.Name == managedDrainHook }), err
 }
 
-func (m Method) surges() bool { return m.Options.MaxSurge == nil || !kube.IsZero(m.Options.MaxSurge) }
+func (m Method) surges() bool { return !m.Spec.ForbidsSurge() }
 
 // skippedHooks finds the hooks that a surge of these nodes would pass by, unless the user has agreed to that.
-func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []rollout.Node) (refusals wait.Problems, _ error) {
-	detaches := slices.ContainsFunc(nodes, func(node rollout.Node) bool {
+func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []selection.Node) (refusals wait.Problems, _ error) {
+	detaches := slices.ContainsFunc(nodes, func(node selection.Node) bool {
 		instance, _ := instanceIn(group, node.Machine.ID)
 		return instance.Serves() && !kube.IsControlPlane(node)
 	})
-	if !detaches || !m.surges() || m.Options.Ignores(rollout.TerminationHooks) {
+	if !detaches || !m.surges() || m.Spec.Ignores(rollout.TerminationHooks) {
 		return nil, nil
 	}
 	hooks, err := m.terminationHooks(ctx, group)
@@ -44,12 +45,12 @@ func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []ro
 // slowHooks is for a roll that terminates some instances inside their group.
 func (m Method) slowHooks(ctx context.Context, group *cloud.Group) (notices wait.Problems, _ error) {
 	hooks, err := m.terminationHooks(ctx, group)
-	runsHooks := !m.surges() || m.Options.MaxUnavailable != nil && !kube.IsZero(m.Options.MaxUnavailable)
+	runsHooks := !m.surges() || m.Spec.MaxUnavailable != nil && !kube.IsZero(m.Spec.MaxUnavailable)
 	for _, hook := range hooks {
-		if runsHooks && hook.Timeout >= m.Options.GateTimeout {
+		if runsHooks && hook.Timeout >= m.Spec.GateTimeout {
 			notices = append(notices, wait.Problem{
 				Code: "termination_hook_slow", Object: hookName(group, hook),
-				Cause:  fmt.Sprintf("may hold each instance for %s, and the roll waits for %s", hook.Timeout, m.Options.GateTimeout),
+				Cause:  fmt.Sprintf("may hold each instance for %s, and the roll waits for %s", hook.Timeout, m.Spec.GateTimeout),
 				Remedy: "Raise gate_timeout, unless something completes the lifecycle action sooner.",
 			})
 		}

@@ -6,20 +6,21 @@ import (
 	"slices"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 )
 
 // groupTag is on the instances of a group and of its warm pool. AWS takes it off one that is detached.
 const groupTag = "aws:autoscaling:groupName"
 
-// Inventory implements rollout.Inventory, for any method whose roll asks about groups or launch templates.
+// Inventory implements selection.Inventory, for any method whose roll asks about groups or launch templates.
 type Inventory struct {
 	Account
 	// Groups maps an Auto Scaling or managed node group to its launch template version. Nil means all.
 	Groups map[string]string
 	// Images asks for each machine's ImageDrift.
 	Images bool
-	// Follows means that the roll compares nodes with what their group launches. AllowMissing is as in rollout.Options.
+	// Follows means that the roll compares nodes with what their group launches. AllowMissing is as in rollout.Spec.
 	Follows, AllowMissing bool
 }
 
@@ -27,8 +28,8 @@ func (inv Inventory) excludes(group *cloud.Group) bool {
 	return inv.Groups != nil && (group == nil || !slices.ContainsFunc(slices.Collect(maps.Keys(inv.Groups)), group.IsNamed))
 }
 
-// Locate implements rollout.Inventory.
-func (inv Inventory) Locate(ctx context.Context, nodes []rollout.Node, records []rollout.Record) error {
+// Locate implements selection.Inventory.
+func (inv Inventory) Locate(ctx context.Context, nodes []selection.Node, records []record.Record) error {
 	var only []string
 	if len(nodes) == 1 && nodes[0].Machine.Group != "" {
 		only = []string{nodes[0].Machine.Group}
@@ -37,10 +38,10 @@ func (inv Inventory) Locate(ctx context.Context, nodes []rollout.Node, records [
 	if err != nil {
 		return err
 	}
-	loose := map[string]*rollout.Node{}
+	loose := map[string]*selection.Node{}
 	for i, node := range nodes {
 		id := cloud.InstanceID(node.Spec.ProviderID)
-		if nodes[i].Machine = (rollout.Machine{ID: id, Excluded: inv.excludes(nil)}); id != "" {
+		if nodes[i].Machine = (selection.Machine{ID: id, Excluded: inv.excludes(nil)}); id != "" {
 			loose[id] = &nodes[i]
 		}
 	}
@@ -62,7 +63,7 @@ func (inv Inventory) Locate(ctx context.Context, nodes []rollout.Node, records [
 }
 
 // locateOutside is for the instances that no group lists: those that a roll has detached, and those in a warm pool.
-func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*rollout.Node, groups []cloud.Group, records []rollout.Record) error {
+func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*selection.Node, groups []cloud.Group, records []record.Record) error {
 	machines, err := inv.API.Machines(ctx, slices.Sorted(maps.Keys(loose)))
 	if err != nil {
 		return err
@@ -80,7 +81,7 @@ func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*rollou
 			continue
 		}
 		instance := cloud.Instance{ID: id}
-		if i := slices.IndexFunc(records, func(record rollout.Record) bool { return record.Machine == id && record.Surge }); i >= 0 {
+		if i := slices.IndexFunc(records, func(open record.Record) bool { return open.Machine == id && open.Surge }); i >= 0 {
 			instance.Template, instance.Type = dataOf(records[i]).Template, dataOf(records[i]).Type
 		}
 		found, err := inv.machinesOf(ctx, named(name), []cloud.Instance{instance})

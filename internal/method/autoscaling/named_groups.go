@@ -16,7 +16,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// Refusals implements rollout.Inventory.
+// Refusals implements selection.Inventory.
 func (inv Inventory) Refusals(ctx context.Context, nodes []*corev1.Node) (wait.Problems, error) {
 	if len(inv.Groups) == 0 {
 		return nil, nil
@@ -46,7 +46,7 @@ func (inv Inventory) Refusals(ctx context.Context, nodes []*corev1.Node) (wait.P
 	return problems, nil
 }
 
-// Populated implements rollout.Inventory.
+// Populated implements selection.Inventory.
 func (inv Inventory) Populated(ctx context.Context) ([]string, error) {
 	if len(inv.Groups) == 0 {
 		return nil, nil

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Notices implements rollout.Method.
-func (m Method) Notices(ctx context.Context, nodes []rollout.Node) (notices wait.Problems, _ error) {
+func (m Method) Notices(ctx context.Context, nodes []selection.Node) (notices wait.Problems, _ error) {
 	groups := map[string]bool{}
 	for _, node := range nodes {
 		if groups[node.Machine.Group] = true; node.Machine.ScaleInProtected {
@@ -33,7 +33,7 @@ func (m Method) groupNotices(ctx context.Context, name string) (wait.Problems, e
 		return nil, err
 	}
 	hooks, err := m.slowHooks(ctx, group)
-	if err != nil || m.Options.FollowsGroups() { // a warm pool that is out of date is then a refusal
+	if err != nil || m.Spec.Criteria.FollowGroups() { // a warm pool that is out of date is then a refusal
 		return hooks, err
 	}
 	outdated, err := m.outdatedWarmPool(ctx, group)

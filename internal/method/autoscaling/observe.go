@@ -10,7 +10,9 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -27,8 +29,8 @@ type data struct {
 	Nodeless []string `json:"nodeless,omitempty"`
 }
 
-func dataOf(record rollout.Record) (stored data) {
-	_ = json.Unmarshal(record.Data, &stored) // a record that is just being opened has none
+func dataOf(open record.Record) (stored data) {
+	_ = json.Unmarshal(open.Data, &stored) // a record that is just being opened has none
 	return stored
 }
 
@@ -43,7 +45,7 @@ func instanceIn(group *cloud.Group, id string) (cloud.Instance, bool) {
 type pool struct {
 	Inventory
 	group    *cloud.Group
-	records  []rollout.Open
+	records  []step.Open
 	machines map[string]cloud.Machine
 	nodes    map[string]*corev1.Node // by instance
 	serving  []cloud.Instance
@@ -52,12 +54,12 @@ type pool struct {
 	// Once a record has left the group, described holds the instances in serving, launches is as in an Observation, and
 	// failed is the group's last launch.
 	launches  string
-	described []rollout.Machine
+	described []selection.Machine
 	failed    cloud.Activity
 }
 
 // Observe implements rollout.Method.
-func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
 	group, err := m.group(ctx, records[0].Pool)
 	if err != nil {
 		return nil, err
@@ -67,9 +69,9 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 		p.nodes[cloud.InstanceID(node.Spec.ProviderID)] = node
 	}
 	var leaving []string
-	for _, record := range records {
-		if instance, _ := instanceIn(group, record.Machine); !instance.Serves() || record.Leaving() {
-			leaving = append(leaving, record.Machine)
+	for _, open := range records {
+		if instance, _ := instanceIn(group, open.Machine); !instance.Serves() || open.Leaving() {
+			leaving = append(leaving, open.Machine)
 		}
 	}
 	if p.machines, err = p.API.Machines(ctx, leaving); err == nil {
@@ -79,7 +81,7 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	if err == nil && len(leaving) > 0 {
 		err = p.readLaunches(ctx)
 	}
-	observations := make([]rollout.Observation, len(records))
+	observations := make([]step.Observation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		observations[i], err = p.observe(records[i])
 	}
@@ -105,37 +107,37 @@ func (p *pool) readLaunches(ctx context.Context) (err error) {
 	return err
 }
 
-func (p pool) observe(record rollout.Open) (seen rollout.Observation, err error) {
-	stored := dataOf(record.Record)
-	instance, inGroup := instanceIn(p.group, record.Machine)
-	machine, listed := p.machines[record.Machine]
+func (p pool) observe(open step.Open) (seen step.Observation, err error) {
+	stored := dataOf(open.Record)
+	instance, inGroup := instanceIn(p.group, open.Machine)
+	machine, listed := p.machines[open.Machine]
 	switch gone := machine.Terminated || !listed && !inGroup; {
 	// In another region or account every instance would look terminated.
-	case stored.Region != "" && stored.Region != p.Region, !listed && !inGroup && record.Live != nil && kube.NodeReady(record.Live):
+	case stored.Region != "" && stored.Region != p.Region, !listed && !inGroup && open.Live != nil && kube.NodeReady(open.Live):
 		return seen, wait.Problem{
-			Code: "instance_elsewhere", Object: "Instance " + record.Machine + " of record " + record.ID,
+			Code: "instance_elsewhere", Object: "Instance " + open.Machine + " of record " + open.ID,
 			Cause:  "is not in " + p.Region + " of this account",
 			Remedy: "Point the provider's aws settings at the region and account of the cluster's nodes.",
 		}
-	case gone && record.Live == nil:
-		seen.State = rollout.Terminated
+	case gone && open.Live == nil:
+		seen.State = step.Terminated
 	case gone, instance.Terminating():
-		seen.State = rollout.Terminating
+		seen.State = step.Terminating
 	case !inGroup, instance.Detaching():
-		seen.State = rollout.Detached
+		seen.State = step.Detached
 	}
-	if node := p.nodes[record.Machine]; record.Live == nil && seen.State < rollout.Terminating && node != nil && node.UID != record.UID {
+	if node := p.nodes[open.Machine]; open.Live == nil && seen.State < step.Terminating && node != nil && node.UID != open.UID {
 		seen.Rejoined = node
 	}
-	if seen.State == rollout.Serving {
+	if seen.State == step.Serving {
 		seen.Data, err = json.Marshal(data{
 			Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Type: instance.Type, Nodeless: p.nodeless, Warm: p.warm,
 		})
 		return seen, err
 	}
-	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(record, stored), p.awaited(), p.launches
-	claimed := slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == record.Replacement.Machine })
-	if seen.Unsettled = p.unsettled(record, stored); !claimed || p.group.Weighted() {
+	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(open, stored), p.awaited(), p.launches
+	claimed := slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == open.Replacement.Machine })
+	if seen.Unsettled = p.unsettled(open, stored); !claimed || p.group.Weighted() {
 		seen.FailedLaunch = p.failed.ID
 	}
 	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless, Warm: p.warm})
@@ -151,7 +153,7 @@ func (p pool) findServing() []cloud.Instance {
 
 func (p pool) findNodeless() (ids []string) {
 	for _, instance := range p.group.Instances {
-		claimed := slices.ContainsFunc(p.records, func(r rollout.Open) bool { return r.Replacement.Machine == instance.ID })
+		claimed := slices.ContainsFunc(p.records, func(r step.Open) bool { return r.Replacement.Machine == instance.ID })
 		if p.nodes[instance.ID] == nil && instance.Serves() && !claimed {
 			ids = append(ids, instance.ID)
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -16,9 +18,9 @@ import (
 const checkedAhead = 100
 
 // Refusals implements rollout.Method.
-func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Problems, error) {
+func (m Method) Refusals(ctx context.Context, _ *step.Cluster, nodes []selection.Node) (wait.Problems, error) {
 	var problems wait.Problems
-	members := map[string][]rollout.Node{}
+	members := map[string][]selection.Node{}
 	for _, node := range nodes {
 		if group := node.Machine.Group; group != "" {
 			members[group] = append(members[group], node)
@@ -47,10 +49,10 @@ func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Proble
 			return nil, err
 		}
 	}
-	if !m.Options.Thorough {
+	if !m.Spec.Thorough {
 		nodes = nodes[:min(len(nodes), checkedAhead)]
 	}
-	protected, err := wait.Gather(ctx, nodes, func(ctx context.Context, node rollout.Node) (wait.Problems, error) {
+	protected, err := wait.Gather(ctx, nodes, func(ctx context.Context, node selection.Node) (wait.Problems, error) {
 		if node.Machine.Group == "" {
 			return nil, nil
 		}
@@ -60,16 +62,16 @@ func (m Method) Refusals(ctx context.Context, nodes []rollout.Node) (wait.Proble
 }
 
 // Admit implements rollout.Method.
-func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
-	group, err := m.group(ctx, record.Pool)
+func (m Method) Admit(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
+	group, err := m.group(ctx, open.Pool)
 	if err != nil {
 		return nil, err
 	}
-	problems, err := m.groupRefusals(ctx, group, []string{record.Machine})
+	problems, err := m.groupRefusals(ctx, group, []string{open.Machine})
 	if err != nil {
 		return nil, err
 	}
-	protected, err := m.protection(ctx, record.Machine, record.Name)
+	protected, err := m.protection(ctx, open.Machine, open.Name)
 	return append(problems, protected...), err
 }
 
@@ -81,7 +83,7 @@ func (m Method) protection(ctx context.Context, instance, node string) (wait.Pro
 	}
 	remedy := "Remove the protection, or leave the node out with node_selector."
 	if protection == cloud.StopProtection {
-		if !m.surges() && m.Options.Ignores(rollout.StopProtection) { // EC2 would refuse to terminate a surged instance
+		if !m.surges() && m.Spec.Ignores(rollout.StopProtection) { // EC2 would refuse to terminate a surged instance
 			return nil, nil
 		}
 		remedy += " To have Auto Scaling terminate it all the same, set max_surge = 0 and " + rollout.StopProtection.HowToIgnore()
@@ -110,7 +112,7 @@ func (m Method) groupRefusals(ctx context.Context, group *cloud.Group, instances
 		switch cause := "has its " + process + " process suspended"; {
 		case process == "Launch", process == "Terminate":
 			refuse("process_suspended", cause, "Resume the process, then apply again.")
-		case process == "AddToLoadBalancer" && group.Balanced && !m.Options.Ignores(rollout.SuspendedAddToLoadBalancer):
+		case process == "AddToLoadBalancer" && group.Balanced && !m.Spec.Ignores(rollout.SuspendedAddToLoadBalancer):
 			refuse("process_suspended", cause+", so no replacement would ever get traffic from its load balancers",
 				"Resume the process, then apply again. If something else registers the instances, "+rollout.SuspendedAddToLoadBalancer.HowToIgnore())
 		}
@@ -118,7 +120,7 @@ func (m Method) groupRefusals(ctx context.Context, group *cloud.Group, instances
 	launches := slices.ContainsFunc(group.Instances, func(instance cloud.Instance) bool {
 		return instance.Serves() && slices.Contains(instances, instance.ID)
 	})
-	if launches && m.Options.FollowsGroups() {
+	if launches && m.Spec.Criteria.FollowGroups() {
 		outdated, err := m.outdatedWarmPool(ctx, group)
 		if problems = append(problems, outdated...); err != nil {
 			return nil, err

@@ -8,24 +8,25 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // isNew reports an instance that has entered the group since the record began.
-func (p pool) isNew(id string, record rollout.Open, stored data) bool {
+func (p pool) isNew(id string, open step.Open, stored data) bool {
 	node := p.nodes[id]
-	return id != record.Machine && !slices.Contains(stored.Nodeless, id) && (node == nil || record.MayClaim(node) || slices.Contains(stored.Warm, id))
+	return id != open.Machine && !slices.Contains(stored.Nodeless, id) && (node == nil || open.MayClaim(node) || slices.Contains(stored.Warm, id))
 }
 
 // candidates keeps a record to the instance that it has claimed, so that a failed one cannot be passed over.
-func (p pool) candidates(record rollout.Open, stored data) (found []rollout.Node) {
+func (p pool) candidates(open step.Open, stored data) (found []selection.Node) {
 	for _, machine := range p.described {
-		candidate := rollout.Node{Node: p.nodes[machine.ID], Machine: machine}
-		if machine.ID == record.Replacement.Machine {
-			return []rollout.Node{candidate}
+		candidate := selection.Node{Node: p.nodes[machine.ID], Machine: machine}
+		if machine.ID == open.Replacement.Machine {
+			return []selection.Node{candidate}
 		}
-		if p.isNew(machine.ID, record, stored) {
+		if p.isNew(machine.ID, open, stored) {
 			found = append(found, candidate)
 		}
 	}
@@ -60,7 +61,7 @@ func (p pool) awaited() wait.Problems {
 
 // unsettled waits for a launch hook, which may yet abandon the instance. Under weights one instance may be replaced by
 // several, so it then waits for all of them.
-func (p pool) unsettled(record rollout.Open, stored data) (problems wait.Problems) {
+func (p pool) unsettled(open step.Open, stored data) (problems wait.Problems) {
 	weighted := p.group.Weighted()
 	if weighted {
 		problems = p.awaited()
@@ -71,7 +72,7 @@ func (p pool) unsettled(record rollout.Open, stored data) (problems wait.Problem
 			Remedy: "Check the group's launch hooks and the instance's log, then apply again to continue.",
 		}
 		switch node := p.nodes[instance.ID]; {
-		case instance.ID != record.Replacement.Machine && (!weighted || !p.isNew(instance.ID, record, stored)):
+		case instance.ID != open.Replacement.Machine && (!weighted || !p.isNew(instance.ID, open, stored)):
 			continue
 		case instance.State != asgtypes.LifecycleStateInService:
 			problem.Cause = "is still in state " + string(instance.State)

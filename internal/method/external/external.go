@@ -11,6 +11,9 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -41,38 +44,41 @@ func (d data) selector() labels.Selector {
 	return selector.Add(equalities...)
 }
 
-// Traits implements rollout.Method.
-func (m Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("external", rollout.Returns)
-	traits.NoReplacement, traits.Renewing = m.NoReplacement, "waiting to be replaced or upgraded"
-	traits.KeepsHostname = true
-	traits.MayEnd = true
-	return traits
+// Procedure implements rollout.Method.
+func (m Method) Procedure() step.Procedure {
+	steps := step.List{
+		step.Admit(), step.Cordon(), step.Drain(), step.Update("waiting to be replaced or upgraded", signalDrained),
+		step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads(),
+	}
+	if m.NoReplacement {
+		steps = slices.Insert(steps, 1, step.VerifyDestination())
+	}
+	return step.NewProcedure("external", steps...)
 }
 
 // Observe offers the nodes that have joined, under the record's selector or under this run's.
-func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
 	observations, _ := m.Basic.Observe(ctx, records, nodes) // it has no error
 	own := data{Selector: m.Selector, NoReplacement: m.NoReplacement}
 	if m.LabelSelector != nil {
 		own.LabelSelector = m.LabelSelector.String()
 	}
 	now, err := json.Marshal(own)
-	for i, record := range records {
+	for i, open := range records {
 		var stored data
-		_ = json.Unmarshal(record.Data, &stored) // another method's data asks for nothing
+		_ = json.Unmarshal(open.Data, &stored) // another method's data asks for nothing
 		seen, expected := &observations[i], !m.NoReplacement && !stored.NoReplacement
 		seen.Data = now
 		theirs, ours := stored.selector(), own.selector()
 		for _, node := range nodes {
 			wanted := expected && (theirs.Matches(labels.Set(node.Labels)) || !ours.Empty() && ours.Matches(labels.Set(node.Labels)))
-			if record.MayClaim(node) && (wanted || node.UID == record.Replacement.UID) {
-				seen.Candidates = append(seen.Candidates, rollout.Node{Node: node})
+			if open.MayClaim(node) && (wanted || node.UID == open.Replacement.UID) {
+				seen.Candidates = append(seen.Candidates, selection.Node{Node: node})
 			}
 		}
 		if expected {
 			seen.Awaited = wait.Problems{{
-				Code: "replacement_missing", Object: "No node", Cause: "has joined in place of " + record.Name,
+				Code: "replacement_missing", Object: "No node", Cause: "has joined in place of " + open.Name,
 				Remedy: "Add a node that matches the roll's selectors, or set expect_replacement = false, then apply again to continue.",
 			}}
 		}
@@ -80,14 +86,14 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	return observations, err
 }
 
-// Renew only tells whoever renews the node that it may begin. It does so once, so that they can take the annotation off as they do.
-func (Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	return nil, cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) {
+// signalDrained only tells whoever renews the node that it may begin. It does so once, so that they can take the annotation off as they do.
+func signalDrained(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	return nil, cluster.EditNode(ctx, open.NodeRef, func(node *corev1.Node) {
 		switch {
 		case !drain.Cordon.IsOn(node):
-			rollout.Marker.Removing(drain.Drained)(node)
-		case !slices.Contains(rollout.Marker.On(node), drain.Drained):
-			rollout.Marker.Adding(drain.Drained)(node)
+			step.Marker.Removing(drain.Drained)(node)
+		case !slices.Contains(step.Marker.On(node), drain.Drained):
+			step.Marker.Adding(drain.Drained)(node)
 		}
 	})
 }

@@ -14,10 +14,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/hook"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -50,24 +54,30 @@ type trouble struct {
 	since time.Time
 }
 
-// New is for one roll. The command is empty for another run's record, which is then only looked at.
-func New(api API, command Command, daemonSets []types.NamespacedName) Method {
+// New is for one roll. The spec has no command for another run's record, which is then only looked at.
+func New(api API, spec rollout.Spec) Method {
+	command := Command(ptr.Deref(spec.Command, rollout.Command{}))
 	return Method{
-		api: api, command: command, digest: command.digest(""), daemonSets: daemonSets, troubles: &troubles{byRun: map[string]trouble{}},
+		api: api, command: command, digest: command.digest(""), daemonSets: spec.Criteria.StaleDaemonSets(),
+		troubles: &troubles{byRun: map[string]trouble{}},
 	}
 }
 
-// Traits implements rollout.Method.
-func (m Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("in_place", rollout.Returns)
-	traits.RunsCommand, traits.Command, traits.Renewing = true, m.digest, "running the command on its host"
-	traits.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
-	traits.Writes = []kube.Rule{kube.Allow("", "pods", "create", "get", "delete").InSystem("")}
-	return traits
+// Procedure implements rollout.Method.
+func (m Method) Procedure() step.Procedure {
+	procedure := step.NewProcedure("in_place",
+		step.Admit(), step.Cordon(), step.Drain(), step.Command(m.digest, m.follow), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
+	procedure.KeepsMachine = true
+	procedure.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
+	procedure.Writes = []kube.Rule{kube.Allow("", "pods", "create", "get", "delete").InSystem("")}
+	if len(m.daemonSets) > 0 {
+		procedure.Writes = append(procedure.Writes, kube.Allow("", "pods", "delete"))
+	}
+	return procedure
 }
 
 // Refusals implements rollout.Method.
-func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (problems wait.Problems, _ error) {
+func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.Node) (problems wait.Problems, _ error) {
 	for _, node := range nodes {
 		problem := wait.Problem{Code: "host_cannot_run_command", Object: "Node " + node.Name, Remedy: "Leave it out with label_selector."}
 		switch info := node.Status.NodeInfo; {
@@ -84,9 +94,9 @@ func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (problems wait
 }
 
 // Admit finds out before the drain whether admission lets the pod be created.
-func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems, error) {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: record.Name}}
-	err := m.api.StartPod(ctx, m.command.pod(node, m.command.runID(record.ID)), true)
+func (m Method) Admit(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: open.Name}}
+	err := m.api.StartPod(ctx, m.command.pod(node, m.command.runID(open.ID)), true)
 	if err == nil || wait.Transient(err) || ctx.Err() != nil {
 		return nil, err
 	}
@@ -97,17 +107,17 @@ func (m Method) Admit(ctx context.Context, record rollout.Record) (wait.Problems
 }
 
 // Observe follows a host whose Node is deleted and registers again.
-func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
 	observations, err := m.Basic.Observe(ctx, records, nodes)
-	for i, record := range records {
-		if record.Live != nil {
+	for i, open := range records {
+		if open.Live != nil {
 			continue
 		}
-		if j := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == record.Name && node.UID != record.UID }); j >= 0 {
-			observations[i] = rollout.Observation{Rejoined: nodes[j]}
-		} else if record.Command != (rollout.CommandRun{}) {
+		if j := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == open.Name && node.UID != open.UID }); j >= 0 {
+			observations[i] = step.Observation{Rejoined: nodes[j]}
+		} else if open.Command != (record.CommandRun{}) {
 			observations[i].Awaited = wait.Problems{{
-				Code: "replacement_missing", Object: "Node " + record.Name, Cause: "has left the cluster since the command began on it",
+				Code: "replacement_missing", Object: "Node " + open.Name, Cause: "has left the cluster since the command began on it",
 				Remedy: "Bring it back, then apply again to continue.",
 			}}
 		}
@@ -115,34 +125,33 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	return observations, err
 }
 
-// Renew implements rollout.Method.
-func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	node, err := cluster.Node(ctx, record.NodeRef)
+// follow starts the command unless it has run, and notes its success on the Node.
+func (m Method) follow(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	node, err := cluster.Node(ctx, open.NodeRef)
 	if node == nil {
-		return wait.Problems{{Code: "replacement_missing", Object: "Node " + record.Name, Cause: "has left the cluster"}}, err
+		return wait.Problems{{Code: "replacement_missing", Object: "Node " + open.Name, Cause: "has left the cluster"}}, err
 	}
-	runID := m.command.runID(record.ID)
+	runID := m.command.runID(open.ID)
 	if node.Annotations[succeededAnnotation] != runID {
 		// After this command, a revert to the one before must run that again.
-		if err := cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) { delete(node.Annotations, succeededAnnotation) }); err != nil {
+		if err := cluster.EditNode(ctx, open.NodeRef, func(node *corev1.Node) { delete(node.Annotations, succeededAnnotation) }); err != nil {
 			return nil, err
 		}
 		if problems, err := m.run(ctx, node, runID); err != nil || len(problems) > 0 {
 			return problems, err
 		}
 	}
-	err = cluster.EditNode(ctx, record.NodeRef, func(node *corev1.Node) {
-		if node.Labels = labels.Merge(node.Labels, m.command.SetLabels); node.Annotations[succeededAnnotation] != runID {
+	err = cluster.EditNode(ctx, open.NodeRef, func(node *corev1.Node) {
+		node.Labels = labels.Merge(node.Labels, m.command.SetLabels)
+		if node.Annotations[succeededAnnotation] != runID {
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, succeededAnnotation, runID)
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, rollout.RenewedAt, time.Now().UTC().Format(time.RFC3339))
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, selection.RenewedAt, time.Now().UTC().Format(time.RFC3339))
 		}
 	})
-	for _, key := range m.daemonSets {
-		if err == nil {
-			err = cluster.DeleteStalePods(ctx, key, record.Name)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	return nil, cluster.DeleteStalePods(ctx, m.daemonSets, open.Name)
 }
 
 // run returns no problem once the command has succeeded, and the host has rebooted if it should.
@@ -203,7 +212,7 @@ func (t *troubles) note(runID, cause string, works bool) trouble {
 	return t.byRun[runID]
 }
 
-// Release leaves a command that still runs to its systemd unit.
-func (m Method) Release(ctx context.Context, record rollout.Record) error {
-	return m.api.RemovePod(ctx, podName(record.Name))
+// CleanUp leaves a command that still runs to its systemd unit.
+func (m Method) CleanUp(ctx context.Context, open record.Record) error {
+	return m.api.RemovePod(ctx, podName(open.Name))
 }

@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/maintenance"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -49,7 +51,7 @@ func (p period) endAfter(now time.Time) time.Time {
 
 // budgetAt leaves out the budgets that name reasons, since a roll is none of Karpenter's. It also leaves out a standing
 // zero, which is how people keep Karpenter from a pool that they roll themselves, and then says so.
-func budgetAt(budgets []Budget, size int, now time.Time) (budget rollout.Budget, standingZero bool, _ error) {
+func budgetAt(budgets []Budget, size int, now time.Time) (budget schedule.Budget, standingZero bool, _ error) {
 	var closing []period
 	for _, each := range budgets {
 		if len(each.Reasons) > 0 {
@@ -58,7 +60,7 @@ func budgetAt(budgets []Budget, size int, now time.Time) (budget rollout.Budget,
 		p := period{length: each.Duration.Duration}
 		nodes, err := intstr.GetScaledValueFromIntOrPercent(new(intstr.Parse(each.Nodes)), max(size, 1), true)
 		if p.nodes = nodes; err == nil && each.Schedule != "" {
-			p.start, err = schedule.ParseStart(each.Schedule)
+			p.start, err = maintenance.ParseStart(each.Schedule)
 		}
 		switch {
 		case err != nil:
@@ -79,10 +81,10 @@ func budgetAt(budgets []Budget, size int, now time.Time) (budget rollout.Budget,
 		}
 		budget.ClosedUntil = closing[i].endAfter(moment)
 	}
-	return rollout.Budget{Nodes: budget.Nodes}, true, nil
+	return schedule.Budget{Nodes: budget.Nodes}, true, nil
 }
 
-func (pool *NodePool) budgetNow(size int) (rollout.Budget, bool, error) {
+func (pool *NodePool) budgetNow(size int) (schedule.Budget, bool, error) {
 	budget, standingZero, err := budgetAt(pool.Spec.Disruption.Budgets, size, time.Now())
 	if err != nil {
 		return budget, false, fmt.Errorf("read the disruption budgets of NodePool %s: %w", pool.Name, err)
@@ -91,10 +93,13 @@ func (pool *NodePool) budgetNow(size int) (rollout.Budget, bool, error) {
 }
 
 // Budget counts the pool's nodes as Karpenter does.
-func (m Method) Budget(ctx context.Context, name string, nodes []*corev1.Node) (rollout.Budget, error) {
+func (m Method) Budget(ctx context.Context, name string, nodes []*corev1.Node) (schedule.Budget, error) {
+	if m.spec.Ignores(rollout.NodePoolBudgets) {
+		return schedule.Budget{}, nil
+	}
 	pool, err := m.nodePool(ctx, name)
 	if pool == nil {
-		return rollout.Budget{}, err
+		return schedule.Budget{}, err
 	}
 	size := 0
 	for _, node := range nodes {
@@ -107,14 +112,14 @@ func (m Method) Budget(ctx context.Context, name string, nodes []*corev1.Node) (
 }
 
 // Notices does not depend on the clock, since a plan may be applied hours later.
-func (m Method) Notices(ctx context.Context, nodes []rollout.Node) (wait.Problems, error) {
+func (m Method) Notices(ctx context.Context, nodes []selection.Node) (wait.Problems, error) {
 	pools := map[string]bool{}
 	for _, node := range nodes {
 		pools[m.Pool(node)] = true
 	}
 	return wait.Gather(ctx, slices.Sorted(maps.Keys(pools)), func(ctx context.Context, name string) (wait.Problems, error) {
 		pool, err := m.nodePool(ctx, name)
-		if pool == nil || m.options.Ignores(rollout.NodePoolBudgets) {
+		if pool == nil || m.spec.Ignores(rollout.NodePoolBudgets) {
 			return nil, err
 		}
 		var notices wait.Problems

@@ -19,7 +19,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
 const (
@@ -69,7 +69,7 @@ func (o origin) newClaim(name string) (NodeClaim, error) {
 	}
 	// Karpenter copies both annotations to the Node, where they are a mark like any other.
 	if !metav1.HasAnnotation(claim.ObjectMeta, drain.DoNotDisrupt) {
-		claim.Annotations[drain.DoNotDisrupt], claim.Annotations[string(rollout.Marker)] = "true", string(drain.KeepFromKarpenter)
+		claim.Annotations[drain.DoNotDisrupt], claim.Annotations[string(step.Marker)] = "true", string(drain.KeepFromKarpenter)
 	}
 	var requirementsErr, resourcesErr error
 	claim.Spec["requirements"], requirementsErr = json.Marshal(o.requirements(class))

@@ -10,6 +10,10 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -20,31 +24,53 @@ type Method struct {
 	rollout.Basic
 	api      API
 	launches *launches
-	options  rollout.Options
+	spec     rollout.Spec
 }
 
 // New is for one roll.
-func New(api API, options rollout.Options) Method {
-	return Method{api: api, options: options, launches: &launches{byClaim: map[string]attempts{}}}
+func New(api API, spec rollout.Spec) Method {
+	return Method{api: api, spec: spec, launches: &launches{byClaim: map[string]attempts{}}}
 }
 
-// Traits implements rollout.Method.
-func (m Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("karpenter", rollout.Terminates)
-	traits.Surges, traits.SurgesOnDemand, traits.Keep = true, true, drain.KeepFromKarpenter
-	traits.Renewing = "being deleted through Karpenter"
-	traits.Remedy = "Fix the NodePool or its NodeClass, then apply again: that replaces the failed node before any other. " +
-		"If the fault lies elsewhere, fix it and delete that node's NodeClaim."
-	traits.Reads = []kube.Rule{kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list")}
-	traits.Writes = []kube.Rule{kube.Allow("", "nodes", "delete")}
-	if m.options.MaxSurge == nil || !kube.IsZero(m.options.MaxSurge) {
-		traits.Writes = append(traits.Writes, kube.Allow(group, "nodeclaims", "create", "patch", "delete"), kube.Allow("", "events", "list"))
+const remedy = "Fix the NodePool or its NodeClass, then apply again: that replaces the failed node before any other. " +
+	"If the fault lies elsewhere, fix it and delete that node's NodeClaim."
+
+// Procedure implements rollout.Method.
+func (m Method) Procedure() step.Procedure {
+	const deleting = "being deleted through Karpenter"
+	admit := step.AdmitOnDemand(m.SurgeObstacles)
+	procedure := step.NewProcedure("karpenter",
+		admit, step.Cordon(), step.Drain(), step.TerminateFirst(deleting, m.deleteNode), step.VerifyNode(), step.VerifyWorkloads())
+	procedure.SurgeSteps = step.List{
+		admit, step.Surge(m.createClaim), step.VerifySurge(), step.Cordon(), step.Drain(),
+		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate(deleting, m.deleteNode),
 	}
-	return traits
+	procedure.Marks.Surge = []drain.Mark{drain.KeepFromKarpenter}
+	procedure.Remedy = remedy
+	procedure.Reads = []kube.Rule{kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list")}
+	if !m.spec.ForbidsSurge() {
+		procedure.Writes = []kube.Rule{kube.Allow(group, "nodeclaims", "create", "patch", "delete"), kube.Allow("", "events", "list")}
+	}
+	return procedure
+}
+
+// Validate finds the arguments that the method cannot use.
+func Validate(spec rollout.Spec) []rollout.Invalid {
+	if !spec.UsesGroups() {
+		return nil
+	}
+	return []rollout.Invalid{{
+		Argument: "method", Detail: "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups, launch_template_drift and image_drift.",
+	}}
+}
+
+// DefaultPace lets any node in flight surge, and none has to.
+func (Method) DefaultPace(maxUnavailable int) schedule.Pace {
+	return schedule.Pace{Surge: max(maxUnavailable, 1)}
 }
 
 // Pool implements rollout.Method.
-func (Method) Pool(node rollout.Node) string {
+func (Method) Pool(node selection.Node) string {
 	if node.Node == nil {
 		return node.Machine.Group
 	}
@@ -52,7 +78,7 @@ func (Method) Pool(node rollout.Node) string {
 }
 
 // Refusals implements rollout.Method.
-func (m Method) Refusals(_ context.Context, nodes []rollout.Node) (wait.Problems, error) {
+func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.Node) (wait.Problems, error) {
 	var problems wait.Problems
 	for _, node := range nodes {
 		if m.Pool(node) == "" || !slices.Contains(node.Finalizers, finalizer) {
@@ -73,21 +99,21 @@ func (m Method) nodePool(ctx context.Context, name string) (*NodePool, error) {
 	return m.api.NodePool(ctx, name)
 }
 
-// Renew deletes the Node, or the NodeClaim of a replacement that never became one.
-func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, state rollout.MachineState) (wait.Problems, error) {
+// deleteNode deletes the Node, or the NodeClaim of a replacement that never became one.
+func (m Method) deleteNode(ctx context.Context, cluster *step.Cluster, open record.Record, state step.MachineState) (wait.Problems, error) {
 	held := wait.Problem{
 		Code: "node_held_by_finalizer", Remedy: "Check that Karpenter is running, then apply again to continue.",
 	}
 	switch {
-	case state < rollout.Terminating && record.Name == "":
-		return nil, m.api.DeleteNodeClaim(ctx, record.Machine)
-	case state < rollout.Terminating:
-		return nil, cluster.DeleteNode(ctx, record.NodeRef)
-	case record.Name == "":
-		held.Object, held.Cause = "NodeClaim "+record.Machine, "is deleted, but still held by "+finalizer
+	case state < step.Terminating && open.Name == "":
+		return nil, m.api.DeleteNodeClaim(ctx, open.Machine)
+	case state < step.Terminating:
+		return nil, cluster.DeleteNode(ctx, open.NodeRef)
+	case open.Name == "":
+		held.Object, held.Cause = "NodeClaim "+open.Machine, "is deleted, but still held by "+finalizer
 		return wait.Problems{held}, nil
 	}
-	node, err := cluster.Node(ctx, record.NodeRef)
+	node, err := cluster.Node(ctx, open.NodeRef)
 	if node == nil {
 		return nil, err
 	}
@@ -95,14 +121,14 @@ func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollou
 	return wait.Problems{held}, nil
 }
 
-// Release makes the record's NodeClaim one like any other. The engine does the same for its Node.
-func (m Method) Release(ctx context.Context, record rollout.Record) error {
-	if !record.Surge {
+// CleanUp makes the record's NodeClaim one like any other. The engine does the same for its Node.
+func (m Method) CleanUp(ctx context.Context, open record.Record) error {
+	if !open.Surge {
 		return nil
 	}
-	claim, err := m.api.NodeClaim(ctx, claimName(record))
-	if claim == nil || len(rollout.Marker.On(claim)) == 0 {
+	claim, err := m.api.NodeClaim(ctx, claimName(open))
+	if claim == nil || len(step.Marker.On(claim)) == 0 {
 		return err
 	}
-	return m.api.RemoveAnnotations(ctx, claim.Name, drain.DoNotDisrupt, string(rollout.Marker))
+	return m.api.RemoveAnnotations(ctx, claim.Name, drain.DoNotDisrupt, string(step.Marker))
 }

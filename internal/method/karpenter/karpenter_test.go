@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
 )
 
 func parsed[T any](t *testing.T, text string) (value T) {
@@ -40,7 +40,7 @@ func TestBudgetAt(t *testing.T) {
 	} {
 		budget, standingZero, err := budgetAt(parsed[[]Budget](t, budgets), 21, friday.In(time.FixedZone("the runner's", -5*3600)))
 		require.NoError(t, err)
-		expected := rollout.Budget{Nodes: want.nodes}
+		expected := schedule.Budget{Nodes: want.nodes}
 		if want.closedFor > 0 {
 			expected.ClosedUntil = friday.Add(want.closedFor)
 		}

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -34,12 +36,12 @@ type attempts struct {
 }
 
 // claimName follows from the record, which is stored before the claim is created.
-func claimName(record rollout.Record) string {
-	return fmt.Sprintf("%s-%.5x", strings.TrimRight(fmt.Sprintf("%.50s", record.Pool), "-."), sha256.Sum256([]byte(record.ID)))
+func claimName(open record.Record) string {
+	return fmt.Sprintf("%s-%.5x", strings.TrimRight(fmt.Sprintf("%.50s", open.Pool), "-."), sha256.Sum256([]byte(open.ID)))
 }
 
 // SurgeObstacles implements rollout.Method.
-func (m Method) SurgeObstacles(ctx context.Context, node rollout.Node) (wait.Problems, error) {
+func (m Method) SurgeObstacles(ctx context.Context, node selection.Node) (wait.Problems, error) {
 	pool, err := m.nodePool(ctx, m.Pool(node))
 	if err != nil || m.Pool(node) == "" {
 		return nil, err
@@ -71,11 +73,10 @@ func (m Method) roomIn(ctx context.Context, name string, pool *NodePool, size co
 	return left, nil, err
 }
 
-// AddCapacity implements rollout.Method.
-func (m Method) AddCapacity(ctx context.Context, record rollout.Record) (wait.Problems, error) {
+func (m Method) createClaim(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
 	m.launches.Lock()
 	defer m.launches.Unlock()
-	name := claimName(record)
+	name := claimName(open)
 	tried := m.launches.byClaim[name]
 	if existing, err := m.api.NodeClaim(ctx, name); err != nil || existing != nil { // it is new, or an earlier one is still being deleted
 		return nil, err
@@ -87,7 +88,7 @@ func (m Method) AddCapacity(ctx context.Context, record rollout.Record) (wait.Pr
 		}
 		return deleted, nil
 	}
-	claim, problems, err := m.claimFor(ctx, record)
+	claim, problems, err := m.claimFor(ctx, open)
 	if err != nil || len(problems) > 0 {
 		return problems, err
 	}
@@ -105,18 +106,18 @@ func (m Method) whyDeleted(ctx context.Context, claim string) wait.Problems {
 	}}
 }
 
-func (m Method) claimFor(ctx context.Context, record rollout.Record) (claim NodeClaim, _ wait.Problems, _ error) {
-	node, err := m.api.Node(ctx, record.NodeRef)
+func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeClaim, _ wait.Problems, _ error) {
+	node, err := m.api.Node(ctx, open.NodeRef)
 	if node == nil {
-		return claim, wait.Problems{{Code: "machine_pending", Object: "Node " + record.Name, Cause: "is gone"}}, err
+		return claim, wait.Problems{{Code: "machine_pending", Object: "Node " + open.Name, Cause: "is gone"}}, err
 	}
-	pool, err := m.api.NodePool(ctx, record.Pool)
+	pool, err := m.api.NodePool(ctx, open.Pool)
 	if err != nil {
 		return claim, nil, err
 	}
 	from := origin{pool: pool, node: node}
 	var problems wait.Problems
-	if from.left, problems, err = m.roomIn(ctx, record.Pool, pool, node.Status.Capacity); err != nil || len(problems) > 0 {
+	if from.left, problems, err = m.roomIn(ctx, open.Pool, pool, node.Status.Capacity); err != nil || len(problems) > 0 {
 		return claim, problems, err
 	}
 	if problems := notReady(pool); len(problems) > 0 {
@@ -128,7 +129,7 @@ func (m Method) claimFor(ctx context.Context, record rollout.Record) (claim Node
 	if err != nil {
 		return claim, nil, err
 	}
-	claim, err = from.newClaim(claimName(record))
+	claim, err = from.newClaim(claimName(open))
 	return claim, nil, err
 }
 

@@ -10,12 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Observe awaits a new node only for a record that has a NodeClaim. Karpenter itself launches one only for pods that fit nowhere.
-func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*corev1.Node) ([]rollout.Observation, error) {
+func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
 	pool, err := m.nodePool(ctx, records[0].Pool)
 	claims := make([]*NodeClaim, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
@@ -25,17 +26,17 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 			}
 		}
 	}
-	observations := make([]rollout.Observation, len(records))
+	observations := make([]step.Observation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
-		record, seen := records[i], &observations[i]
-		if seen.State, err = m.stateOf(ctx, record, claims[i]); claims[i] != nil {
+		open, seen := records[i], &observations[i]
+		if seen.State, err = m.stateOf(ctx, open, claims[i]); claims[i] != nil {
 			observeClaim(seen, pool, claims[i], nodes)
 			continue
 		}
 		for _, node := range nodes {
 			surge := slices.ContainsFunc(claims, func(claim *NodeClaim) bool { return claim != nil && claim.isOf(node) })
-			if err == nil && !surge && record.MayClaim(node) && node.Labels[kube.NodePoolLabel] == record.Pool {
-				candidate := rollout.Node{Node: node}
+			if err == nil && !surge && open.MayClaim(node) && node.Labels[kube.NodePoolLabel] == open.Pool {
+				candidate := selection.Node{Node: node}
 				candidate.Machine.Drift, err = m.driftOfNode(ctx, pool, node)
 				seen.Candidates = append(seen.Candidates, candidate)
 			}
@@ -47,23 +48,23 @@ func (m Method) Observe(ctx context.Context, records []rollout.Open, nodes []*co
 	return observations, nil
 }
 
-func (m Method) stateOf(ctx context.Context, record rollout.Open, surge *NodeClaim) (rollout.MachineState, error) {
+func (m Method) stateOf(ctx context.Context, open step.Open, surge *NodeClaim) (step.MachineState, error) {
 	switch {
-	case record.Name == "": // a replacement that never joined
-		claim, err := m.api.NodeClaim(ctx, record.Machine)
+	case open.Name == "": // a replacement that never joined
+		claim, err := m.api.NodeClaim(ctx, open.Machine)
 		if claim == nil {
-			return rollout.Terminated, err
+			return step.Terminated, err
 		} else if claim.DeletionTimestamp != nil {
-			return rollout.Terminating, nil
+			return step.Terminating, nil
 		}
-	case record.Live == nil:
-		return rollout.Terminated, nil
-	case record.Live.DeletionTimestamp != nil:
-		return rollout.Terminating, nil
-	case surge != nil, record.PastSurge(): // from the drain on, Karpenter itself makes up for one that is lost
-		return rollout.Surged, nil
+	case open.Live == nil:
+		return step.Terminated, nil
+	case open.Live.DeletionTimestamp != nil:
+		return step.Terminating, nil
+	case surge != nil, open.PastSurge(): // from the drain on, Karpenter itself makes up for one that is lost
+		return step.Surged, nil
 	}
-	return rollout.Serving, nil
+	return step.Serving, nil
 }
 
 func (c *NodeClaim) isOf(node *corev1.Node) bool {
@@ -71,8 +72,8 @@ func (c *NodeClaim) isOf(node *corev1.Node) bool {
 }
 
 // observeClaim holds the drain until Karpenter counts the node as initialized, which includes the removal of its startupTaints.
-func observeClaim(seen *rollout.Observation, pool *NodePool, claim *NodeClaim, nodes []*corev1.Node) {
-	candidate := rollout.Node{Machine: rollout.Machine{ID: claim.Name, Group: claim.Labels[kube.NodePoolLabel], Drift: driftOf(pool, claim)}}
+func observeClaim(seen *step.Observation, pool *NodePool, claim *NodeClaim, nodes []*corev1.Node) {
+	candidate := selection.Node{Machine: selection.Machine{ID: claim.Name, Group: claim.Labels[kube.NodePoolLabel], Drift: driftOf(pool, claim)}}
 	if i := slices.IndexFunc(nodes, claim.isOf); i >= 0 {
 		candidate.Node = nodes[i]
 	}
@@ -80,11 +81,11 @@ func observeClaim(seen *rollout.Observation, pool *NodePool, claim *NodeClaim, n
 		if found := meta.FindStatusCondition(claim.Status.Conditions, condition); found != nil {
 			cause += ": " + strings.TrimSuffix(found.Message, ".")
 		}
-		return wait.Problems{{Code: code, Object: "NodeClaim " + claim.Name, Cause: cause, Remedy: Method{}.Traits().Remedy}}
+		return wait.Problems{{Code: code, Object: "NodeClaim " + claim.Name, Cause: cause, Remedy: remedy}}
 	}
 	switch launched := meta.FindStatusCondition(claim.Status.Conditions, "Launched"); {
 	case candidate.Machine.Drift != "", launched != nil && launched.Status == metav1.ConditionTrue:
-		seen.Candidates = []rollout.Node{candidate}
+		seen.Candidates = []selection.Node{candidate}
 	case launched == nil, launched.Reason == "AwaitingReconciliation":
 		seen.Awaited = wait.Problems{{
 			Code: "machine_pending", Object: "NodeClaim " + claim.Name, Cause: "has not been launched",

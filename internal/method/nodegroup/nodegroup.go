@@ -11,6 +11,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -46,20 +49,20 @@ type Method struct {
 	Cloud *cloud.Client
 }
 
-// Traits has the whole group cordoned first, so that no pod moves twice.
-func (Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("node_group_guard", rollout.StaysCordoned)
-	traits.NoReplacement, traits.Limit = true, "drain.timeout"
-	traits.Marker, traits.Next = Marker, []drain.Mark{drain.Cordon, drain.NoSchedule}
-	return traits
+// Procedure has the whole group cordoned first, so that no pod moves twice.
+func (Method) Procedure() step.Procedure {
+	procedure := step.NewProcedure("node_group_guard",
+		step.Admit(), step.VerifyDestination(), step.Cordon(), step.Drain(), step.VerifyWorkloads(), step.Finish("stopping its DaemonSet pods", taint))
+	procedure.Marks = step.Marks{Marker: Marker, Next: []drain.Mark{drain.Cordon, drain.NoSchedule}}
+	return procedure
 }
 
 // Balancers implements rollout.Method.
-func (m Method) Balancers(record rollout.Record) evacuate.Balancers {
+func (m Method) Balancers(open record.Record) evacuate.Balancers {
 	if m.Cloud == nil {
 		return nil
 	}
-	return m.Cloud.Registrations(record.Machine, "")
+	return m.Cloud.Registrations(open.Machine, "")
 }
 
 // Lacks implements rollout.Method.
@@ -70,27 +73,30 @@ func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
 	return m.Cloud.LacksForDrains(ctx)
 }
 
-// Renew implements rollout.Method.
-func (Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	return nil, cluster.EditNode(ctx, record.NodeRef, AddTaint)
+func taint(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	return nil, cluster.EditNode(ctx, open.NodeRef, AddTaint)
 }
 
-// Rollout makes a roll by Method take the nodes of these instances, less those that it is done with.
+// Rollout makes a roll by Method take the nodes of these instances, less those that it is done with. Any other node may take their pods.
 func Rollout(r *rollout.Rollout, instances []string) *rollout.Rollout {
-	r.Criteria, r.Inventory, r.IncludeControlPlane = []rollout.Criterion{members(instances)}, members(instances), true
+	r.Criteria = selection.Criteria{members(instances)}
+	r.Inventory = members(instances)
+	r.IncludeControlPlane = true
+	r.IsDestination = func(*corev1.Node) bool { return true }
+	r.TimeoutArgument = "drain.timeout"
 	return r
 }
 
 // members is both the criterion and the inventory of a guard.
 type members []string
 
-func (members) Name() string               { return "node_group" }
-func (members) Reason(rollout.Node) string { return "its group is being deleted" }
+func (members) Name() string                 { return "node_group" }
+func (members) Reason(selection.Node) string { return "its group is being deleted" }
 
-func (m members) Locate(_ context.Context, nodes []rollout.Node, _ []rollout.Record) error {
+func (m members) Locate(_ context.Context, nodes []selection.Node, _ []record.Record) error {
 	for i, node := range nodes {
 		id := cloud.InstanceID(node.Spec.ProviderID)
-		nodes[i].Machine = rollout.Machine{ID: id, Excluded: !slices.Contains(m, id) || Tainted(node.Node)}
+		nodes[i].Machine = selection.Machine{ID: id, Excluded: !slices.Contains(m, id) || Tainted(node.Node)}
 	}
 	return nil
 }

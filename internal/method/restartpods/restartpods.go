@@ -4,10 +4,14 @@ package restartpods
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -17,21 +21,61 @@ type Method struct {
 	DaemonSets []types.NamespacedName
 }
 
-// Traits implements rollout.Method.
-func (Method) Traits() rollout.Traits {
-	traits := rollout.BasicTraits("restart_pods", rollout.Returns)
-	traits.OnlyPods, traits.Renewing = true, "restarting its stale DaemonSet pods"
-	traits.Remedy = "Fix the DaemonSet or the node, then apply again to continue."
-	traits.Writes = []kube.Rule{kube.Allow("", "pods", "delete")}
-	return traits
+// Procedure implements rollout.Method.
+func (m Method) Procedure() step.Procedure {
+	procedure := step.NewProcedure("restart_pods",
+		step.Admit(), step.Cordon(), step.Drain(), step.Update("restarting its stale DaemonSet pods", m.restart),
+		step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
+	procedure.KeepsMachine = true
+	procedure.Remedy = "Fix the DaemonSet or the node, then apply again to continue."
+	procedure.Writes = []kube.Rule{kube.Allow("", "pods", "delete")}
+	return procedure
 }
 
-// Renew implements rollout.Method.
-func (m Method) Renew(ctx context.Context, cluster rollout.Locked, record rollout.Record, _ rollout.MachineState) (wait.Problems, error) {
-	for _, key := range m.DaemonSets {
-		if err := cluster.DeleteStalePods(ctx, key, record.Name); err != nil {
+// Validate finds the arguments that the method cannot use.
+func Validate(spec rollout.Spec) []rollout.Invalid {
+	if spec.CriteriaUnknown || len(spec.Criteria) == 1 && len(spec.Criteria.StaleDaemonSets()) > 0 {
+		return nil
+	}
+	return []rollout.Invalid{{
+		Argument: "method",
+		Detail: "restart_pods changes nothing but DaemonSet pods, " +
+			"so it needs kubecycle_node_rollout with daemonsets as its only criterion. Choose another method.",
+	}}
+}
+
+// Skips a node whose kubelet neither stops nor starts any pod.
+func (Method) Skips(node *corev1.Node) bool { return kube.NodeSilent(node) }
+
+// Refusals implements rollout.Method.
+func (m Method) Refusals(ctx context.Context, cluster *step.Cluster, nodes []selection.Node) (wait.Problems, error) {
+	return wait.Gather(ctx, nodes, func(ctx context.Context, node selection.Node) (wait.Problems, error) {
+		return m.Admit(ctx, cluster, step.Open{Live: node.Node})
+	})
+}
+
+// Admit refuses a node on which a stale pod would not come back.
+func (m Method) Admit(ctx context.Context, cluster *step.Cluster, open step.Open) (wait.Problems, error) {
+	if open.Live == nil {
+		return nil, nil
+	}
+	return wait.Gather(ctx, m.DaemonSets, func(ctx context.Context, key types.NamespacedName) (wait.Problems, error) {
+		family, err := cluster.Family(ctx, key)
+		if err != nil {
 			return nil, err
 		}
-	}
-	return nil, nil
+		problems := family.NotRecreatedOn(open.Live)
+		if len(problems) == 0 {
+			return nil, nil
+		}
+		stale, err := cluster.NodesWithStalePod(ctx, key, open.Live.Name)
+		if stale.Len() == 0 {
+			return nil, err
+		}
+		return problems, err
+	})
+}
+
+func (m Method) restart(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	return nil, cluster.DeleteStalePods(ctx, m.DaemonSets, open.Name)
 }

@@ -141,7 +141,7 @@ func warnOfUnhealthyNodes(ctx context.Context, cluster *clients.Cluster, m cniMo
 	if cluster == nil {
 		return
 	}
-	unhealthy, err := rollout.LeftUnhealthy(ctx, rollout.Reading(cluster.Client), m.Key())
+	unhealthy, err := rollout.LeftUnhealthy(ctx, cluster.Client, m.Key())
 	if !tf.Warned(diags, "Cannot read the records of rolls", err) {
 		tf.Warned(diags, "A roll left DaemonSet "+m.Key().String()+" not Ready on a node", unhealthy.Err())
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 )
 
 type rollNodes struct{ conn tf.Connected }
@@ -31,7 +32,7 @@ func (m rollNodesModel) values() []attr.Value {
 	return append(m.migration().values(), m.rolloutCriteria.values()...)
 }
 
-func (m rollNodesModel) list() []rollout.Criterion {
+func (m rollNodesModel) list() selection.Criteria {
 	return append(m.migration().list(), m.rolloutCriteria.list()...)
 }
 
@@ -58,7 +59,7 @@ func (*rollNodes) Schema(_ context.Context, _ action.SchemaRequest, resp *action
 func (*rollNodes) ValidateConfig(ctx context.Context, req action.ValidateConfigRequest, resp *action.ValidateConfigResponse) {
 	var m rollNodesModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() {
-		m.validate(ctx, m, &resp.Diagnostics)
+		m.validate(ctx, m.spec(ctx, m), &resp.Diagnostics)
 	}
 }
 
@@ -70,7 +71,7 @@ func (a *rollNodes) ModifyPlan(ctx context.Context, req action.ModifyPlanRequest
 	}
 	cluster, err := a.conn.Clients.Connect(ctx)
 	if !errors.Is(err, clients.ErrUnknown) && !tf.Warned(&resp.Diagnostics, tf.CannotConnect, err) {
-		rollWarnings{arguments: m.rollArguments, criteria: m}.warn(ctx, a.conn.Clients, cluster, &resp.Diagnostics)
+		rollWarnings{arguments: m.rollArguments, criteria: m, spec: m.spec(ctx, m)}.warn(ctx, a.conn.Clients, cluster, &resp.Diagnostics)
 	}
 }
 
@@ -85,13 +86,14 @@ func (a *rollNodes) Invoke(ctx context.Context, req action.InvokeRequest, resp *
 	if cluster == nil {
 		return
 	}
-	engine, err := newEngine(ctx, a.conn.Clients, cluster, m.rollArguments, m)
+	engine, err := newEngine(ctx, a.conn.Clients, cluster, m.spec(ctx, m))
 	if tf.Failed(&resp.Diagnostics, cannotRenew, err) {
 		return
 	}
-	engine.Progress = func(message string) { resp.SendProgress(action.InvokeProgressEvent{Message: message}) }
-	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), rollout.AnyNode)
+	report := func(message string) { resp.SendProgress(action.InvokeProgressEvent{Message: message}) }
+	engine.Progress = func(event rollout.Event) { report(event.String()) }
+	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(report), rollout.AnyNode)
 	if !tf.Failed(&resp.Diagnostics, cannotRenew, err) {
-		warnAfterRun(engine, left, m.scope(engine.Options), &resp.Diagnostics)
+		warnAfterRun(engine, left, &resp.Diagnostics)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 )
 
 const constraintSyntax = "A condition compares as many components as it names, so `<= 1.33` admits 1.33.5, " +
@@ -41,10 +41,10 @@ func NewRuntimeMigration() resource.Resource {
 
 func (m migrationModel) values() []attr.Value { return []attr.Value{m.Runtime, m.RuntimeVersion} }
 
-func (m migrationModel) list() []rollout.Criterion {
+func (m migrationModel) list() selection.Criteria {
 	want, err := cri.ParseRuntime(m.Runtime.ValueString())
 	if err != nil {
 		return nil
 	}
-	return []rollout.Criterion{rollout.Runtime{Want: want, Version: tf.Parsed(cri.ParseConstraint, m.RuntimeVersion.ValueString())}}
+	return selection.Criteria{selection.Runtime{Want: want, Version: tf.Parsed(cri.ParseConstraint, m.RuntimeVersion.ValueString())}}
 }

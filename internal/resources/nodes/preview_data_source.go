@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -13,8 +12,10 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -37,25 +38,21 @@ func (m rolloutPreviewModel) values() []attr.Value {
 	return append(m.rollNodesModel.values(), m.AllNodes)
 }
 
-func (m rolloutPreviewModel) list() []rollout.Criterion {
+func (m rolloutPreviewModel) list() selection.Criteria {
 	if m.AllNodes.ValueBool() {
-		return append(m.rollNodesModel.list(), rollout.EveryNode{})
+		return append(m.rollNodesModel.list(), selection.EveryNode{})
 	}
 	return m.rollNodesModel.list()
 }
 
-// arguments fills in the method that is most like a roll by EKS, or else like one by hand.
-func (m rolloutPreviewModel) arguments() rollArguments {
-	arguments := m.rollArguments
-	arguments.thorough = true
-	switch {
-	case !m.Method.IsNull():
-	case m.AutoScalingGroups.IsNull():
-		arguments.Method = types.StringValue("external")
-	default:
-		arguments.Method = types.StringValue("auto_scaling")
+// specWith checks every machine, since a pipeline acts on the answer.
+func (m rolloutPreviewModel) specWith(ctx context.Context, c criteria) rollout.Spec {
+	spec := m.spec(ctx, c)
+	spec.Thorough = true
+	if m.Method.IsNull() {
+		return method.WithDefault(spec)
 	}
-	return arguments
+	return spec
 }
 
 // NewPreview returns the data source kubecycle_rollout_preview.
@@ -95,7 +92,7 @@ func (*rolloutPreview) Schema(_ context.Context, _ datasource.SchemaRequest, res
 func (*rolloutPreview) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
 	var m rolloutPreviewModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() && !m.AutoScalingGroups.IsUnknown() {
-		m.arguments().validate(ctx, m.rollNodesModel, &resp.Diagnostics)
+		m.validate(ctx, m.specWith(ctx, m.rollNodesModel), &resp.Diagnostics)
 	}
 }
 
@@ -104,86 +101,39 @@ func (d *rolloutPreview) Read(ctx context.Context, req datasource.ReadRequest, r
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
-	var found findings
-	cluster, err := d.Clients.Connect(ctx)
-	switch {
-	case errors.Is(err, clients.ErrNoCluster):
-		found.add(wait.Explain(err)[0], !m.AllowMissingGroups.ValueBool())
-	case tf.Failed(&resp.Diagnostics, tf.CannotConnect, err):
+	plan, err := d.plan(ctx, m)
+	if tf.Failed(&resp.Diagnostics, "Cannot preview the roll", err) {
 		return
-	default:
-		if found, err = d.find(ctx, cluster, m); tf.Failed(&resp.Diagnostics, "Cannot preview the roll", err) {
-			return
-		}
 	}
 	reasons := map[string]string{}
-	for _, node := range found.nodes {
+	for _, node := range plan.Nodes {
 		reasons[node.Name] = node.Reason
 	}
-	m.Nodes, m.Reasons, m.Ready = tf.StringList(rollout.Names(found.nodes)), tf.StringMap(reasons), types.BoolValue(len(found.blockers) == 0)
-	m.Blockers, m.Downtime, m.Warnings = tf.ProblemsValue(found.blockers), tf.ProblemsValue(found.downtime), tf.ProblemsValue(found.warnings)
+	blockers := plan.Findings.Where(rollout.Kind.Blocks)
+	m.Nodes = tf.StringList(selection.Names(plan.Nodes))
+	m.Reasons = tf.StringMap(reasons)
+	m.Ready = types.BoolValue(len(blockers) == 0)
+	m.Blockers = tf.ProblemsValue(blockers)
+	m.Downtime = tf.ProblemsValue(plan.Findings.Of(rollout.Downtime))
+	m.Warnings = tf.ProblemsValue(plan.Findings.Where(func(kind rollout.Kind) bool { return !kind.Blocks() && kind != rollout.Downtime }))
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
-// findings is a Preview, sorted by what a policy would do about each part.
-type findings struct {
-	nodes                        []rollout.Node
-	blockers, downtime, warnings wait.Problems
-}
-
-// find takes a missing permission for a blocker, as apply does.
-func (d *rolloutPreview) find(ctx context.Context, cluster *clients.Cluster, m rolloutPreviewModel) (findings, error) {
-	engine, err := newEngine(ctx, d.Clients, cluster, m.arguments(), m)
+func (d *rolloutPreview) plan(ctx context.Context, m rolloutPreviewModel) (*rollout.Plan, error) {
+	cluster, err := d.Clients.Connect(ctx)
+	if errors.Is(err, clients.ErrNoCluster) {
+		missing := rollout.Finding{Kind: rollout.NoMatch, Problem: wait.Explain(err)[0]}
+		if m.AllowMissingGroups.ValueBool() {
+			missing.Kind = rollout.Notice
+		}
+		return &rollout.Plan{Status: &rollout.Status{Findings: rollout.Findings{missing}}}, nil
+	}
 	if err != nil {
-		return findings{}, err
+		return nil, wait.Fail(tf.CannotConnect, err)
 	}
-	found, failure := inspect(ctx, cluster, engine)
-	if failure != nil && !wait.IsDenial(failure) || failure == nil && len(found.nodes) == 0 {
-		return found, failure
-	}
-	missing, err := engine.LacksAtPlan(ctx, cluster.Client)
-	if len(missing) == 0 {
-		missing = wait.Explain(failure)
-	}
-	found.blockers = append(missing, found.blockers...)
-	return found, err
-}
-
-func inspect(ctx context.Context, cluster *clients.Cluster, engine *rollout.Rollout) (findings, error) {
-	reading := foreseeingLabels(rollout.Reading(cluster.Client), cluster.Client, engine.Options)
-	p, err := engine.Preview(ctx, reading)
+	engine, err := newEngine(ctx, d.Clients, cluster, m.specWith(ctx, m))
 	if err != nil {
-		return findings{}, err
+		return nil, err
 	}
-	if err = engine.InspectRun(ctx, reading, p); err == nil {
-		err = engine.InspectGates(ctx, reading, p, p.Outdated)
-	}
-	found := findings{nodes: p.Outdated, downtime: p.Downtime}
-	if err != nil {
-		return found, err
-	}
-	skew, err := engine.VersionSkew(ctx, cluster.Client)
-	var sockets, stop wait.Problems
-	if err == nil && len(p.Outdated) > 0 {
-		sockets, err = engine.SocketUsers(ctx, cluster.Client)
-	}
-	if err == nil && len(p.Outdated) > 0 {
-		stop, err = rollout.StopRequest(ctx, cluster.Client)
-	}
-	for _, problem := range slices.Concat(p.Unmatched, p.NoCriterion, stop, p.Blockers, p.Unfinishable, p.Unmet, p.Delays) {
-		found.add(problem, problem.Code != "pod_still_running") // a rule has asked for that wait
-	}
-	for _, record := range p.Records {
-		found.add(record.Problem(), record.Blocks())
-	}
-	found.warnings = slices.Concat(found.warnings, p.Doubts, skew, p.LeftOut(), p.Unwell, sockets, p.DataLoss, p.Notices)
-	return found, err
-}
-
-func (f *findings) add(problem wait.Problem, blocks bool) {
-	if blocks {
-		f.blockers = append(f.blockers, problem)
-	} else {
-		f.warnings = append(f.warnings, problem)
-	}
+	return engine.Plan(ctx, foreseeingLabels(cluster.Client, engine.Spec), rollout.PlanOptions{})
 }

@@ -49,6 +49,12 @@ type rollState struct {
 
 func (s rollState) state() rollState { return s }
 
+func specOf(ctx context.Context, m rollModel) rollout.Spec {
+	spec := m.state().spec(ctx, m)
+	spec.Paused = m.state().Paused.ValueBool()
+	return spec
+}
+
 // rollModel is a struct that embeds rollState beside its criteria.
 type rollModel interface {
 	criteria
@@ -106,7 +112,7 @@ func (r *roll[M]) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 func (*roll[M]) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
 	var m M
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() {
-		m.state().validate(ctx, m, &resp.Diagnostics)
+		m.state().validate(ctx, specOf(ctx, m), &resp.Diagnostics)
 	}
 }
 
@@ -120,11 +126,10 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		return
 	}
 	const summary = "Cannot tell which nodes are out of date"
-	var preview *rollout.Preview
-	engine, err := newEngine(ctx, r.Clients, cluster, m.state().rollArguments, m)
+	var status *rollout.Status
+	engine, err := newEngine(ctx, r.Clients, cluster, specOf(ctx, m))
 	if err == nil {
-		engine.Paused = m.state().Paused.ValueBool()
-		preview, err = engine.Preview(ctx, rollout.Reading(cluster.Client))
+		status, err = engine.Status(ctx, cluster.Client)
 	}
 	switch {
 	case errors.Is(err, clients.ErrUnknown):
@@ -134,10 +139,10 @@ func (r *roll[M]) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, pendingNodesPath, types.MapNull(types.StringType))...)
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, completePath, false)...)
 	case !tf.Failed(&resp.Diagnostics, summary, err):
-		r.Clients.Refreshed.Store(r.refreshKey(m), preview)
+		r.Clients.Refreshed.Store(r.refreshKey(m), status)
 		now := m.state()
-		now.PendingNodes, now.Complete = tf.StringMap(preview.Pending()), completeOf(preview, now.hasMatched())
-		now.CordonedNodes, now.Cluster = tf.StringList(preview.Cordoned), tf.IdentityValue(cluster.Identity)
+		now.PendingNodes, now.Complete = tf.StringMap(status.Pending()), completeOf(status, now.hasMatched())
+		now.CordonedNodes, now.Cluster = tf.StringList(status.Cordoned), tf.IdentityValue(cluster.Identity)
 		if !slices.EqualFunc(now.refreshed(), m.state().refreshed(), attr.Value.Equal) {
 			resp.Diagnostics.Append(now.writeComputed(ctx, &resp.State)...)
 		}
@@ -182,7 +187,7 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 }
 
 func sameSelection(a, b rollModel) bool {
-	return slices.EqualFunc(a.state().selection(a), b.state().selection(b), attr.Value.Equal) && a.state().Triggers.Equal(b.state().Triggers)
+	return slices.EqualFunc(a.state().selectors(a), b.state().selectors(b), attr.Value.Equal) && a.state().Triggers.Equal(b.state().Triggers)
 }
 
 func (s rollState) writeComputed(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
@@ -210,17 +215,17 @@ func (r *roll[M]) apply(
 	if cluster == nil {
 		return state, false
 	}
-	engine, err := newEngine(ctx, r.Clients, cluster, state.rollArguments, m)
+	engine, err := newEngine(ctx, r.Clients, cluster, specOf(ctx, m))
 	if tf.Failed(diags, cannotRenew, err) {
 		return state, false
 	}
-	engine.Paused = state.Paused.ValueBool()
 	started := time.Now()
-	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(engine.Progress), plan.allowed)
-	if state.LastRun = lastRunOf(started, engine.Tally); tf.Failed(diags, cannotRenew, err) {
+	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(tf.LogProgress(ctx)), plan.allowed)
+	state.LastRun = lastRunOf(started, engine.Tally)
+	if tf.Failed(diags, cannotRenew, err) {
 		return state, false
 	}
-	warnAfterRun(engine, left, state.scope(engine.Options), diags)
+	warnAfterRun(engine, left, diags)
 	state.PendingNodes = tf.OrElse(state.PendingNodes, tf.StringMap(left.Pending()))
 	state.Complete = completeOf(left, plan.matched || len(engine.Tally.Renewed) > 0)
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))

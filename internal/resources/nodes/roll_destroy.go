@@ -21,7 +21,7 @@ const (
 
 // leftovers asks a roll with no arguments, since the resource's own may name what is gone already.
 func (r *roll[M]) leftovers(ctx context.Context, cluster *clients.Cluster) (*rollout.Rollout, wait.Problems, error) {
-	engine, err := newEngine(ctx, r.Clients, cluster, rollArguments{}, migrationModel{})
+	engine, err := newEngine(ctx, r.Clients, cluster, rollout.Spec{})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -57,7 +57,7 @@ func (r *roll[M]) Delete(ctx context.Context, req resource.DeleteRequest, resp *
 	}
 	limited, cancel := context.WithTimeout(ctx, withdrawTimeout)
 	defer cancel()
-	tf.Warned(&resp.Diagnostics, "Cannot undo what earlier rolls have left", engine.Withdraw(limited, cluster.Locker(engine.Progress)))
+	tf.Warned(&resp.Diagnostics, "Cannot undo what earlier rolls have left", engine.Withdraw(limited, cluster.Locker(tf.LogProgress(ctx))))
 	left, err = engine.Leftovers(ctx, cluster.Client)
 	tf.Warned(&resp.Diagnostics, cannotListLeft, err)
 	tf.Warned(&resp.Diagnostics, "The resource is removed, and these stay", left.Err())

@@ -1,14 +1,10 @@
 package nodes
 
 import (
-	"fmt"
-
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 )
@@ -43,26 +39,13 @@ func inPlaceAttribute() schema.Attribute {
 }
 
 // commandOf leaves out whatever is unknown.
-func commandOf(inPlace types.Object) inplace.Command {
+func commandOf(inPlace types.Object) *rollout.Command {
+	if inPlace.IsNull() || inPlace.IsUnknown() {
+		return nil
+	}
 	f := tf.Fields{Object: inPlace}
-	return inplace.Command{
+	return &rollout.Command{
 		Image: tf.Parsed(tf.ParseImage, f.Text("image").ValueString()), Words: f.Texts("command"), Environment: f.TextMap("environment"),
 		Reboot: f.Flag("reboot").ValueBool(), PullSecrets: f.SecretNames("image_pull_secrets"), SetLabels: f.TextMap("set_labels"),
-	}
-}
-
-func validateInPlace(kind method.Kind, inPlace types.Object, options rollout.Options, invalid func(name, detail string)) {
-	command := commandOf(inPlace)
-	switch size := len(command.Quoted()); {
-	case !kind.RunsCommand && !inPlace.IsNull() && !inPlace.IsUnknown():
-		invalid("in_place", `Only method = "in_place" runs it. Remove it, or change the method.`)
-	case !kind.RunsCommand:
-	case inPlace.IsNull():
-		invalid("method", "in_place needs the argument in_place, with an image and a command.")
-	case options.FollowsGroups():
-		invalid("method", "No command changes what an instance was launched from. Remove launch_template_drift and image_drift.")
-	case size > inplace.LongestCommand:
-		invalid("in_place", fmt.Sprintf("Its command and environment take %d bytes once quoted, and the limit is %d. Move text into the image.",
-			size, inplace.LongestCommand))
 	}
 }

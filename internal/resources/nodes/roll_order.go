@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/maintenance"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/schedule"
 )
 
 const (
@@ -55,9 +55,9 @@ func orderAttributes() map[string]schema.Attribute {
 				"and succeeds with a warning that gives the next opening. Defaults to any time.", mostWindows),
 			Optional: true, Validators: []validator.List{listvalidator.SizeAtMost(mostWindows), listvalidator.NoNullValues()},
 			NestedObject: schema.NestedAttributeObject{Validators: tf.Requires("start", "duration"), Attributes: map[string]schema.Attribute{
-				"start":     tf.OptionalText("Required. When it opens: a cron line of five fields, such as `0 22 * * MON-THU`.", schedule.ParseStart),
+				"start":     tf.OptionalText("Required. When it opens: a cron line of five fields, such as `0 22 * * MON-THU`.", maintenance.ParseStart),
 				"duration":  tf.OptionalText("Required. How long it stays open, such as `6h`.", parseWindowLength),
-				"time_zone": tf.OptionalText("The IANA name of the zone that `start` is in. Defaults to `UTC`.", schedule.ParseZone),
+				"time_zone": tf.OptionalText("The IANA name of the zone that `start` is in. Defaults to `UTC`.", maintenance.ParseZone),
 			}},
 		},
 	}
@@ -81,21 +81,21 @@ func (a orderArguments) mayHaveWindows() bool {
 }
 
 // addTo leaves out whatever is unknown.
-func (a orderArguments) addTo(ctx context.Context, options *rollout.Options) {
-	options.TopologyKey = tf.Parsed(parseLabelKey, a.TopologyKey.ValueString())
-	options.MaxParallelGroups = int(a.MaxParallelGroups.ValueInt32())
+func (a orderArguments) addTo(ctx context.Context, spec *rollout.Spec) {
+	spec.TopologyKey = tf.Parsed(parseLabelKey, a.TopologyKey.ValueString())
+	spec.MaxParallelGroups = int(a.MaxParallelGroups.ValueInt32())
 	for _, element := range a.Order.Elements() {
 		selector := labels.Nothing()
 		if text, _ := element.(types.String); !text.IsUnknown() {
 			selector = tf.Parsed(tf.ParseSelector, text.ValueString())
 		}
-		options.Order = append(options.Order, selector)
+		spec.Order = append(spec.Order, selector)
 	}
 	for _, f := range tf.FieldsOfEach(a.Windows) {
-		if start, err := schedule.ParseStart(f.Text("start").ValueString()); err == nil && tf.Known(ctx, f.Object) {
-			options.Windows = append(options.Windows, schedule.Window{
+		if start, err := maintenance.ParseStart(f.Text("start").ValueString()); err == nil && tf.Known(ctx, f.Object) {
+			spec.Windows = append(spec.Windows, maintenance.Window{
 				Start: start, Duration: tf.Parsed(parseWindowLength, f.Text("duration").ValueString()),
-				Zone: cmp.Or(tf.Parsed(schedule.ParseZone, f.Text("time_zone").ValueString()), time.UTC),
+				Zone: cmp.Or(tf.Parsed(maintenance.ParseZone, f.Text("time_zone").ValueString()), time.UTC),
 			})
 		}
 	}

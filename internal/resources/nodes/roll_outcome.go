@@ -43,8 +43,8 @@ func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
 }
 
 // completeOf needs arguments that match a node, or once did: a roll may replace all that it selects, but a mistyped one never had any.
-func completeOf(p *rollout.Preview, matchedBefore bool) types.Bool {
-	return types.BoolValue(p.Complete() && (matchedBefore || len(p.Unmatched)+len(p.NoCriterion) == 0))
+func completeOf(p *rollout.Status, matchedBefore bool) types.Bool {
+	return types.BoolValue(p.Complete() && (matchedBefore || len(p.Findings.Of(rollout.NoMatch, rollout.NoCriterion)) == 0))
 }
 
 func (s rollState) hasMatched() bool {
@@ -52,7 +52,8 @@ func (s rollState) hasMatched() bool {
 }
 
 // warnAfterRun is for a run that has succeeded.
-func warnAfterRun(engine *rollout.Rollout, left *rollout.Preview, scope string, diags *diag.Diagnostics) {
+func warnAfterRun(engine *rollout.Rollout, left *rollout.Status, diags *diag.Diagnostics) {
+	scope := scopeOf(engine.Spec)
 	next, count := engine.Tally.NextOpening, wait.Count(len(left.Outdated), "node")
 	when := next.Format(time.RFC3339) + " (" + next.Location().String() + "). Apply again then."
 	switch pool := engine.Tally.ClosedPool; {

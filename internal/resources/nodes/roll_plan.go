@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -22,7 +21,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		resp.Diagnostics.Append(req.State.Get(ctx, &before)...)
 	}
 	stored, _ := r.Clients.Refreshed.LoadAndDelete(r.refreshKey(before))
-	refreshed, _ := stored.(*rollout.Preview)
+	refreshed, _ := stored.(*rollout.Status)
 	if req.Plan.Raw.IsNull() {
 		r.warnOfWhatStays(ctx, before, &resp.Diagnostics)
 		return
@@ -54,17 +53,16 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 
 	cluster := r.ForPlan(ctx, before.state().Cluster, resp)
 	planOutcome(ctx, req, before.state(), resp)
-	nothingToSay := refreshed == nil || len(refreshed.Records) == 0 &&
-		len(slices.Concat(refreshed.Blockers, refreshed.Doubts, refreshed.Unmatched, refreshed.NoCriterion)) == 0
+	nothingToSay := refreshed == nil || len(refreshed.Findings) == len(refreshed.Findings.Of(rollout.LeftOut))
 	asRefreshed := named && r.refreshKey(m) == r.refreshKey(before)
 	if cluster == nil || asRefreshed && len(pending.Elements()) == 0 && nothingToSay {
 		return
 	}
 	warnings := rollWarnings{
-		arguments: plan.rollArguments, criteria: m, paused: plan.Paused.ValueBool(), named: named, shown: !planned.IsUnknown(),
+		arguments: plan.rollArguments, criteria: m, spec: specOf(ctx, m), named: named, shown: !planned.IsUnknown(),
 	}
 	if asRefreshed {
-		warnings.preview = refreshed
+		warnings.status = refreshed
 	}
 	warnings.warn(ctx, r.Clients, cluster, &resp.Diagnostics)
 }
@@ -85,5 +83,5 @@ func planOutcome(ctx context.Context, req resource.ModifyPlanRequest, before rol
 
 // refreshKey is the key in Clients.Refreshed.
 func (r *roll[M]) refreshKey(m M) string {
-	return fmt.Sprint(r.name, m.state().selection(m), m.state().Order, m.state().TopologyKey)
+	return fmt.Sprint(r.name, m.state().selectors(m), m.state().Order, m.state().TopologyKey)
 }

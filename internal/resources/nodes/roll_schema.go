@@ -15,6 +15,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 func daemonSetRefs(description string) schema.Attribute {
@@ -70,7 +71,7 @@ func rollAttributes() map[string]schema.Attribute {
 		},
 		"gate_timeout": tf.OptionalText("How long to wait for the gates before a node, again for its replacement or its command, "+
 			"and again for the workloads to recover. "+
-			"Defaults to `"+tf.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
+			"Defaults to `"+wait.Brief(rollout.DefaultGateTimeout)+"`.", tf.ParseTimeout),
 		"expect_replacement": tf.OptionalFlag("For `external`: whether a new node must join for each one that is deleted. " +
 			"Set it to `false` when the new nodes were added beforehand. Defaults to `true`."),
 		"ignore_safeguards": schema.SetAttribute{

@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 )
 
 type rolloutCriteria struct {
@@ -65,28 +65,28 @@ func (c rolloutCriteria) values() []attr.Value {
 	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.OSImage, c.KubeletVersion, c.Matching, c.CreatedBefore}
 }
 
-func (c rolloutCriteria) list() []rollout.Criterion {
-	var list []rollout.Criterion
+func (c rolloutCriteria) list() selection.Criteria {
+	var list selection.Criteria
 	if keys := daemonSetKeys(c.DaemonSets); len(keys) > 0 {
-		list = append(list, rollout.StalePods{DaemonSets: keys})
+		list = append(list, selection.StalePods{DaemonSets: keys})
 	}
 	if c.LaunchTemplateDrift.ValueBool() {
-		list = append(list, rollout.TemplateDrift{})
+		list = append(list, selection.TemplateDrift{})
 	}
 	if c.ImageDrift.ValueBool() {
-		list = append(list, rollout.ImageDrift{})
+		list = append(list, selection.ImageDrift{})
 	}
 	if pattern, err := parsePattern(c.OSImage.ValueString()); err == nil {
-		list = append(list, rollout.OSImage{Want: pattern})
+		list = append(list, selection.OSImage{Want: pattern})
 	}
 	if constraint, err := cri.ParseConstraint(c.KubeletVersion.ValueString()); err == nil {
-		list = append(list, rollout.KubeletVersion{Want: constraint})
+		list = append(list, selection.KubeletVersion{Want: constraint})
 	}
 	if selector, err := tf.ParseSelector(c.Matching.ValueString()); err == nil {
-		list = append(list, rollout.Matching{Selector: selector})
+		list = append(list, selection.Matching{Selector: selector})
 	}
 	if cutoff, err := parseTime(c.CreatedBefore.ValueString()); err == nil {
-		list = append(list, rollout.CreatedBefore{Cutoff: cutoff})
+		list = append(list, selection.CreatedBefore{Cutoff: cutoff})
 	}
 	return list
 }

@@ -35,7 +35,8 @@ func (m eksTeardownGuardModel) engine(target teardown.Target) *teardown.Cluster 
 	return &teardown.Cluster{
 		Target: m.own(target), Steps: m.steps(), StopDaemonSets: parsedSet(tf.ParseDaemonSetRef, m.StopDaemonSets),
 		SecurityGroups: parsedSet(parseSecurityGroupID, m.SecurityGroupIDs), SharedBalancers: parsedSet(parseBalancer, m.SharedBalancers),
-		DrainTimeout: tf.DrainOptions(m.Drain).Timeout, DeleteVolumes: m.DeleteVolumes.ValueBool(), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
+		DrainTimeout:  tf.DrainOptions(m.Drain).WithDefaults().Timeout,
+		DeleteVolumes: m.DeleteVolumes.ValueBool(), RemoveFinalizers: m.RemoveFinalizers.ValueBool(),
 	}
 }
 

@@ -77,7 +77,7 @@ func (m nodeGroupGuardModel) group() teardown.GroupName {
 
 func (m nodeGroupGuardModel) engine(ctx context.Context, target teardown.Target) *teardown.Group {
 	target.AcceptFailures = tf.AcceptedFailures(m.AcceptFailure, target.AcceptFailures)
-	options := tf.DrainOptions(m.Drain)
+	options := tf.DrainOptions(m.Drain).WithDefaults()
 	if options.CapacityCheck == "" && m.RequireCapacity.Equal(types.BoolValue(false)) {
 		options.CapacityCheck = drain.Off
 	}
@@ -96,7 +96,7 @@ func (*nodeGroupGuard) ValidateConfig(ctx context.Context, req resource.Validate
 			"It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
 	}
 	tf.ValidateDrain(ctx, config.Drain, &resp.Diagnostics)
-	limit := tf.DrainOptions(config.Drain).Timeout
+	limit := tf.DrainOptions(config.Drain).WithDefaults().Timeout
 	if !tf.Known(ctx, config.Drain) {
 		limit = 0
 	}

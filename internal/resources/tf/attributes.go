@@ -2,7 +2,6 @@ package tf
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
@@ -11,6 +10,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // OptionalText is an argument that parse validates.
@@ -25,15 +26,10 @@ func ComputedText(description string) schema.Attribute {
 
 // ApplyTimeouts is "timeouts" for a resource whose Create and Update take the Lease.
 func ApplyTimeouts(ctx context.Context, fallback time.Duration) schema.Attribute {
-	description := "How long the whole operation may take, waiting for the Lease included. Defaults to `" + Brief(fallback) + "`."
+	description := "How long the whole operation may take, waiting for the Lease included. Defaults to `" + wait.Brief(fallback) + "`."
 	return timeouts.Attributes(ctx, timeouts.Opts{
 		Create: true, Update: true, CreateDescription: description, UpdateDescription: description,
 	})
-}
-
-// Brief writes a round duration as people do: 15m, not 15m0s.
-func Brief(d time.Duration) string {
-	return strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1)
 }
 
 // LimitedBy ends ctx at one of the timeouts.

@@ -1,9 +1,8 @@
 package tf
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"math"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -12,14 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 )
 
-// DrainOptions reads a "drain" attribute. Whatever is unset, unknown or not in its schema gets its default.
+// DrainOptions reads a "drain" attribute. Whatever is unset, unknown or not in its schema stays zero.
 func DrainOptions(settings types.Object) drain.Options {
 	f := Fields{settings}
 	options := drain.Options{
-		Timeout:                TimeoutOr(f.Text("timeout"), drain.DefaultTimeout),
+		Timeout:                Parsed(ParseTimeout, f.Text("timeout").ValueString()),
 		DeleteEmptyDirData:     f.Flag("delete_emptydir_data").ValueBool(),
 		EvictUnmanagedPods:     f.Flag("evict_unmanaged_pods").ValueBool(),
 		StartReplacementsFirst: f.Flag("start_replacements_first").ValueBool(),
@@ -51,33 +49,24 @@ func ruleOf(f Fields) drain.Rule {
 	return rule
 }
 
-// LoadBalancerDelay reads drain.load_balancer_delay, which may be zero.
-func LoadBalancerDelay(settings types.Object) time.Duration {
-	return Parsed(ParseDuration, cmp.Or(Fields{settings}.Text("load_balancer_delay").ValueString(), evacuate.DefaultLoadBalancerDelay.String()))
+// LoadBalancerDelay reads drain.load_balancer_delay, which may be zero. It is nil while that is unset or unknown.
+func LoadBalancerDelay(settings types.Object) *time.Duration {
+	delay, err := ParseDuration(Fields{settings}.Text("load_balancer_delay").ValueString())
+	if err != nil {
+		return nil
+	}
+	return &delay
 }
 
-// ValidateDrain finds the rules whose arguments are each well formed, and together cannot mean what was intended.
+// ValidateDrain reports the rules whose arguments are each well formed, and together cannot mean what was intended.
 func ValidateDrain(ctx context.Context, settings types.Object, diags *diag.Diagnostics) {
-	options, matchesAll := DrainOptions(settings), -1
-	for i, rule := range options.Rules {
-		at := path.Root("drain").AtName("rules").AtListIndex(i)
-		invalid := func(detail string) { diags.AddAttributeError(at, "Invalid "+at.String(), detail) }
-		everyPod := rule.Namespace == "" && rule.Selector == nil
-		switch {
-		case matchesAll >= 0:
-			invalid(fmt.Sprintf("It would never apply, since drain.rules[%d] matches every pod and the first match decides. "+
-				"Put that rule last.", matchesAll))
-		case rule.ForceAfter == 0:
-		case everyPod:
-			invalid("With no namespace and no selector, force_after would override every budget in the cluster. Name the pods.")
-		case rule.Action == drain.Leave:
-			invalid(`A pod with action = "leave" is never evicted, so force_after has nothing to force. Remove one of the two.`)
-		case rule.ForceAfter >= options.Timeout && Known(ctx, Fields{settings}.Text("timeout")):
-			invalid("The drain gives up after " + Brief(options.Timeout) + ", before force_after is reached. " +
-				"Raise drain.timeout, or lower force_after.")
-		}
-		if everyPod && matchesAll < 0 {
-			matchesAll = i
+	options := DrainOptions(settings)
+	if !Known(ctx, Fields{settings}.Text("timeout")) {
+		options.Timeout = math.MaxInt64
+	}
+	for i, detail := range options.WithDefaults().Validate() {
+		if at := path.Root("drain").AtName("rules").AtListIndex(i); detail != "" {
+			diags.AddAttributeError(at, "Invalid "+at.String(), detail)
 		}
 	}
 }

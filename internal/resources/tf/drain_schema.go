@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const mostRules = 100
@@ -23,13 +24,13 @@ func DrainAttribute(timeout, capacityDefault string) schema.Attribute {
 			"and so are budgets unless a rule has `force_after`. See the guide [Moving workloads](../guides/workloads.md).",
 		Optional: true,
 		Attributes: map[string]schema.Attribute{
-			"timeout": OptionalText(timeout+" Defaults to `"+Brief(drain.DefaultTimeout)+"`.", ParseTimeout),
+			"timeout": OptionalText(timeout+" Defaults to `"+wait.Brief(drain.DefaultTimeout)+"`.", ParseTimeout),
 			"delete_emptydir_data": OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Volumes in memory, " +
 				"and those that the pod marks as safe to evict, need no consent. Defaults to `false`."),
 			"evict_unmanaged_pods": OptionalFlag("Evicts pods that no controller would recreate. Defaults to `false`."),
 			"load_balancer_delay": OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
 				"in a cluster with a LoadBalancer Service. Where AWS shows the node's targets, the drain waits for those to go instead. "+
-				"Defaults to `"+Brief(evacuate.DefaultLoadBalancerDelay)+"`.", ParseDuration),
+				"Defaults to `"+wait.Brief(evacuate.DefaultLoadBalancerDelay)+"`.", ParseDuration),
 			"capacity_check": OptionalText("`eventual` refuses a pod that would fit on no node, even once its own is back or replaced. "+
 				"`strict` also refuses one that would have to wait for that, or for an autoscaler. `off` checks nothing. "+
 				capacityDefault, parseCapacityCheck),

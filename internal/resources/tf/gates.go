@@ -16,6 +16,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Gates are the arguments that rolls and the node group guard share.
@@ -110,7 +111,7 @@ func (g Gates) Validate(limitName string, limit time.Duration, diags *diag.Diagn
 		}
 		for _, kind := range []string{"job", "pod_network"} {
 			if limit > 0 && TimeoutOr(f.object(kind).Text("timeout"), 0) > limit {
-				invalid(fmt.Sprintf("The wait ends after %s, before %s.timeout is reached. Raise %s.", Brief(limit), kind, limitName))
+				invalid(fmt.Sprintf("The wait ends after %s, before %s.timeout is reached. Raise %s.", wait.Brief(limit), kind, limitName))
 			}
 		}
 	}

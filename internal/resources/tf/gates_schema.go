@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const (
@@ -91,7 +92,7 @@ func podAttributes(image string, timeout time.Duration) map[string]schema.Attrib
 		"image":              schema.StringAttribute{MarkdownDescription: image, Required: true, Validators: []validator.String{Parses(ParseImage)}},
 		"namespace":          OptionalText("Where it runs. Defaults to `"+checkNamespace+"`.", parseNamespace),
 		"image_pull_secrets": SecretNames("Secrets in its namespace to pull the image with."),
-		"timeout":            OptionalText("How long it may take, with the pull of its image. Defaults to `"+Brief(timeout)+"`.", ParseTimeout),
+		"timeout":            OptionalText("How long it may take, with the pull of its image. Defaults to `"+wait.Brief(timeout)+"`.", ParseTimeout),
 	}
 }
 

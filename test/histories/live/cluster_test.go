@@ -273,3 +273,7 @@ func (c *cluster) DeleteWorkers() {
 	}
 	c.Must(c.network.DeleteGroup(c.T.Context(), histories.Workers))
 }
+
+func (c *cluster) RemoveBudget() {
+	c.Must(c.Kube.PolicyV1().PodDisruptionBudgets("shop").Delete(c.T.Context(), "web", metav1.DeleteOptions{}))
+}

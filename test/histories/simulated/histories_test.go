@@ -24,11 +24,11 @@ var (
 	firstSeed    = flag.Uint64("seed", 0, "the first history's seed")
 	shrink       = flag.Bool("shrink", true, "shrink a history that fails")
 	mostFailures = flag.Int("failures", 3, "stop after this many histories have failed")
-	tracePath    = flag.String("trace", "", "play with no event during a run, and write what each run did to each machine to this file")
+	tracePath    = flag.String("traces", "", "play with no event during a run, and write what each run did to each machine to this file")
 )
 
 // fewest is how many histories, from seed 0 on, reach all that must be reached.
-const fewest = 40
+const fewest = 60
 
 func TestMain(m *testing.M) {
 	utilruntime.ErrorHandlers = nil // they pace themselves by the real clock
@@ -45,9 +45,12 @@ var methods = [][]string{
 }
 
 func shapeOf(seed uint64) shape {
-	s := shape{seed: seed, methods: methods[seed%4], workers: 4 + int(seed%3), room: histories.Replicas, spreads: seed%5 == 0}
+	s := shape{seed: seed, methods: methods[seed%4], workers: 4 + int(seed%3), room: histories.Replicas, spreads: seed%5 == 0, keepsReady: 1}
 	if s.methods[0] == histories.Karpenter && seed%8 > 4 { // it surges only for pods that would have to wait
 		s.workers, s.room = histories.Replicas, 1
+	}
+	if seed%7 == 0 && s.room > 1 { // its budget then refuses an eviction whenever a pod is not Ready
+		s.keepsReady = histories.Replicas - 1
 	}
 	return s
 }

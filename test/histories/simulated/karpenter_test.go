@@ -31,27 +31,21 @@ func (w *world) groupNamed(name string) *group {
 	return w.groups[slices.IndexFunc(w.groups, func(g *group) bool { return g.name == name })]
 }
 
-// provision launches in the pool that is being drained, and a bad image only for a roll by karpenter: no roll judges any other node.
+// provision launches in the pool that is being drained, and only a node that works: no roll can keep Karpenter from launching others.
 func (w *world) provision() {
 	if !w.onKarpenter() {
 		return
 	}
 	pool, coming := w.groups[0], false
 	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
-		switch {
-		case m.image == histories.NeverJoins && m.version < len(m.group.images) && m.claim.Name == "claim-"+m.id:
-			w.terminate(m, 0) // Karpenter gives up on its own claim once that has not registered in time
-		case m.node == nil, m.image == histories.NeverReady:
-			coming = true
-		case m.node.Spec.Unschedulable:
+		coming = coming || !m.joined && m.image != histories.NeverJoins
+		if m.node != nil && m.node.Spec.Unschedulable {
 			pool = m.group
 		}
 	}
-	if coming || len(w.podsOn(nil)) == 0 {
-		return
-	}
-	rolling := slices.ContainsFunc(slices.Collect(maps.Values(w.records())), func(r storedRecord) bool { return r.Method == histories.Karpenter })
-	if rolling || pool.images[len(pool.images)-1] == histories.NewKubelet {
+	image := pool.images[len(pool.images)-1]
+	works := (image == histories.OldKubelet || image == histories.NewKubelet) && !w.daemons[histories.CNI].Broken && !w.daemons[histories.Agent].Broken
+	if works && !coming && len(w.podsOn(nil)) > 0 {
 		w.launch(pool)
 	}
 }

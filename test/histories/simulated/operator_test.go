@@ -77,3 +77,5 @@ func (w *world) DeleteWorkers() {
 }
 
 func (w *world) Methods() []string { return w.methods }
+
+func (w *world) RemoveBudget() { w.store.Remove(w.budget()) }

@@ -19,9 +19,10 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/inplace"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
@@ -29,12 +30,16 @@ import (
 // timeout is longer than anything in the world takes.
 const timeout = 8 * time.Second
 
-func (c *connection) settings() method.Settings {
-	defer c.lock()()
-	command := inplace.Command{Image: "installer", Words: []string{"/install", string(c.groups[0].images[len(c.groups[0].images)-1])}}
-	return method.Settings{Karpenter: c, Pods: c, Command: command, AWS: func(context.Context) (autoscaling.Account, error) {
+func (c *connection) clients() method.Clients {
+	return method.Clients{Karpenter: c, Pods: c, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: c, Region: "here"}, nil
 	}}
+}
+
+func (c *connection) command() *rollout.Command {
+	defer c.lock()()
+	images := c.groups[0].images
+	return &rollout.Command{Image: "installer", Words: []string{"/install", string(images[len(images)-1])}}
 }
 
 func daemonSets(names ...string) (keys []types.NamespacedName) {
@@ -46,19 +51,20 @@ func daemonSets(names ...string) (keys []types.NamespacedName) {
 
 // engine is what the resource would make of the block.
 func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollout {
-	o := rollout.Options{
-		Selector: labels.Set{}, MaxSurge: new(intstr.FromInt(r.MaxSurge)), MaxUnavailable: new(intstr.FromInt(r.MaxUnavailable)),
+	o := rollout.Spec{
+		Method: r.Method, Command: c.command(), MaxSurge: new(intstr.FromInt(r.MaxSurge)), MaxUnavailable: new(intstr.FromInt(r.MaxUnavailable)),
 		MaxNodes: r.MaxNodes, Paused: r.Paused, WaitFor: daemonSets(r.WaitFor()...), AcceptFailures: accept,
 		GateTimeout: timeout, Drain: drain.Options{Timeout: timeout, StartReplacementsFirst: r.StartFirst},
 	}
+	o.Selector = labels.Set{}
 	if r.TemplateDrift {
-		o.Criteria = append(o.Criteria, rollout.TemplateDrift{})
+		o.Criteria = append(o.Criteria, selection.TemplateDrift{})
 	}
 	if constraint, err := cri.ParseConstraint(">= " + r.Kubelet); err == nil {
-		o.Criteria = append(o.Criteria, rollout.KubeletVersion{Want: constraint})
+		o.Criteria = append(o.Criteria, selection.KubeletVersion{Want: constraint})
 	}
 	if r.DaemonSet != "" {
-		o.Criteria = append(o.Criteria, rollout.StalePods{DaemonSets: daemonSets(r.DaemonSet)})
+		o.Criteria = append(o.Criteria, selection.StalePods{DaemonSets: daemonSets(r.DaemonSet)})
 	}
 	if r.Group != "" {
 		o.Selector["group"] = r.Group
@@ -69,8 +75,7 @@ func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollo
 	if r.Soak {
 		o.Gates = append(o.Gates, gate.Soak(time.Second))
 	}
-	kind, _ := method.Named(r.Method)
-	engine, _ := kind.Rollout(context.Background(), c.settings(), o) // connecting cannot fail here
+	engine, _ := c.clients().New(context.Background(), o) // connecting cannot fail here
 	return engine
 }
 
@@ -78,13 +83,13 @@ func (w *world) Plan(rollouts []histories.Rollout) (text string, changes bool) {
 	ctx, c, disconnect := w.connect()
 	defer disconnect()
 	for _, r := range rollouts {
-		preview, err := c.engine(r, nil).Preview(ctx, rollout.Reading(c.client))
+		status, err := c.engine(r, nil).Status(ctx, c.client)
 		if err != nil {
 			return err.Error(), true
 		}
-		text, changes = text+fmt.Sprintln(preview.Pending()), changes || len(preview.Pending()) > 0
-		for _, record := range preview.Records {
-			text += record.Problem().Error()
+		text, changes = text+fmt.Sprintln(status.Pending()), changes || len(status.Pending()) > 0
+		for _, open := range status.Records {
+			text += open.Problem().Error()
 		}
 	}
 	return text, changes
@@ -148,13 +153,13 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 	var applies []func() error
 	for _, r := range run.Rollouts {
 		engine := c.engine(r, run.Accept)
-		preview, err := engine.Preview(ctx, rollout.Reading(c.client))
+		status, err := engine.Status(ctx, c.client)
 		if err != nil {
 			return 0, err
 		}
-		planned += preview.AtMost(preview.Outdated, r.MaxNodes)
+		planned += status.AtMost(status.Outdated, r.MaxNodes)
 		allowed := rollout.AnyNode
-		if pending := preview.Pending(); c.either("in state") { // the resource is in state, and its selection is unchanged
+		if pending := status.Pending(); c.either("in state") { // the resource is in state, and its selection is unchanged
 			allowed = func(node string) bool { return rollout.MayRenew(pending[node]) }
 		}
 		applies = append(applies, func() error {
@@ -169,7 +174,7 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 	var running sync.WaitGroup
 	for i, apply := range applies {
 		running.Go(func() { failures[i] = apply() })
-		time.Sleep(time.Millisecond)
+		time.Sleep(time.Second) // so that the seed decides which gets the Lease first
 	}
 	running.Wait()
 	return planned, errors.Join(failures...)
@@ -177,10 +182,10 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 
 func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error {
 	return c.locker()(ctx, "guard", func(ctx context.Context, lease *kube.Lease) error {
-		cluster := rollout.Holding(ctx, lease)
+		cluster := step.Holding(ctx, lease)
 		for {
 			instances, _ := c.workers()
-			engine := nodegroup.Rollout(c.settings().Around(nodegroup.Method{}, rollout.Options{
+			engine := nodegroup.Rollout(c.clients().Around(nodegroup.Method{}, rollout.Spec{
 				GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept,
 			}), instances)
 			err := engine.Run(ctx, cluster, rollout.AnyNode)
@@ -188,9 +193,7 @@ func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error 
 			if err != nil {
 				cleanup, cancel := wait.Cleanup(ctx)
 				defer cancel()
-				for _, node := range nodes {
-					_ = lease.EditNode(cleanup, kube.RefTo(node), nodegroup.Restore)
-				}
+				rollout.PutBack(cleanup, c.client, nodes, nodegroup.Restore)
 				return err
 			}
 			if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !nodegroup.Tainted(node) }) {

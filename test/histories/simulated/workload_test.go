@@ -18,7 +18,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/histories"
 )
 
-// The workload is a Deployment whose budget keeps one pod Ready.
+// The workload is a Deployment with a budget.
 const (
 	shop         = "shop"
 	web          = "web"
@@ -64,7 +64,7 @@ func (w *world) installWorkload() {
 	})
 	w.store.Put(&policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: web},
-		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: deployment.Spec.Selector},
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(w.keepsReady)), Selector: deployment.Spec.Selector},
 	})
 }
 
@@ -100,14 +100,18 @@ func (w *world) runWorkload() {
 			p.object = w.setReady(p.object, !p.doomed && time.Now().After(p.readyAt))
 		}
 	}
-	healthy := int32(w.ready())
-	if budget := fakeapi.Get[*policyv1.PodDisruptionBudget](w.store, shop, web); budget.Status.CurrentHealthy != healthy {
+	healthy, desired := int32(w.ready()), int32(w.keepsReady)
+	if budget := w.budget(); budget != nil && budget.Status.CurrentHealthy != healthy {
 		fakeapi.Edit(w.store, budget, func(budget *policyv1.PodDisruptionBudget) {
 			budget.Status = policyv1.PodDisruptionBudgetStatus{
-				ExpectedPods: histories.Replicas, DesiredHealthy: 1, CurrentHealthy: healthy, DisruptionsAllowed: max(0, healthy-1),
+				ExpectedPods: histories.Replicas, DesiredHealthy: desired, CurrentHealthy: healthy, DisruptionsAllowed: max(0, healthy-desired),
 			}
 		})
 	}
+}
+
+func (w *world) budget() *policyv1.PodDisruptionBudget {
+	return fakeapi.Get[*policyv1.PodDisruptionBudget](w.store, shop, web)
 }
 
 func (w *world) runReplicaSet(set *appsv1.ReplicaSet) {
@@ -171,10 +175,10 @@ func (w *world) removePod(p *pod) {
 
 // refuseEviction is the budget's answer.
 func (w *world) refuseEviction(p *pod) error {
-	if w.ready() > 1 || w.ready() == 1 && !isReady(p.object) {
+	if w.budget() == nil || w.ready() > w.keepsReady || w.ready() == w.keepsReady && !isReady(p.object) {
 		return nil
 	}
 	refusal := apierrors.NewTooManyRequests("the eviction would violate the pod's disruption budget", 0)
-	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "it needs 1 healthy pod"}}
+	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: "it needs its healthy pods"}}
 	return refusal
 }

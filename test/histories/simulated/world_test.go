@@ -53,6 +53,8 @@ type shape struct {
 	// room is how many of the workload's pods fit on a node.
 	room    int
 	spreads bool
+	// keepsReady is the minAvailable of its budget.
+	keepsReady int
 }
 
 type group struct {

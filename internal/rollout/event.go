@@ -1,0 +1,103 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Event is sent when a node's step changes, or what that waits for.
+type Event struct {
+	// Node is empty for an event about the whole run.
+	Node record.Ref
+	// Number is the node's place among the Total of this run, and zero for one that the run only waits for.
+	Number, Total int
+	// Step is empty before a node's first, and after its last.
+	Step step.Name
+	// Doing says in words what the node is at, and Waiting what holds that up.
+	Doing   string
+	Waiting wait.Problems
+	// Reason is that of the Kubernetes Event. Where it is empty, none is written.
+	Reason string
+}
+
+// The reasons that no step gives.
+const (
+	Renewing = "Renewing"
+	Renewed  = "Renewed"
+)
+
+func (e Event) String() string {
+	text := e.Doing
+	if len(e.Waiting) > 0 {
+		text += ": " + e.Waiting[0].Headline()
+	}
+	switch {
+	case e.Node == record.Ref{}:
+		return text
+	case e.Number == 0:
+		return fmt.Sprintf("%s, which an earlier run left: %s", e.Node, text)
+	}
+	return fmt.Sprintf("node %d of %d (%s): %s", e.Number, e.Total, e.Node, text)
+}
+
+// tell queues an event until the record that it describes is stored.
+func (r *run) tell(n *step.Renewal, event Event) {
+	event.Node, event.Number, event.Total = n.Ref, r.of(n).number, r.total
+	r.events = append(r.events, event)
+}
+
+// tellIfChanged is for a step that is not done.
+func (r *run) tellIfChanged(n *step.Renewal, outcome step.Outcome) {
+	first, told := outcome.Problems[0], &r.of(n).told
+	now := toldWait{outcome.Step.Name, first.Code, first.Object}
+	if now == *told {
+		return
+	}
+	*told = now
+	event := Event{Step: outcome.Step.Name, Doing: "waiting", Waiting: outcome.Problems}
+	switch first.Code {
+	case gate.Soaking:
+		event.Doing, event.Reason = "soaking", "Soaking"
+	case step.StartupTaint:
+		event.Reason = "AwaitingTaint"
+	}
+	r.tell(n, event)
+}
+
+// toldWait is the part of a wait whose change is worth an event.
+type toldWait struct {
+	step   step.Name
+	code   wait.Code
+	object string
+}
+
+// announce sends the queued events, as progress and to Kubernetes.
+func (r *run) announce(ctx context.Context) {
+	events := slices.DeleteFunc(r.events, func(event Event) bool { // such a node is back in service already
+		return event.Reason == step.DrainedReason && r.renewals.Any(func(n *step.Renewal) bool { return n.Is(event.Node) && n.Phase == step.Stopped })
+	})
+	r.events = nil
+	byNode := map[kube.NodeRef][]Event{}
+	for _, event := range events {
+		r.Progress(event)
+		if event.Reason != "" && event.Node.Name != "" {
+			byNode[event.Node.NodeRef] = append(byNode[event.Node.NodeRef], event)
+		}
+	}
+	_ = wait.Each(ctx, slices.Collect(maps.Values(byNode)), func(ctx context.Context, ofNode []Event) error {
+		for _, event := range ofNode {
+			r.cluster.Event(ctx, event.Node.Object(), corev1.EventTypeNormal, event.Reason, event.String())
+		}
+		return nil
+	})
+}

@@ -1,0 +1,129 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Plan is what a run would do, and what would stand in its way, as things are now.
+type Plan struct {
+	*Status
+	// Nodes are those whose drains were looked at, in order. Most is how many nodes the run may disrupt or finish with.
+	Nodes []selection.Node
+	Most  int
+}
+
+// PlanOptions say which drains a plan looks at. The zero value is those of one run, whatever the hour.
+type PlanOptions struct {
+	Nodes Extent
+	// Status, unless it is nil, is one that has just been read under the same selection.
+	Status *Status
+}
+
+// Extent is a choice among a Status's nodes.
+type Extent int
+
+// The extents. AllSelected is for an apply that may itself put more nodes out of date.
+const (
+	OneRun Extent = iota
+	AllOutdated
+	AllSelected
+)
+
+// Plan only reads. A missing permission is a finding. With any other error it returns what it has found until then.
+func (r *Rollout) Plan(ctx context.Context, cluster *step.Cluster, options PlanOptions) (*Plan, error) {
+	p := &Plan{Status: &Status{}}
+	failure := r.plan(ctx, r.on(cluster), options, p)
+	if !wait.IsDenial(failure) && (failure != nil || p.Most == 0) {
+		return p, failure
+	}
+	missing, err := r.lacksAtPlan(ctx, cluster.Client)
+	if len(missing) == 0 {
+		missing = wait.Explain(failure)
+	}
+	p.Findings.add(MissingPermission, missing...)
+	return p, wait.Fail("Cannot check the roll's permissions", err)
+}
+
+func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions, p *Plan) error {
+	roll.Cluster.Forget()
+	status := options.Status
+	if status == nil {
+		read, err := r.status(ctx, roll)
+		if err != nil {
+			return wait.Fail("Cannot tell which nodes are out of date", err)
+		}
+		status = read
+	}
+	*p.Status = *status
+	switch options.Nodes {
+	case OneRun:
+		p.Nodes, _ = p.nodesOfOneRun(r.MaxNodes, AnyNode)
+	case AllOutdated:
+		p.Nodes = slices.Clone(p.Outdated)
+	case AllSelected:
+		p.Nodes = slices.Clone(p.Selected)
+	}
+	if !r.Paused {
+		p.Most = p.AtMost(p.Nodes, r.MaxNodes)
+		if _, err := r.checkDrains(ctx, roll, p); err != nil {
+			return wait.Fail("Cannot tell what would block the roll", err)
+		}
+		if err := r.checkGates(ctx, roll, p); err != nil {
+			return wait.Fail("Cannot check the gates", err)
+		}
+		if err := r.checkStart(ctx, roll.Cluster.Client, p); err != nil {
+			return wait.Fail("Cannot tell what would block the roll", err)
+		}
+	}
+	skew, err := r.checkVersionSkew(ctx, roll.Cluster.Client)
+	p.Findings.add(VersionSkew, skew...)
+	return wait.Fail("Cannot read the API server's version", err)
+}
+
+// checkGates finds what a run would before the first node.
+func (r *Rollout) checkGates(ctx context.Context, roll *step.Roll, p *Plan) error {
+	if len(p.Nodes) == 0 || !roll.Procedure.Drains() {
+		return nil
+	}
+	view := roll.View()
+	view.Probes = nil
+	verdict, err := roll.CheckCluster(ctx, view, p.nodes, p.renewals.Nodes().Insert(p.Nodes[0].UID))
+	p.Findings.add(UnmetGate, verdict.Problems...)
+	if err != nil || r.Health.Require == health.Off {
+		return err
+	}
+	daemons, err := roll.Cluster.Daemons(ctx)
+	for _, problem := range slices.Concat(r.Health.Ignore.NodesDown(p.nodes), daemons.Unavailable(r.Health.Ignore)) {
+		if !slices.Contains(verdict.Problems, problem) {
+			problem.Remedy = ""
+			p.Findings.add(AlreadyBroken, problem)
+		}
+	}
+	return err
+}
+
+// checkStart finds what matters only if a node is to be renewed.
+func (r *Rollout) checkStart(ctx context.Context, client *kube.Client, p *Plan) error {
+	if len(p.Outdated) > 0 {
+		users, err := r.socketUsers(ctx, client)
+		if err != nil {
+			return err
+		}
+		p.Findings.add(SocketNotServed, users...)
+	}
+	if p.Most == 0 {
+		return nil
+	}
+	note, requested, err := client.StopNote(ctx)
+	if requested {
+		p.Findings.add(StopRequested, stopRequested(note))
+	}
+	return err
+}

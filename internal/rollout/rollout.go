@@ -1,0 +1,71 @@
+// Package rollout renews the nodes that are out of date: a canary first, and then several side by side, each by its method's
+// list of steps. It knows no method by name.
+package rollout
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+)
+
+// Rollout is one resource's roll.
+type Rollout struct {
+	Spec
+	By Method
+	// Inventory is nil for a roll that needs nothing but Kubernetes.
+	Inventory selection.Inventory
+	// Methods finds the method of a record that another run wrote.
+	Methods func(ctx context.Context, name string) (Method, error)
+	// KnownGates are those that exist, and Spec.Gates those that this roll asks for.
+	KnownGates []gate.Gate
+	Signals    check.Signals
+	// IsDestination, unless it is nil, tells the nodes that were added to take the pods.
+	IsDestination func(*corev1.Node) bool
+	// Progress gets one event at a time.
+	Progress func(Event)
+	// Tally is filled in by the runs.
+	Tally Tally
+}
+
+// Tally is what a roll has done.
+type Tally struct {
+	// Renewed gives how long each node took.
+	Renewed map[string]time.Duration
+	// NextOpening is set when nodes were left for the next of the Windows, or until the budget of ClosedPool allows any.
+	NextOpening time.Time
+	ClosedPool  string
+}
+
+// on gives the steps what they need of the roll.
+func (r *Rollout) on(cluster *step.Cluster) *step.Roll {
+	procedure := r.By.Procedure()
+	return &step.Roll{
+		Filter:  selection.Filter{Selectors: r.Selectors, KeepsMachines: procedure.KeepsMachine, Surges: procedure.Surges(), IsDone: r.By.IsDone},
+		Cluster: cluster, Inventory: r.Inventory, Procedure: procedure, Skips: r.By.Skips, IsDestination: r.IsDestination,
+		KnownGates: r.KnownGates, Gates: r.definitions(), Signals: r.Signals, Health: r.Health,
+		GateTimeout: r.GateTimeout, TimeoutArgument: r.TimeoutArgument, Drain: r.Drain, LoadBalancerDelay: *r.LoadBalancerDelay,
+		TrustsMachineIsKept: r.Ignores(LocalVolumes), RequiresSurge: r.MaxSurge != nil,
+	}
+}
+
+// methodOf stands in for a method that this run cannot use.
+func (r *Rollout) methodOf(ctx context.Context, open record.Record) Method {
+	if open.Method == r.By.Procedure().Name {
+		return r.By
+	}
+	method, err := r.Methods(ctx, open.Method)
+	if err != nil {
+		return unreachable{name: open.Method, cause: err}
+	}
+	return method
+}
+
+// methodIn returns the method that carries a record on.
+func methodIn(n *step.Renewal) Method { return n.By.(Method) }

@@ -1,0 +1,249 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/recovery"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// slots is what decides when the next node starts.
+type slots struct {
+	// queue holds the nodes that the run has yet to take. It never grows, so the run ends. Steps read it, so it is never changed in place.
+	queue []selection.Node
+	// taken counts those that have left it, and runnerNode is the one that this process runs on.
+	taken      int
+	runnerNode string
+	// marked means that its nodes have their marks.
+	marked bool
+
+	paces        schedule.Paces
+	mostInFlight int
+	// proven holds the pools whose canary has passed in this run, and canaries the latest replacement that has passed in each.
+	proven   sets.Set[string]
+	canaries map[string]types.UID
+
+	budgets       schedule.Budgets
+	stopRequested bool
+	// nextOpening is zero unless every maintenance window is closed, or every budget that matters.
+	nextOpening time.Time
+}
+
+func (r *Rollout) newSlots(status *Status) slots {
+	return slots{paces: r.paces(status), mostInFlight: r.mostInFlight(), proven: sets.New[string](), canaries: map[string]types.UID{}}
+}
+
+// readLimits reads the stop annotation, the maintenance windows, and the budgets of the pools that have nodes yet to start.
+func (r *run) readLimits(ctx context.Context) error {
+	pools := sets.New[string]()
+	for _, node := range r.queue {
+		pools.Insert(node.Pool)
+	}
+	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Admitting && n.Origin == step.FromQueue }) {
+		pools.Insert(n.Pool)
+	}
+	budgets := schedule.Budgets{}
+	for _, pool := range sets.List(pools) {
+		budget, err := r.By.Budget(ctx, pool, r.nodes)
+		if err != nil {
+			return err
+		}
+		if budget.Nodes > 0 {
+			budget.RemovedByOthers = r.removedByOthers(pool)
+		}
+		budgets[pool] = budget
+	}
+	r.budgets = budgets
+	_, r.stopRequested = r.cluster.Lease.StopRequested()
+	r.Tally.ClosedPool, r.nextOpening = "", r.Windows.NextOpening(time.Now())
+	if r.nextOpening.IsZero() {
+		r.Tally.ClosedPool, r.nextOpening = budgets.FirstToOpen(r.queue)
+	}
+	return nil
+}
+
+func (r *run) removedByOthers(pool string) (names []string) {
+	inFlight := r.renewals.Nodes()
+	for _, node := range r.nodes {
+		if health.BeingRemoved(node) && !inFlight.Has(node.UID) && r.By.Pool(selection.Node{Node: node}) == pool {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+func budgetSpent(pool string, budget schedule.Budget) wait.Problems {
+	return wait.Problems{{
+		Code: "node_pool_budget_spent", Object: "NodePool " + pool,
+		Cause: fmt.Sprintf("lets %s be disrupted at once, and these are being removed: %s", wait.Count(budget.Nodes, "node"), wait.Names(budget.RemovedByOthers)),
+		Remedy: "Wait until they are gone, or raise its disruption budget, then apply again to continue. " +
+			"To roll whatever the budgets say, " + NodePoolBudgets.HowToIgnore(),
+	}}
+}
+
+// mayStart is false while a record of an earlier run has yet to pass.
+func (r *run) mayStart() bool {
+	fromEarlierRun := func(n *step.Renewal) bool { return isRechecking(n) || n.InFlight() && n.Origin != step.FromQueue }
+	return r.failure == nil && len(r.queue) > 0 && !r.windingDown() && !r.renewals.Any(fromEarlierRun)
+}
+
+// windingDown means that the nodes in flight are the last.
+func (r *run) windingDown() bool { return r.stopRequested || !r.nextOpening.IsZero() }
+
+func (r *run) fillSlots() {
+	for r.mayStart() {
+		i, surgeSlot := r.schedule(len(r.baseline.lost)).Next()
+		if i < 0 {
+			break
+		}
+		n := r.begin(r.dequeue(i), r.By)
+		n.Scope, n.SurgeSlot, n.Turn = step.Due, surgeSlot, r.taken
+		r.taken++
+	}
+	r.giveUpOnLostNodes()
+	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Admitting && !r.of(n).busy }) {
+		canary := r.canaries[n.Pool] // its labels take the place of the guess
+		if i := slices.IndexFunc(r.nodes, func(node *corev1.Node) bool { return node.UID == canary }); i >= 0 {
+			n.Queued.TemplateLabels = sets.KeySet(r.nodes[i].Labels)
+		}
+	}
+}
+
+func (r *run) schedule(lost int) schedule.State {
+	state := schedule.State{
+		Queue: r.queue, Lost: lost, Paces: r.slots.paces, Budgets: r.budgets, Proven: r.proven,
+		MostInFlight: r.slots.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.runnerNode,
+	}
+	for _, n := range r.renewals {
+		begun := schedule.Begun{UID: n.UID, Pool: n.Pool, Rank: n.Queued.Rank, Replacement: n.Replacement, SurgeSlot: n.SurgeSlot}
+		switch {
+		case n.InFlight():
+			state.InFlight = append(state.InFlight, begun)
+		case n.Phase == step.Parked:
+			state.Parked = append(state.Parked, begun)
+		}
+	}
+	return state
+}
+
+func (r *run) prove(n *step.Renewal) {
+	r.proven.Insert(n.Pool)
+	if n.IsReplaced() && n.Replacement.UID != "" {
+		r.canaries[n.Pool] = n.Replacement.UID
+	}
+}
+
+func (r *run) dequeue(i int) selection.Node {
+	node := r.queue[i]
+	if i == 0 {
+		r.queue = r.queue[1:]
+	} else {
+		r.queue = slices.Concat(r.queue[:i], r.queue[i+1:])
+	}
+	return node
+}
+
+// requeue gives up the slot of a node that has only waited to be admitted.
+func (r *run) requeue(n *step.Renewal) {
+	r.queue = slices.Concat([]selection.Node{n.Queued}, r.queue)
+	if n.Stored() {
+		n.Phase = step.Parked
+	} else {
+		r.end(n, step.Closed)
+	}
+}
+
+// begin has a node admitted. It takes over the node's record, unless that is a surge which only another method can finish.
+func (r *run) begin(node selection.Node, method Method) *step.Renewal {
+	finishesSurge := node.Machine.Detached && method.Procedure().Surges()
+	i := slices.IndexFunc(r.renewals, func(n *step.Renewal) bool {
+		return n.Is(node.Ref()) && (n.Seen.State == step.Detached) == finishesSurge && !r.of(n).busy
+	})
+	if i < 0 {
+		i = len(r.renewals)
+		id := record.NewID(node.Ref(), strconv.FormatInt(time.Now().UnixNano(), 10))
+		r.renewals = append(r.renewals, &step.Renewal{Record: record.Record{Format: record.Format, ID: id}})
+	}
+	r.reopen(r.renewals[i], node, method)
+	return r.renewals[i]
+}
+
+func (r *run) reopen(n *step.Renewal, node selection.Node, method Method) {
+	if name := method.Procedure().Name; n.Method != name {
+		if n.Stored() {
+			r.abandoned = append(r.abandoned, new(*n))
+		}
+		n.Method = name
+		n.Replacement, n.Data = record.Ref{}, nil
+	}
+	if n.Phase == step.Parked {
+		r.of(n).began = r.elapsed()
+	}
+	n.Use(method)
+	n.Phase, n.Queued = step.Admitting, node
+	n.Ref, n.Pool, n.Zone = node.Ref(), method.Pool(node), node.Zone()
+	recovery.Adopt(r.roll, n)
+	r.of(n).restartWait()
+}
+
+// restart takes a record of the run's own back to its first step, without waiting for a slot.
+func (r *run) restart(n *step.Renewal, origin step.Origin) {
+	if i := slices.IndexFunc(r.queue, func(node selection.Node) bool { return node.UID == n.UID }); i >= 0 {
+		r.reopen(n, r.dequeue(i), r.By)
+	}
+	n.Phase = step.Admitting
+	n.Origin = max(n.Origin, origin)
+	n.SurgeSlot = n.Surged() || n.Surge
+	r.of(n).restartWait()
+}
+
+// repair has a record's replacement renewed, with no surge.
+func (r *run) repair(n *step.Renewal, method Method) {
+	replacement := *n.Seen.Replacement
+	if i := slices.IndexFunc(r.queue, func(node selection.Node) bool { return node.Ref().Is(replacement.Ref()) }); i >= 0 {
+		r.dequeue(i)
+		r.total--
+	}
+	recovery.DropSignals(r.roll, n)
+	n.Launched, n.Repaired = true, true
+	n.FailedUnder = ""
+
+	repair := r.begin(replacement, method)
+	repair.Repairs, repair.Origin, repair.SurgeSlot = n.ID, step.Repair, false
+	repair.AddGates(n.Gates)
+	r.changed = true
+}
+
+// markNext steers pods away from the nodes that are next, once no earlier record may need them.
+func (r *run) markNext(ctx context.Context) error {
+	if r.marked || !r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Working && n.Origin != step.Repair }) {
+		return nil
+	}
+	var refs []kube.NodeRef
+	for _, node := range r.queue {
+		refs = append(refs, kube.RefTo(node))
+	}
+	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.InFlight() && n.Name != "" }) {
+		refs = append(refs, n.NodeRef)
+	}
+	marks := r.roll.Procedure.Marks
+	err := wait.Each(ctx, refs, func(ctx context.Context, ref kube.NodeRef) error {
+		return r.cluster.EditNode(ctx, ref, marks.Adding(marks.Next...))
+	})
+	r.marked = err == nil
+	return err
+}

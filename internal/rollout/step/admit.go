@@ -1,0 +1,167 @@
+package step
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const admit Name = "admit"
+
+// admission is what the run found as it admitted a node.
+type admission struct {
+	// NotDue means that the node has gone, or has been brought up to date, since the run began.
+	NotDue bool
+	// skipsSurge means that the node holds a surge slot, and that no surge is needed or none can be had.
+	skipsSurge bool
+	// daemons were Ready on the node, and tolerance is that of its pods.
+	daemons   health.ReadyDaemons
+	tolerance health.Tolerance
+}
+
+// Admit checks the cluster, the user's signals, and that the node can be drained. It notes what runs there, to compare
+// the replacement with. There is nothing to undo.
+func Admit() Step {
+	return admitting(func(context.Context, *Pass, *Renewal) (wait.Problems, error) { return nil, nil })
+}
+
+// AdmitOnDemand is Admit for a method that surges only for pods that would otherwise wait. Obstacles says why it cannot,
+// and the node then goes on without, unless the user has asked for a surge.
+func AdmitOnDemand(obstacles func(context.Context, selection.Node) (wait.Problems, error)) Step {
+	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (wait.Problems, error) {
+		n.skipsSurge = false
+		if !n.willSurge() || n.Surged() {
+			return nil, nil
+		}
+		n.skipsSurge = true
+		if n.Seen.Old == nil {
+			return nil, nil
+		}
+		withoutSurge, err := p.Cluster.Forecast(ctx, p.requestFor(n))
+		if err != nil || !withoutSurge.MayWait {
+			return nil, err
+		}
+		found, err := obstacles(ctx, *n.Seen.Old)
+		n.skipsSurge = len(found) > 0
+		if !p.RequiresSurge {
+			return nil, err
+		}
+		return found, err
+	})
+}
+
+func admitting(chooseSurge func(context.Context, *Pass, *Renewal) (wait.Problems, error)) Step {
+	run := func(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
+		if err := p.describeOld(ctx, n); err != nil {
+			return Result{}, err
+		}
+		n.NotDue = !p.isDue(n)
+		if n.NotDue {
+			return Result{}, nil
+		}
+		if n.Origin != Repair { // a revert must not be blocked by the failure that it cures
+			if verdict, err := p.checkCluster(); err != nil || !verdict.Passed() {
+				return Result{Verdict: verdict}, err
+			}
+		}
+		if problems, err := chooseSurge(ctx, p, n); err != nil || len(problems) > 0 {
+			return Waiting(problems), err
+		}
+		if verdict, err := p.mayDisrupt(ctx, n); err != nil || !verdict.Passed() {
+			return Result{Verdict: verdict}, err
+		}
+		return Result{}, p.noteWhatRuns(ctx, n)
+	}
+	return Step{Name: admit, Doing: "checking that it can be drained", Title: "Cannot renew node %s", Run: run}
+}
+
+func (r *Roll) isDue(n *Renewal) bool {
+	old := n.Seen.Old
+	switch {
+	case n.Left():
+		return false
+	case n.Repairs != "", n.Stored() && n.Seen.State == Detached:
+		return true
+	case old == nil:
+		return false
+	case r.Resumes(n):
+		return true
+	}
+	return r.Selects(*old) && r.ReasonWithoutRecord(*old) != "" && (n.Stored() || !r.Skips(old.Node))
+}
+
+// Resumes reports a record that one of the run's own steps must run for again although its node is up to date.
+func (r *Roll) Resumes(n *Renewal) bool {
+	return slices.ContainsFunc(r.Procedure.Steps, func(s Step) bool { return s.Resumes != nil && s.Resumes(r, n) })
+}
+
+// mayDisrupt asks for protection and consent as they are now. Each step that cannot be undone asks again.
+func (p *Pass) mayDisrupt(ctx context.Context, n *Renewal) (gate.Verdict, error) {
+	if n.Seen.Old != nil {
+		subject := p.subject(n, n.Seen.Old)
+		subject.Drain = p.requestFor(n)
+		verdict, err := gate.Start(p.KnownGates, n.Gates).Run(ctx, gate.BeforeNode, p.view, subject)
+		if err != nil || !verdict.Passed() {
+			return verdict, err
+		}
+	}
+	refusals, err := n.By.Admit(ctx, p.Cluster, n.Open())
+	return gate.Verdict{Problems: refusals, Final: len(refusals) > 0}, err
+}
+
+func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
+	if n.Seen.Old == nil {
+		return nil
+	}
+	old := n.Seen.Old.Node
+	pods, err := p.Cluster.PodsOn(ctx, old.Name)
+	if err != nil {
+		return err
+	}
+	n.tolerance = health.ToleranceOf(old, pods)
+	if p.Health.Require == health.Off || !kube.NodeReady(old) {
+		return nil
+	}
+	daemons, err := p.Cluster.Daemons(ctx)
+	n.daemons = daemons.ReadyOn(old, pods, p.Health.Ignore, time.Now())
+	return err
+}
+
+func (n *Renewal) willSurge() bool {
+	return n.Procedure.Surges() && n.Repairs == "" && (n.SurgeSlot && !n.skipsSurge || n.Surged())
+}
+
+// open fills in the record of a node that has been admitted.
+func (n *Renewal) open() {
+	if !n.Stored() || n.Seen.State == Serving && n.Replacement == (record.Ref{}) {
+		n.Replacement = record.Ref{}
+		n.awaitNewNodes()
+	}
+	if len(n.daemons) > 0 { // what an earlier admission saw stays, since the node may be the worse for that one
+		daemons := maps.Clone(n.daemons)
+		maps.Copy(daemons, n.Daemons)
+		n.Daemons = daemons
+	}
+	n.Surge = n.willSurge()
+	n.InPlace = n.InPlace || n.Procedure.Uncordons()
+	if n.InPlace && n.Seen.Old != nil {
+		n.Boot = gate.BootOf(n.Seen.Old.Node)
+		n.Probed = ""
+	}
+	n.evacuation = nil
+	n.Phase = Working
+}
+
+// awaitNewNodes lets only a node that joins from now on be the replacement.
+func (n *Renewal) awaitNewNodes() {
+	n.Since = record.WatermarkOf(n.Seen.Nodes)
+	n.Data = n.Seen.Data
+}

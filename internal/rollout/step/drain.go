@@ -1,0 +1,78 @@
+package step
+
+import (
+	"context"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const drainNode Name = "drain"
+
+// Drain evicts the node's pods, and waits for their volumes to detach. An eviction cannot be undone, but a pod that was only
+// taken out of its ReplicaSet is given back.
+func Drain() Step {
+	return Step{
+		Name: drainNode, Stage: record.Drain, Doing: "evicting its pods", Title: "Cannot drain node %s", Run: runDrain,
+		Rules: []kube.Rule{
+			kube.Allow("", "pods/eviction", "create"),
+			kube.Allow("", "persistentvolumeclaims", "get"),
+			kube.Allow("apps", "deployments", "watch"),
+			kube.Allow("storage.k8s.io", "volumeattachments", "list", "watch"),
+		},
+	}
+}
+
+func runDrain(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
+	if n.Seen.Old == nil {
+		return Result{}, nil
+	}
+	problems, err := p.evacuationOf(n).Evict(ctx)
+	return waitingForDrain(problems), err
+}
+
+func waitingForDrain(problems wait.Problems) Result {
+	result := Waiting(problems)
+	result.Untimed = problems.Has(evacuate.Delaying)
+	return result
+}
+
+// DrainedReason is that of the Event for a node that is about to be changed or terminated.
+const DrainedReason = "Drained"
+
+// beginRenewal is for the step that follows a drain with no surge.
+func beginRenewal(_ *Roll, n *Renewal) {
+	if n.Replacement == (record.Ref{}) { // whatever joined during the drain came for another reason
+		n.awaitNewNodes()
+	}
+	n.Launched = n.Launched || !n.Left()
+}
+
+// act calls a method's action on a drained node. With recheck it first admits and drains the node again, since time has passed.
+func (p *Pass) act(ctx context.Context, n *Renewal, action Action, recheck bool) (wait.Problems, error) {
+	if recheck && !n.Left() {
+		if problems, err := p.drainAgain(ctx, n); err != nil || len(problems) > 0 {
+			return problems, err
+		}
+	}
+	problems, err := action(ctx, p.Cluster, n.Record, n.Seen.State)
+	// Only a refusal shows that the call did not land.
+	n.acted = n.acted || err == nil || ctx.Err() != nil || wait.Transient(err)
+	n.Healthy = false
+	return problems, err
+}
+
+func (p *Pass) drainAgain(ctx context.Context, n *Renewal) (wait.Problems, error) {
+	verdict, err := p.mayDisrupt(ctx, n)
+	switch {
+	case err != nil:
+		return nil, err
+	case verdict.Final:
+		return nil, verdict.Problems
+	case !verdict.Passed() || n.Seen.Old == nil:
+		return verdict.Problems, nil
+	}
+	return p.evacuationOf(n).Evict(ctx)
+}

@@ -1,0 +1,73 @@
+package step
+
+import (
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+)
+
+// Fate is what a forecast assumes to become of a drained node.
+func (p Procedure) Fate(surged bool) placement.Fate {
+	switch {
+	case p.Uncordons():
+		return placement.Returns
+	case p.Drains() && !p.Renews():
+		return placement.Removed
+	case surged:
+		return placement.Surged
+	}
+	return placement.Replaced
+}
+
+// Request is for the drains of a procedure, and names no node yet.
+func (r *Roll) Request(procedure Procedure) forecast.Request {
+	// Whoever renews such a node may find it by its hostname label, and may replace its machine.
+	bySomeoneElse := procedure.Uncordons() && !procedure.KeepsMachine
+	return forecast.Request{
+		Drain: r.Drain, Marker: procedure.Marks.Marker, NoDrain: !procedure.Drains(),
+		KeepsHostname: bySomeoneElse, MayEnd: bySomeoneElse && !r.TrustsMachineIsKept,
+	}
+}
+
+// requestFor is about one node that is about to be drained.
+func (p *Pass) requestFor(n *Renewal) forecast.Request {
+	request := p.Request(n.Procedure)
+	if n.Seen.Old != nil {
+		request.Turns = [][]forecast.Node{{n.departure()}}
+		request.InFlight = p.inFlightBeside(n)
+		request.AllNodes = n.Seen.Nodes
+	}
+	if n.Repairs != "" && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
+		request.Drain.CapacityCheck = drain.Eventual
+	}
+	return request
+}
+
+// departure models a surge only until it is launched. From then on the real one is among the cluster's nodes.
+func (n *Renewal) departure() forecast.Node {
+	node := forecast.Node{Node: n.Seen.Old.Node, Fate: n.Procedure.Fate(n.willSurge())}
+	switch {
+	case n.Phase == Working && n.Surge:
+		node.Fate = placement.Removed
+	case node.Fate == placement.Replaced:
+		node.TemplateLabels = n.Queued.TemplateLabels
+	}
+	return node
+}
+
+// inFlightBeside returns the other nodes that take no pods. One that waits for its surge keeps its own for now.
+func (p *Pass) inFlightBeside(n *Renewal) (nodes []forecast.Node) {
+	for _, other := range p.Renewals {
+		if other.ID == n.ID || other.Seen.Old == nil || !other.NeedsCordon() {
+			continue
+		}
+		node := other.departure()
+		joined := other.Seen.Replacement != nil && other.Seen.Replacement.Node != nil
+		if node.Fate == placement.Surged || other.Phase == Working && other.Stage == record.Surge && !joined {
+			node.Fate = placement.Held
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}

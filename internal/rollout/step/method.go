@@ -1,0 +1,143 @@
+package step
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Method is what the steps ask of any way to renew a node. Calls for different nodes run side by side.
+type Method interface {
+	Procedure() Procedure
+	// Admit looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
+	Admit(ctx context.Context, cluster *Cluster, open Open) (wait.Problems, error)
+	// Balancers is nil when the method cannot see a node's load balancer targets.
+	Balancers(open record.Record) evacuate.Balancers
+}
+
+// Procedure is how a method renews a node.
+type Procedure struct {
+	// Name is stored in records, so it never changes.
+	Name string
+	// Steps are those of a node that is not surged. SurgeSteps is empty for a method that cannot surge.
+	Steps, SurgeSteps List
+	// KeepsMachine means that neither the method nor anyone whom it waits for replaces a node's machine.
+	KeepsMachine bool
+	Marks        Marks
+	// Remedy says what to do about a bad replacement.
+	Remedy string
+	// Reads and Writes are what its plan and its apply need of Kubernetes, beyond what every roll and its steps do.
+	Reads, Writes []kube.Rule
+}
+
+// Marks are those that a run puts on nodes. It removes them all again.
+type Marks struct {
+	drain.Marker
+	// Next are for the nodes that the run has yet to take.
+	Next []drain.Mark
+	// Surge and Replacement keep an autoscaler from removing a new node while it is empty: one that came before the drain, or after.
+	Surge, Replacement []drain.Mark
+}
+
+// Marker lists the marks that rollouts and migrations have put on a node.
+const Marker = drain.RolloutMarker
+
+// NewProcedure has what rollouts and migrations share.
+func NewProcedure(name string, steps ...Step) Procedure {
+	return Procedure{
+		Name: name, Steps: steps, Marks: Marks{Marker: Marker, Next: []drain.Mark{drain.Avoid}},
+		Remedy: "Fix the node's image and replace that node, then apply again to continue.",
+	}
+}
+
+// Check finds a list that the engine could not run safely. A run refuses such a method.
+func (p Procedure) Check() error {
+	for _, list := range []List{p.Steps, p.SurgeSteps} {
+		if err := list.check(); err != nil {
+			return fmt.Errorf("use the method %s: %w", p.Name, err)
+		}
+	}
+	return nil
+}
+
+func (l List) check() error {
+	if len(l) == 0 {
+		return nil
+	}
+	if l[0].Name != admit || !l.Has(cordon) || !l.Has(drainNode) || !l.Has(verifyWorkloads) {
+		return errors.New("its steps must begin with admit, and have cordon, drain and verify-workloads")
+	}
+	for i, s := range l[1:] {
+		if s.Stage != l[i].Stage && slices.ContainsFunc(l[:i], func(earlier Step) bool { return earlier.Stage == s.Stage }) {
+			return fmt.Errorf("step %s has the stage %q, whose steps must stand together", s.Name, s.Stage)
+		}
+	}
+	return nil
+}
+
+// Surges reports that a replacement can come before the drain.
+func (p Procedure) Surges() bool { return len(p.SurgeSteps) > 0 }
+
+// Drains is false for a method that leaves that to another tool.
+func (p Procedure) Drains() bool { return p.Steps.Has(drainNode) }
+
+// Terminates reports that the method itself ends a node's machine.
+func (p Procedure) Terminates() bool { return p.Steps.Has(terminate) }
+
+// Uncordons reports that a node serves again, unless someone else replaces it.
+func (p Procedure) Uncordons() bool { return p.Steps.Has(uncordon) }
+
+// Renews reports that some node takes a drained one's place, if only the same one. Otherwise that stays cordoned.
+func (p Procedure) Renews() bool { return p.Steps.Has(verifyNode) }
+
+// Open is a record, with its node as it is now. Live is nil once that is gone.
+type Open struct {
+	record.Record
+	Live *corev1.Node
+}
+
+// MachineState is how far a record's old machine has come.
+type MachineState int
+
+// The states, in order.
+const (
+	Serving MachineState = iota
+	// Surged means that the machine is still in its pool, which has been asked for another.
+	Surged
+	// Detached is Surged for a machine that had to leave its pool for that, so that only a roll will ever terminate it.
+	Detached
+	Terminating
+	// Terminated means that its Node is gone too.
+	Terminated
+)
+
+// Observation is what a method sees of one record.
+type Observation struct {
+	State MachineState
+	// Candidates are the record's claimed replacement, while that lasts, and any that it may claim. Two records may
+	// be offered the same. One that has not joined the cluster has only a Machine.
+	Candidates []selection.Node
+	// Awaited says which further replacement is expected. It is empty when none is coming.
+	Awaited wait.Problems
+	// Unsettled holds up a replacement that has joined, and that its pool does not count on yet.
+	Unsettled wait.Problems
+	// FailedLaunch identifies the pool's last attempt to launch, if that has failed. Awaited then says why.
+	FailedLaunch string
+	// Launches names what the pool would launch now, where the method can tell.
+	Launches string
+	// Rejoined is the machine's node, when that is no longer the record's: a Node was deleted, and its kubelet registered again.
+	Rejoined *corev1.Node
+	// Data is what the method would store with a record that began now.
+	Data json.RawMessage
+}

@@ -1,0 +1,201 @@
+package step
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Roll is what every step of a run, or of a plan, goes by.
+type Roll struct {
+	selection.Filter
+	Cluster *Cluster
+	// Inventory is nil for a roll that needs nothing but Kubernetes.
+	Inventory selection.Inventory
+	// Procedure is the run's own. A record that another run left may have another.
+	Procedure Procedure
+
+	// KnownGates are those that exist, and Gates those that the run asks of each node.
+	KnownGates []gate.Gate
+	Gates      []gate.Definition
+	Signals    check.Signals
+	Health     health.Options
+	// GateTimeout is how long a step waits, and TimeoutArgument the user's name for that.
+	GateTimeout     time.Duration
+	TimeoutArgument string
+
+	Drain             drain.Options
+	LoadBalancerDelay time.Duration
+	// TrustsMachineIsKept is the user's word that nobody replaces a node that the method waits for.
+	TrustsMachineIsKept bool
+	// RequiresSurge means that the user has set max_surge.
+	RequiresSurge bool
+	// Skips tells a node that the method cannot renew for now, and IsDestination, unless it is nil, one that was added to take the pods.
+	Skips, IsDestination func(*corev1.Node) bool
+
+	shared
+}
+
+// shared is what one node's steps tell another's.
+type shared struct {
+	// lastingTaints holds the keys of those that a replacement has kept for the whole of gate_timeout.
+	lastingTaints sync.Map
+	// probedDestinations holds the digests of the probes that have passed where there is no replacement.
+	probedDestinations sync.Map
+	workloads          workloadRoom
+
+	// clusterChecks remember what they saw, so the passes take turns at them.
+	clusterMu     wait.Mutex
+	clusterChecks gate.Checks
+}
+
+// Pass is one look at the cluster. The steps of all nodes read it side by side, and none changes it.
+type Pass struct {
+	*Roll
+	// Nodes holds all of the cluster's, and Queue those that the run has yet to take.
+	Nodes []*corev1.Node
+	Queue []selection.Node
+	// Renewals are copies, as of the start of the pass.
+	Renewals Renewals
+	// Crashing is the baseline's.
+	Crashing []string
+
+	view gate.Cluster
+	// checkCluster asks once, however many nodes wait for it.
+	checkCluster func() (gate.Verdict, error)
+}
+
+// NewPass copies the renewals.
+func (r *Roll) NewPass(ctx context.Context, nodes []*corev1.Node, renewals Renewals) *Pass {
+	p := &Pass{Roll: r, Nodes: nodes, view: r.View()}
+	for _, n := range renewals {
+		p.Renewals = append(p.Renewals, new(*n))
+	}
+	p.checkCluster = sync.OnceValues(func() (gate.Verdict, error) { return r.CheckCluster(ctx, p.view, nodes, p.Renewals.Nodes()) })
+	return p
+}
+
+// View is the cluster as the gates read it. It asks each of the user's signals once.
+func (r *Roll) View() gate.Cluster {
+	return gate.Cluster{Reader: r.Cluster, Signals: &check.Answers{Signals: r.Signals}, Probes: r.Cluster.Probes}
+}
+
+// CheckCluster runs the gates that decide whether a run takes a node. They are the run's own, and in no record.
+func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*corev1.Node, inFlight sets.Set[types.UID]) (gate.Verdict, error) {
+	r.clusterMu.Lock()
+	defer r.clusterMu.Unlock()
+	if r.clusterChecks == nil {
+		definitions := slices.Clone(r.Gates)
+		if r.Health.Require == health.Healthy {
+			definitions = append(definitions, gate.ClusterHealthy())
+		}
+		r.clusterChecks = gate.Start(r.KnownGates, definitions)
+	}
+	return r.clusterChecks.Run(ctx, gate.BeforeStart, view, gate.Subject{Nodes: nodes, InFlight: inFlight, Ignore: r.Health.Ignore})
+}
+
+// Timeout is how long a step may wait.
+func (r *Roll) Timeout(s Step) time.Duration {
+	if s.Stage == record.Drain {
+		return r.Drain.Timeout
+	}
+	return r.GateTimeout
+}
+
+// subject lets only a run that selects or repairs the record excuse something from its gates.
+func (p *Pass) subject(n *Renewal, node *selection.Node) gate.Subject {
+	since := n.Since
+	subject := gate.Subject{
+		InPlace: n.IsInPlace(), Boot: n.Boot, Workloads: n.Workloads, Daemons: n.Daemons, Remedy: n.Procedure.Remedy, Limit: p.TimeoutArgument,
+		Nodes: n.Seen.Nodes, IsOld: func(node *corev1.Node) bool { return !since.Precedes(node) }, OldName: n.Name,
+		SignalsWereQuiet: n.Phase == Working && n.Origin != Repair,
+	}
+	if node != nil {
+		subject.Node = node.Node
+	}
+	if n.Seen.Old != nil && !n.Left() {
+		subject.Old = n.Seen.Old.Node
+	}
+	if n.Scope >= Selected || n.Origin == Repair {
+		subject.Ignore = p.Health.Ignore
+	}
+	return subject
+}
+
+// Describe fills in what the criteria need to know of some nodes. It reads the pods of the one that only names, or else all pods.
+func (r *Roll) Describe(ctx context.Context, nodes []selection.Node, records []record.Record, only string) error {
+	if r.Inventory != nil {
+		if err := r.Inventory.Locate(ctx, nodes, records); err != nil {
+			return err
+		}
+	}
+	return r.findStalePods(ctx, nodes, only)
+}
+
+func (r *Roll) findStalePods(ctx context.Context, nodes []selection.Node, only string) error {
+	for _, key := range r.Criteria.StaleDaemonSets() {
+		stale, err := r.Cluster.NodesWithStalePod(ctx, key, only)
+		if err != nil {
+			return err
+		}
+		for i, node := range nodes {
+			if stale.Has(node.Name) {
+				nodes[i].Stale = append(slices.Clip(node.Stale), key.String())
+			}
+		}
+	}
+	return nil
+}
+
+// describe reads live what the criteria need to know of one node. Located means that its Machine is fresh already.
+func (p *Pass) describe(ctx context.Context, node selection.Node, located bool) (selection.Node, error) {
+	nodes := []selection.Node{{Node: node.Node, Machine: node.Machine}}
+	if located {
+		err := p.findStalePods(ctx, nodes, node.Name)
+		return nodes[0], err
+	}
+	var records []record.Record
+	for _, n := range p.Renewals {
+		records = append(records, n.Record)
+	}
+	err := p.Describe(ctx, nodes, records, node.Name)
+	return nodes[0], err
+}
+
+// describeOld does nothing for a node that is gone.
+func (p *Pass) describeOld(ctx context.Context, n *Renewal) error {
+	if n.Seen.Old == nil {
+		return nil
+	}
+	described, err := p.describe(ctx, *n.Seen.Old, false)
+	if err == nil {
+		n.Seen.Old = &described
+	}
+	return err
+}
+
+// rereadOld is describeOld for a node that may have changed since the pass began.
+func (p *Pass) rereadOld(ctx context.Context, n *Renewal) error {
+	if n.Seen.Old == nil {
+		return nil
+	}
+	live, err := p.Cluster.Node(ctx, n.NodeRef)
+	if err != nil {
+		return err
+	}
+	n.SeeOld(live)
+	return p.describeOld(ctx, n)
+}

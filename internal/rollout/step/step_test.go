@@ -1,0 +1,116 @@
+package step
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+func node(name string) selection.Node {
+	return selection.Node{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}}
+}
+
+var replacing = NewProcedure("replacing", Admit(), Cordon(), Drain(), TerminateFirst("", nil), VerifyNode(), VerifyWorkloads())
+
+func TestANodeGoesThroughTheStagesOfItsList(t *testing.T) {
+	n := &Renewal{Procedure: replacing, Phase: Admitting}
+	var stages []record.Stage
+	for _, more := new(Roll).Advance(n); more; _, more = new(Roll).Advance(n) {
+		stages = append(stages, n.Stage)
+	}
+	require.Equal(t, []record.Stage{record.Drain, record.Renew, record.Verify}, stages)
+}
+
+func TestAStageRunsFromItsFirstStepInEveryPass(t *testing.T) {
+	var ran []Name
+	answering := func(name Name, result Result, err error) Step {
+		return Step{Name: name, Stage: record.Verify, Run: func(context.Context, *Pass, *Renewal) (Result, error) {
+			ran = append(ran, name)
+			return result, err
+		}}
+	}
+	n := &Renewal{Phase: Working, Record: record.Record{Stage: record.Verify}, Procedure: NewProcedure("",
+		Drain(), answering("done", Result{}, nil), answering("unsure", Result{}, apierrors.NewServiceUnavailable("away")), answering("later", Result{}, nil))}
+
+	new(Pass).Run(t.Context(), n)
+	outcome := new(Pass).Run(t.Context(), n)
+
+	require.Equal(t, []Name{"done", "unsure", "done", "unsure"}, ran)
+	require.NoError(t, outcome.Err)
+	require.True(t, outcome.Unsure && !outcome.Done())
+}
+
+func TestAWorkloadMustRecoverToTheMostThatAnOpenRecordSaw(t *testing.T) {
+	p := Pass{Renewals: Renewals{{Record: record.Record{Workloads: []drain.Workload{{Name: "web", Ready: 6}}}}}}
+	counted := []drain.Workload{{Name: "web", Ready: 4}, {Name: "db", Ready: 1}}
+	require.Equal(t, []drain.Workload{{Name: "web", Ready: 6}, {Name: "db", Ready: 1}}, p.withMostReady(&Renewal{}, counted))
+}
+
+func TestTheWorkloadsOfOneRecordAlwaysFit(t *testing.T) {
+	roll := &Roll{}
+	require.True(t, roll.workloads.reserve("a", MostWorkloads+1))
+	require.False(t, roll.workloads.reserve("b", 1))
+	roll.Forget(&Renewal{Record: record.Record{ID: "a"}})
+	require.True(t, roll.workloads.reserve("b", 1))
+}
+
+func TestWhatAReplacementIsJudgedBy(t *testing.T) {
+	replacement := node("a2")
+	replacement.Status.NodeInfo.ContainerRuntimeVersion = "docker://20.10.24"
+	const stored = "runtime docker://20.10.24, want containerd >= 2.0"
+	for name, test := range map[string]struct {
+		own   selection.Criterion
+		scope Scope
+		want  string
+	}{
+		"another kind of criterion":      {selection.TemplateDrift{}, Selected, stored},
+		"a revert":                       {selection.Runtime{Want: cri.Docker}, Selected, ""},
+		"a roll of other nodes":          {selection.Runtime{Want: cri.Docker}, Unselected, stored},
+		"a demand that it never had met": {selection.CreatedBefore{Cutoff: time.Now()}, Selected, stored},
+	} {
+		n := &Renewal{Record: record.Record{Demands: map[string]string{"runtime": "containerd >= 2.0"}}, Scope: test.scope}
+		roll := &Roll{}
+		roll.Criteria = selection.Criteria{test.own}
+		require.Equal(t, test.want, roll.criteriaFor(n).Reason(replacement), name)
+	}
+}
+
+func TestAReplacementThatGoesSilentInItsSoakFailsUnlessItIsReclaimed(t *testing.T) {
+	n := &Renewal{Procedure: replacing, Phase: Working}
+	n.Seen.State = Terminated
+	silence := func(name string) gate.Verdict {
+		replacement := node(name)
+		replacement.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+		n.Claim(replacement)
+		require.True(t, n.silence.Passed(), "the one before was reclaimed")
+		n.soaking = true
+		return n.judgeDuringSoak(gate.Verdict{Gate: "node_ready", Problems: wait.Problems{{Code: "node_not_ready"}}})
+	}
+	require.False(t, silence("a2").Final)
+	require.True(t, n.silence.Final, "it fails if it comes back")
+	require.False(t, silence("a3").Final)
+	require.True(t, silence("a4").Final, "the third is no coincidence")
+}
+
+func TestOnlyALaunchThatKeepsFailingInThisRunEndsTheWait(t *testing.T) {
+	missing, now := gate.Verdict{Gate: replacementJoined, Problems: wait.Problems{{Code: "launch_failed"}}}, time.Unix(1, 0)
+	for earlier, final := range map[string]bool{"this one": false, "another": true} {
+		n := &Renewal{watch: watch{EarlierFailedLaunch: earlier}}
+		n.Seen.FailedLaunch = "this one"
+		require.False(t, n.giveUpOnLaunch(missing, now).Final)
+		require.Equal(t, final, n.giveUpOnLaunch(missing, now.Add(launchPatience)).Final)
+	}
+}

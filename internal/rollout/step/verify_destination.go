@@ -1,0 +1,93 @@
+package step
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+const (
+	verifyDestination Name = "verify-destination"
+	// mostDestinations is how many nodes one pass tries.
+	mostDestinations = 5
+)
+
+// VerifyDestination stands in for the replacement's gates where the new nodes were added beforehand. Before a node is drained,
+// one of those that its pods may move to must pass them.
+func VerifyDestination() Step {
+	return Step{Name: verifyDestination, Doing: "checking a node that takes its pods", Title: "Cannot renew node %s", Run: runVerifyDestination}
+}
+
+func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
+	probes, _ := gate.ProbesIn(n.Gates)
+	if n.NotDue || n.Origin == Repair || n.Seen.Old == nil || len(probes)+len(n.daemons) == 0 {
+		return Result{}, nil
+	}
+	candidates := p.destinationsFor(n)
+	if len(candidates) == 0 && len(probes) > 0 && !n.Procedure.Renews() {
+		return Waiting(wait.Problems{{
+			Code: "check_cannot_run", Object: "Check " + probes[0].Key + ":", Cause: "no Ready node is there to take the pods of node " + n.Name,
+			Remedy: "Add the new nodes first, then apply again.",
+		}}), nil
+	}
+	var first Result
+	for _, node := range candidates[:min(len(candidates), mostDestinations)] {
+		subject := p.subject(n, &selection.Node{Node: node})
+		subject.InPlace, subject.Daemons = false, n.daemons
+		verdict, err := n.gates(p.KnownGates).Run(ctx, gate.OnReplacement, p.view, subject)
+		switch {
+		case err != nil:
+			return Result{}, err
+		case verdict.Passed():
+			return p.probeDestination(ctx, n, node)
+		case first.Passed():
+			first.Verdict = verdict
+		}
+	}
+	return first, nil
+}
+
+// probeDestination probes each node once in a run.
+func (p *Pass) probeDestination(ctx context.Context, n *Renewal, node *corev1.Node) (Result, error) {
+	digest := n.probeDigest(node)
+	if _, passed := p.probedDestinations.Load(digest); passed {
+		return Result{}, nil
+	}
+	verdict, err := p.probe(ctx, n, &selection.Node{Node: node})
+	if err == nil && verdict.Passed() {
+		p.probedDestinations.Store(digest, true)
+	}
+	return Result{Verdict: verdict}, err
+}
+
+// destinationsFor begins at another node for each record, from the newest on, so that each is tried in its turn.
+func (p *Pass) destinationsFor(n *Renewal) []*corev1.Node {
+	leaving := p.Renewals.Nodes()
+	for _, node := range p.Queue {
+		leaving.Insert(node.UID)
+	}
+	nodes := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {
+		return !health.Serves(node) || node.Spec.Unschedulable || kube.IsServerless(node) || leaving.Has(node.UID) || !p.isDestination(node)
+	})
+	tolerated := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return len(n.tolerance.Barring(node)) > 0 })
+	if len(tolerated) > 0 {
+		nodes = tolerated
+	}
+	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	from := n.Turn % max(len(nodes), 1)
+	return slices.Concat(nodes[from:], nodes[:from])
+}
+
+func (r *Roll) isDestination(node *corev1.Node) bool {
+	if r.IsDestination != nil {
+		return r.IsDestination(node)
+	}
+	return r.Matches(node) && r.Criteria.Reason(selection.Node{Node: node}) == ""
+}
