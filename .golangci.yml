@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [aws, karpenter, nodes, release]
+  build-tags: [aws, cluster, karpenter, nodes, release, slow]
 
 linters:
   default: standard

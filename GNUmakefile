@@ -14,7 +14,7 @@ ifeq ($(shell command -v go; true),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
 endif
 
-.PHONY: build install demo cluster test test-slow test-unit test-race lint docs docs-check
+.PHONY: build install demo cluster test test-slow test-unit test-race test-race-cluster lint docs docs-check
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
@@ -29,47 +29,43 @@ demo: .tools/env build
 cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
-# Those of the second line each have a target that runs them in full. Without their flags they run a sample.
-SLOW := internal/cnimigration test/cni test/gates test/workloads \
-	test/histories/live test/production test/upgrade test/faults test/scheduler
+# These each have a target that runs them in full. Without their flags they run a sample.
+SAMPLED := ./test/histories/live ./test/production ./test/upgrade ./test/faults ./test/scheduler
 
 # A scenario starts Terraform and the provider dozens of times. These cover each family of types, and test-slow has the others.
 CORE_SCENARIOS := ^Test(Migration|CNIUpgrade|TemplateChange|OnlyAPlannedAndAllowed|ReleasedState|SIGTERM)
 
-# The longest go first.
-LONG := internal/rollout internal/teardown internal/drain internal/daemonset internal/sweep internal/method/autoscaling test/acceptance
-OTHERS = $(filter-out $(addprefix %/,$(SLOW) $(LONG) test/scenarios),$(shell go list ./...))
-
 # The tests mostly wait for controllers, so more of them run at once than there are cores.
-CLUSTER_TEST := go test -count=1 -vet=off -p 3 -parallel 4 -timeout 25m
+CLUSTER_TEST := go test -count=1 -vet=off -ldflags '-s -w' -timeout 25m
+SCENARIOS    := $(CLUSTER_TEST) -tags cluster ./test/scenarios
 
-# Runs the scenarios that the first argument picks beside the packages of the second, and fails if either does.
-# What both need is compiled first, and so only once.
-beside = go build ./test/labtest || exit; \
-	$(CLUSTER_TEST) $(1) ./test/scenarios & scenarios=$$!; $(CLUSTER_TEST) $(2); others=$$?; wait $$scenarios && exit $$others
+# Runs two commands side by side, and fails if either does. What both need is compiled first, and so only once.
+beside = go build ./test/labtest || exit; ( $(1) ) & first=$$!; $(2); second=$$?; wait $$first && exit $$second
 
-test: .tools/env .tools/prometheus build
-	$(call beside,-parallel 2 -run '$(CORE_SCENARIOS)',$(addprefix ./,$(LONG)) $(OTHERS))
-
-test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
-	$(call beside,-skip '$(CORE_SCENARIOS)',-p 2 $(addprefix ./,$(SLOW)))
-
-# Linking takes longer than these tests do, so packages that have only cluster tests are left out.
-UNIT_PACKAGES := ./internal/check ./internal/cloud ./internal/cnimigration ./internal/cri ./internal/daemonset ./internal/fence ./internal/forecast ./internal/gate ./internal/health ./internal/hook \
-	./internal/kube ./internal/method/inplace ./internal/method/karpenter ./internal/placement ./internal/rollout ./internal/schedule ./internal/sweep ./internal/wait ./test/compat ./test/layers ./test/histories/simulated
+# Every test that needs a cluster is behind a build tag.
+UNIT_TEST := go test -count=1 -vet=off -ldflags '-s -w' ./...
 
 test-unit:
-	go test -short -count=1 -vet=off -ldflags '-s -w' $(UNIT_PACKAGES)
+	$(UNIT_TEST) -short
 
-RACE_PACKAGES := ./internal/rollout ./internal/teardown ./internal/drain ./internal/kube ./internal/cloud ./internal/fence ./internal/wait \
-	./test/histories/simulated ./test/workloads
+test: .tools/env .tools/prometheus build
+	$(call beside,$(SCENARIOS) -parallel 2 -run '$(CORE_SCENARIOS)' && $(UNIT_TEST),$(CLUSTER_TEST) -tags cluster -parallel 6 ./test/cluster)
 
-test-race: .tools/env
-	CGO_ENABLED=1 go test -race -count=1 -vet=off -p 3 -parallel 4 -timeout 25m $(RACE_PACKAGES)
+test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
+	$(call beside,$(SCENARIOS) -parallel 4 -skip '$(CORE_SCENARIOS)',\
+		$(CLUSTER_TEST) -tags slow -parallel 4 ./test/cluster && $(CLUSTER_TEST) -tags cluster -p 2 -parallel 4 $(SAMPLED))
+
+RACE_TEST := CGO_ENABLED=1 go test -race -count=1 -vet=off -timeout 60m
+
+test-race:
+	$(RACE_TEST) ./internal/rollout/... ./internal/fence ./internal/wait ./test/histories/simulated -short
+
+test-race-cluster: .tools/env .tools/prometheus .tools/helm3 .tools/helm4 build
+	$(RACE_TEST) -tags cluster,slow -parallel 4 ./test/cluster
 
 # The linter's cache holds paths, so each checkout needs its own.
 lint: .tools/lint .tools/actionlint
-	go vet ./...
+	go vet -tags cluster,slow ./...
 	GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/lint/cache" .tools/lint/bin/golangci-lint run
 	.tools/actionlint/bin/actionlint .github/workflows/*.yml
 

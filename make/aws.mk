@@ -6,4 +6,4 @@ AWS_TESTS ?= TestExamples|TestOneDestroy|RealAWSProvider
 test-aws-main: AWS_TESTS = TestExamples|TestOneDestroy
 
 test-aws test-aws-main: .tools/env .tools/aws build
-	go test -count=1 -vet=off -tags aws -parallel 3 -run '$(AWS_TESTS)' -timeout 90m ./test/scenarios
+	go test -count=1 -vet=off -tags cluster,aws -parallel 3 -run '$(AWS_TESTS)' -timeout 90m ./test/scenarios

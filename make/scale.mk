@@ -1,14 +1,14 @@
 .PHONY: bench test-faults test-histories test-churn
 
 bench: .tools/env .tools/bench build
-	go test -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
+	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
 
 test-faults: .tools/env
-	go test -count=1 -v -parallel 4 -timeout 90m ./test/faults -schedules 200 -clusters 4
+	go test -tags cluster -count=1 -v -parallel 4 -timeout 90m ./test/faults -schedules 200 -clusters 4
 
 test-histories: .tools/env build
-	go test -count=1 -vet=off ./test/histories/simulated -histories 10000
-	go test -count=1 -vet=off -parallel 4 -timeout 90m ./test/histories/live -histories 50 -clusters 4
+	go test -count=1 -vet=off -timeout 90m ./test/histories/simulated -histories 10000
+	go test -tags cluster -count=1 -vet=off -parallel 4 -timeout 90m ./test/histories/live -histories 50 -clusters 4
 
 test-churn: .tools/env
-	go test -count=1 -vet=off -timeout 60m ./test/gates -run TestChurn -runs 50
+	go test -count=1 -vet=off -timeout 60m -tags slow ./test/cluster -run TestChurn -runs 50

@@ -4,4 +4,4 @@
 UPGRADE_CLUSTERS ?= 3
 
 test-upgrade: .tools/env build
-	go test -count=1 -vet=off -parallel $(UPGRADE_CLUSTERS) -timeout 45m ./test/upgrade -every-step -clusters $(UPGRADE_CLUSTERS)
+	go test -tags cluster -count=1 -vet=off -parallel $(UPGRADE_CLUSTERS) -timeout 45m ./test/upgrade -every-step -clusters $(UPGRADE_CLUSTERS)

@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package bench measures the provider beside kubectl and hashicorp/kubernetes, in one run on one cluster.
 package bench
 

@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package faults runs the engines through seeded schedules of faults, watched from outside.
 package faults
 

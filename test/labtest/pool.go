@@ -71,9 +71,6 @@ type Cluster struct {
 // New marks the test as parallel and waits for a free cluster.
 func New(t *testing.T) *Cluster {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("needs a control plane")
-	}
 	t.Parallel()
 	cluster := <-pool.free
 	t.Cleanup(func() { pool.free <- cluster })

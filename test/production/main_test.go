@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package production_test rolls a cluster that is like a real one, and tests the parts of the lab that make it so.
 package production_test
 

@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package scenarios drives the built provider with a real CLI, as an operator would.
 package scenarios
 

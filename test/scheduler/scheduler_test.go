@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package scheduler_test compares placement's verdicts with what the real kube-scheduler does, on generated clusters.
 package scheduler_test
 
@@ -24,9 +26,6 @@ var (
 )
 
 func TestPlacementAgreesWithTheScheduler(t *testing.T) {
-	if testing.Short() {
-		t.Skip("needs a control plane")
-	}
 	labtest.Isolate()
 	o, total := newOracle(t), newTally()
 	var missed []string

@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package upgrade shows that the built provider finishes what a release left half done.
 //
 // A recording holds every write that a release's binary made in one scenario. Replaying the

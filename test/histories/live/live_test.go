@@ -1,3 +1,5 @@
+//go:build cluster
+
 // Package live plays operator histories with the real Terraform CLI on a real control plane. Kills, interrupts and freezes are real signals.
 package live
 

@@ -1,0 +1,149 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
+	c.Install(lab.Workload("db", 1, 1))
+	c.Settled(1)
+	old := c.NodeNames()[0]
+	o.Drain.Timeout = 2 * time.Second
+
+	err := c.ApplyRoll(o)
+	require.ErrorContains(t, err, "Cannot drain node "+old)
+	require.ErrorContains(t, err, "can never be evicted: PodDisruptionBudget shop/db needs 1 of 1 replicas")
+	require.ErrorContains(t, err, "Back in service, with nothing terminated: "+old)
+	c.requireInstances(2, 2)
+	c.RequireUnmarked()
+
+	c.Install(lab.Workload("db", 2, 1))
+	o.Drain.Timeout = labtest.Patience
+	require.NoError(t, c.ApplyRoll(o))
+	c.requireMigrated(o, 1)
+	c.requireInstances(2, 1)
+}
+
+func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) {
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
+	c.Install(lab.Workload("web", 3, 0))
+	c.Nodes.Behave(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+		if pod.Labels["app"] == "web" && machine.Image.ID == lab.Containerd.ID {
+			lab.SetReady(status, corev1.ConditionFalse)
+		}
+	})
+	old := c.NodeNames()[0]
+	c.FailAt(o, "Deployment shop/web has 0 of the 3 Ready pods")
+	c.requireInstances(2, 2)
+	require.Contains(t, c.NodeNames(), old)
+
+	c.Gateway.Reset()
+	c.FailAt(o, "has 0 of the 3 Ready pods")
+	require.False(
+		t,
+		slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }),
+		"the retry drained again",
+	)
+
+	c.Nodes.Behave(nil)
+	require.NoError(t, c.ApplyRoll(o))
+	c.requireMigrated(o, 1)
+}
+
+// announced reports whether the roll has written this Event about a node that exists.
+func (c rollCluster) announced(reason, node string) bool {
+	about := metav1.ListOptions{FieldSelector: "reason=" + reason + ",involvedObject.uid=" + string(c.Node(node).UID)}
+	events, err := c.Kube.CoreV1().Events("default").List(c.T.Context(), about)
+	c.Must(err)
+	return len(events.Items) > 0
+}
+
+func TestSoakFailsOnAnOOMKillWithTheOldNodeIntact(t *testing.T) {
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
+	o.Gates = []gate.Definition{gate.Soak(6 * time.Second)}
+	old := c.NodeNames()[0]
+	result := make(chan error, 1)
+	go func() { result <- c.ApplyRoll(o) }()
+	c.Eventually("the soak has begun", func() bool { return c.announced("Soaking", old) })
+	var restarts atomic.Int32
+	c.Eventually("the soak has failed", func() bool {
+		count := restarts.Add(1)
+		c.Nodes.Behave(func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
+			if pod.Labels["app"] == "web" {
+				status.ContainerStatuses[0].RestartCount = count
+				status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "OOMKilled", ExitCode: 137}
+			}
+		})
+		return len(result) > 0
+	})
+	require.ErrorContains(t, <-result, "was killed for lack of memory during the soak")
+	require.Contains(t, c.NodeNames(), old)
+	c.RequireUnmarked()
+
+	o.Gates = nil
+	engine, soaks := c.Engine(o), 0
+	engine.Progress = func(event rollout.Event) { soaks += strings.Count(event.Reason, "Soaking") }
+	require.NoError(t, c.RunEngine(t.Context(), engine, rollout.AnyNode))
+	require.Positive(t, soaks, "the record's soak holds, although the argument is gone")
+	c.requireMigrated(o, 1)
+}
+
+func TestMarksDuringADrain(t *testing.T) {
+	c, o := migrating(t, 2, lab.Containerd), migration(autoScaling)
+	var during []*corev1.Node
+	c.BeforeEviction(func() { during = c.AllNodes() })
+	require.NoError(t, c.ApplyRoll(o))
+
+	draining, next, surge := during[0], during[1], during[2]
+	require.True(t, draining.Spec.Unschedulable)
+	require.Contains(t, draining.Labels, corev1.LabelNodeExcludeBalancers)
+	require.False(t, next.Spec.Unschedulable)
+	require.NotContains(t, next.Labels, corev1.LabelNodeExcludeBalancers)
+	require.Contains(t, next.Spec.Taints, corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule})
+	require.Equal(t, "true", surge.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"])
+}
+
+func TestEvictsOnlyOnceTheLoadBalancerHasLetGo(t *testing.T) {
+	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
+	ctx := t.Context()
+	c.Install("---\n{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {type: LoadBalancer, ports: [{port: 80}]}}")
+	vpc, err := c.AWS.Inside.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: aws.String("10.0.0.0/16")})
+	c.Must(err)
+	group, err := c.AWS.Inside.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
+		Name: aws.String("web"), VpcId: vpc.Vpc.VpcId, Protocol: "TCP", Port: aws.Int32(80), TargetType: "instance",
+		Tags: []elbv2types.Tag{{Key: aws.String("elbv2.k8s.aws/cluster"), Value: aws.String("prod")}},
+	})
+	c.Must(err)
+	arn, targets := group.TargetGroups[0].TargetGroupArn, []elbv2types.TargetDescription{{Id: aws.String(c.instanceOf(c.NodeNames()[0]))}}
+	_, err = c.AWS.Inside.ELBv2.RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: arn, Targets: targets})
+	c.Must(err)
+
+	o.Drain.Timeout = time.Second
+	require.ErrorContains(t, c.ApplyRoll(o), "is still a target of "+*arn)
+	require.Zero(t, c.Evictions())
+
+	_, err = c.AWS.Inside.ELBv2.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: arn, Targets: targets})
+	c.Must(err)
+	o.Drain.Timeout = labtest.Patience
+	require.NoError(t, c.ApplyRoll(o))
+}
