@@ -1,4 +1,4 @@
-.PHONY: bench test-faults test-histories test-churn
+.PHONY: bench test-faults test-histories test-safeguards test-churn
 
 bench: .tools/env .tools/bench build
 	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
@@ -9,6 +9,9 @@ test-faults: .tools/env
 test-histories: .tools/env build
 	go test -count=1 -vet=off -timeout 90m ./test/histories/simulated -histories 10000
 	go test -tags cluster -count=1 -vet=off -parallel 4 -timeout 90m ./test/histories/live -histories 50 -clusters 4
+
+test-safeguards:
+	go test -count=1 -vet=off -v -timeout 60m ./test/histories/safeguards -remove
 
 test-churn: .tools/env
 	go test -count=1 -vet=off -timeout 60m -tags slow ./test/cluster -run TestChurn -runs 50

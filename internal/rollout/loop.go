@@ -66,7 +66,9 @@ func (r *run) pass(ctx context.Context) error {
 		return err
 	}
 	for _, answer := range answered {
-		r.decide(answer.Renewal, answer.Outcome)
+		if answer.Phase == answer.worked.Phase { // or another record's repair has just taken it over
+			r.decide(answer.Renewal, answer.Outcome)
+		}
 	}
 	r.haltAfterFailure()
 	if err := r.store(ctx); err != nil {

@@ -102,7 +102,8 @@ func (o *operator) acceptMissingNode(s stop) bool {
 
 func (o *operator) hadTwoFaults(s stop) bool {
 	return len(o.rollouts) > 1 && slices.ContainsFunc(s.before.Machines, func(m Machine) bool {
-		badImage := m.Image == NeverReady || m.Image == NeverJoins || m.Installed || m.Image == OldKubelet && !o.watcher.original[m.ID]
+		due := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method != RestartPods && r.wants(m, o.daemons) })
+		badImage := due || m.Image == NeverReady || m.Image == NeverJoins || m.Installed
 		return m.Daemons[CNI].Broken && m.Daemons[Agent].Broken || badImage && (m.Daemons[CNI].Broken || m.Daemons[Agent].Broken)
 	})
 }

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -9,7 +10,9 @@ import (
 type watcher struct {
 	cluster Cluster
 	exact   bool
-	broken  error
+	// broken holds the promises that were broken, and breached their formats.
+	broken   error
+	breached []string
 
 	// doNotDisrupt and protected give, by machine, the number of runs that had begun when the protection was added.
 	doNotDisrupt, protected map[string]int
@@ -46,9 +49,11 @@ func newWatcher(cluster Cluster, exact bool) *watcher {
 	return w
 }
 
+// breach reports each promise once. The history ends after the step that has broken one.
 func (w *watcher) breach(format string, args ...any) {
-	if w.broken == nil {
-		w.broken = fmt.Errorf(format, args...)
+	if !slices.Contains(w.breached, format) {
+		w.breached = append(w.breached, format)
+		w.broken = errors.Join(w.broken, fmt.Errorf(format, args...))
 	}
 }
 

@@ -31,6 +31,8 @@ type connection struct {
 	lastGroups map[string]staleGroups
 	// delay, unless it is nil, holds up requests to the API server.
 	delay func(*http.Request)
+	// forbidden is a path that the API server refuses.
+	forbidden string
 }
 
 type staleGroups struct {
@@ -65,6 +67,9 @@ func (w *world) connect() (_ context.Context, _ *connection, disconnect func()) 
 func (c *connection) admit(request *http.Request) error {
 	if c.delay != nil {
 		c.delay(request)
+	}
+	if request.URL.Path == c.forbidden {
+		return apierrors.NewForbidden(corev1.Resource(c.forbidden), "", errors.New("no role allows it"))
 	}
 	time.Sleep(c.latency(request))
 	return c.read(request.Context())
