@@ -55,10 +55,8 @@ func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube
 		if wait.Sleep(ctx, pause) != nil {
 			return left, append(awaited.Problems, wait.Explain(context.Cause(ctx))...)
 		}
-		if awaited.Problems[0].Object != limits.waitedFor { // another run's repair has begun the wait anew
-			limits.waitedFor, limits.waited = awaited.Problems[0].Object, 0
-		}
 		limits.waited += r.longestIdle() + pause
+		limits.waitedFor = awaited.Problems[0].Object
 	}
 }
 
@@ -90,7 +88,7 @@ func (r *Rollout) hasWork(ctx context.Context, client *kube.Client) (*Status, bo
 // onlyWaits is true for a run that has done nothing, and has only waited for a while, with time left to wait.
 func (r *run) onlyWaits() bool {
 	needsLease := func(n *step.Renewal) bool {
-		waiting := r.of(n).waiting
+		waiting := r.of(n).waiting.Problems
 		return n.InFlight() || r.of(n).busy || n.Seen.State == step.Terminating || waiting.Has(gate.Soaking) || waiting.Has(check.Running)
 	}
 	return r.mayIdle && r.done == 0 && r.failure == nil && r.renewals.Any(isRechecking) && !r.renewals.Any(needsLease) &&

@@ -36,7 +36,7 @@ func newCalls() calls {
 // call returns the answers that have come in time, in the order of the records, with any to earlier passes.
 func (r *run) call(ctx context.Context, ready step.Renewals) (answered []answer) {
 	pass := r.roll.NewPass(ctx, r.nodes, r.renewals)
-	pass.Queue, pass.Crashing = r.queue, r.baseline.Crashing
+	pass.Queue, pass.Crashing, pass.Now = r.queue, r.baseline.Crashing, r.began.Add(r.elapsed())
 	for _, n := range ready {
 		worked := new(*n)
 		worked.Seen.Better = nil
@@ -71,6 +71,8 @@ func (r *run) call(ctx context.Context, ready step.Renewals) (answered []answer)
 // accept puts the copy in the renewal's place. The run changes nothing of a busy one but its watermark.
 func (r *run) accept(got answer) answer {
 	got.worked.Since = got.worked.Since.Merge(got.Renewal.Since)
+	// Its runtime may have changed under its pods.
+	r.settle = r.settle || got.Command.Unconfirmed && !got.worked.Command.Unconfirmed
 	*got.Renewal = *got.worked
 	r.of(got.Renewal).busy = false
 	r.calls.running--
@@ -79,6 +81,7 @@ func (r *run) accept(got answer) answer {
 
 // awaitCalls is for a run that ends.
 func (r *run) awaitCalls() {
+	r.roll.Halt()
 	for r.calls.running > 0 {
 		r.accept(<-r.calls.answers)
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,6 +18,7 @@ import (
 func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 	phase, stage := n.Phase, n.Stage
 	switch better := n.Seen.Better; {
+	case errors.Is(outcome.Err, step.ErrHalted):
 	case better != nil && !r.renewals.Claims(*better):
 		n.Claim(*better)
 		r.changed = true
@@ -33,7 +35,7 @@ func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 		r.await(n, outcome)
 	}
 	r.changed = r.changed || outcome.Store || n.Phase != phase || n.Stage != stage
-	r.settle = r.settle || stage == record.Renew && n.Renewed // its runtime may have changed under its pods
+	r.settle = r.settle || stage == record.Renew && n.Stage != stage
 }
 
 func titleOf(n *step.Renewal, outcome step.Outcome) string {
@@ -77,7 +79,6 @@ func (r *run) park(n *step.Renewal) {
 
 // admit opens the record of a node whose first steps are done, unless the run may no longer take it.
 func (r *run) admit(n *step.Renewal, outcome step.Outcome) {
-	outcome.Gate = "" // nothing has been done to the node, so there is nothing to check again
 	budget, fromQueue := r.budgets[n.Pool], n.Origin == step.FromQueue
 	switch {
 	case n.NotDue && n.Stored():
@@ -123,26 +124,29 @@ func (r *run) advance(n *step.Renewal) {
 	r.tell(n, Event{Step: next.Name, Doing: next.Doing, Reason: next.Reason})
 }
 
-func (t *track) restartWait() { t.furthest, t.waiting = 0, nil }
+func (t *track) restartWait() { t.furthest, t.waiting = 0, gate.Verdict{} }
 
 // await fails a node whose step has failed, or has waited for its timeout. Each step has its own, from when it is first reached.
 func (r *run) await(n *step.Renewal, outcome step.Outcome) {
 	t, now := r.of(n), r.elapsed()
 	if outcome.Index > t.furthest {
-		t.furthest, t.waiting = outcome.Index, nil
+		t.furthest, t.waiting = outcome.Index, gate.Verdict{}
 		r.tell(n, Event{Step: outcome.Step.Name, Doing: outcome.Step.Doing})
 	}
 	if outcome.Passed() {
-		t.waiting = nil
+		t.waiting = gate.Verdict{}
 		return
 	}
-	if t.waiting == nil || outcome.Untimed {
+	if t.waiting.Passed() || outcome.Untimed {
 		t.since = now
 		if isRechecking(n) && !outcome.Untimed && outcome.Problems[0].Object == r.waitedFor {
 			t.since -= r.waited
 		}
 	}
-	t.waiting = outcome.Problems
+	if outcome.Unsure { // the gate that was last seen to fail still counts
+		outcome.Gate = t.waiting.Gate
+	}
+	t.waiting = outcome.Verdict
 	switch waited := now - t.since; {
 	case outcome.Final:
 		r.fail(n, titleOf(n, outcome), outcome.Verdict)
@@ -160,7 +164,8 @@ func gaveUp(after time.Duration) wait.Problem {
 
 // fail stops the whole run: no further node starts, and no further pod is evicted.
 func (r *run) fail(n *step.Renewal, title string, failed gate.Verdict) {
-	if n.Phase == step.Admitting {
+	r.roll.Halt()
+	if n.Phase == step.Admitting { // nothing has been done to the node, so there is nothing to check again
 		failed.Gate = ""
 	}
 	n.Fail(failed)

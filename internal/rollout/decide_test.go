@@ -213,6 +213,17 @@ func TestEachStepHasATimeoutOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestAWaitThatEndsOnAnErrorStoresTheGateThatFailedLast(t *testing.T) {
+	r := runWith(1, 0)
+	n := r.add("a1", step.Working, record.Verify)
+	failing, throttled := waitingAt(0, "node_not_ready"), waitingAt(0, "call_failed")
+	failing.Gate, throttled.Unsure = "node_ready", true
+	r.decide(n, failing)
+	r.now += time.Minute
+	r.decide(n, throttled)
+	require.Equal(t, "node_ready", n.Failure.Gate)
+}
+
 func TestAnEventIsSentOnlyWhenAStepOrItsWaitChanges(t *testing.T) {
 	r := runWith(1, 0)
 	n := r.add("a1", step.Working, record.Verify)

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
@@ -74,7 +75,8 @@ func (r *run) pass(ctx context.Context) error {
 	if err := r.store(ctx); err != nil {
 		return err
 	}
-	if r.calls.running > 0 { // their Jobs only seem to be unwanted
+	// The Jobs of a node whose steps have not got as far as to ask for them only seem to be unwanted.
+	if r.calls.running > 0 || slices.ContainsFunc(answered, func(a answer) bool { return a.Unsure }) {
 		return nil
 	}
 	return r.cluster.Probes.Sweep(ctx)
@@ -97,7 +99,7 @@ func (r *run) finished() bool { return !r.renewals.Any((*step.Renewal).Watched) 
 func (r *run) awaited() wait.Problems {
 	var problems wait.Problems
 	for _, n := range r.renewals.Where((*step.Renewal).Watched) {
-		problems = append(problems, r.of(n).waiting...)
+		problems = append(problems, r.of(n).waiting.Problems...)
 	}
 	problems = append(problems, problemsOf(r.baseline.lost)...)
 	if len(problems) == 0 {

@@ -95,8 +95,8 @@ func (s *Status) nodesOfOneRun(maxNodes int, mayTake func(node string) bool) (qu
 	return queue, total
 }
 
-// paces gives those of the selected nodes' pools.
-func (r *Rollout) paces(s *Status) schedule.Paces {
+// pacesOf gives those of the selected nodes' pools.
+func (r *Rollout) pacesOf(s *Status) schedule.Paces {
 	sizes := map[string]int{}
 	for _, node := range s.Selected {
 		sizes[node.Pool]++

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,7 @@ type Plan struct {
 // PlanOptions say which drains a plan looks at. The zero value is those of one run, whatever the hour.
 type PlanOptions struct {
 	Nodes Extent
+	Depth Depth
 	// Status, unless it is nil, is one that has just been read under the same selection.
 	Status *Status
 }
@@ -36,19 +38,33 @@ const (
 	AllSelected
 )
 
-// Plan only reads. A missing permission is a finding. With any other error it returns what it has found until then.
+// Depth is how much a plan checks.
+type Depth int
+
+// The depths. Usual checks the permissions only if there is a node to renew. OnlyDrains leaves them out, and the gates too.
+const (
+	Usual Depth = iota
+	AlwaysPermissions
+	OnlyDrains
+)
+
+// Plan only reads. A missing permission is a finding. With any other error it still returns what it could find.
 func (r *Rollout) Plan(ctx context.Context, cluster *step.Cluster, options PlanOptions) (*Plan, error) {
 	p := &Plan{Status: &Status{}}
 	failure := r.plan(ctx, r.on(cluster), options, p)
-	if !wait.IsDenial(failure) && (failure != nil || p.Most == 0) {
+	denied := wait.IsDenial(failure)
+	if options.Depth == OnlyDrains || options.Depth == Usual && p.Most == 0 && !denied {
 		return p, failure
 	}
 	missing, err := r.lacksAtPlan(ctx, cluster.Client)
-	if len(missing) == 0 {
+	if denied && len(missing) == 0 {
 		missing = wait.Explain(failure)
 	}
 	p.Findings.add(MissingPermission, missing...)
-	return p, wait.Fail("Cannot check the roll's permissions", err)
+	if denied {
+		failure = nil
+	}
+	return p, cmp.Or(failure, wait.Fail("Cannot check the roll's permissions", err))
 }
 
 func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions, p *Plan) error {
@@ -70,21 +86,20 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 	case AllSelected:
 		p.Nodes = slices.Clone(p.Selected)
 	}
-	if !r.Paused {
-		p.Most = p.AtMost(p.Nodes, r.MaxNodes)
-		if _, err := r.checkDrains(ctx, roll, p); err != nil {
-			return wait.Fail("Cannot tell what would block the roll", err)
-		}
-		if err := r.checkGates(ctx, roll, p); err != nil {
-			return wait.Fail("Cannot check the gates", err)
-		}
-		if err := r.checkStart(ctx, roll.Cluster.Client, p); err != nil {
-			return wait.Fail("Cannot tell what would block the roll", err)
-		}
+	if r.Paused {
+		return r.checkVersion(ctx, roll.Cluster.Client, p)
 	}
-	skew, err := r.checkVersionSkew(ctx, roll.Cluster.Client)
-	p.Findings.add(VersionSkew, skew...)
-	return wait.Fail("Cannot read the API server's version", err)
+	const cannotTell = "Cannot tell what would block the roll"
+	p.Most = p.AtMost(p.Nodes, r.MaxNodes)
+	_, err := r.checkDrains(ctx, roll, p)
+	if options.Depth == OnlyDrains {
+		return err
+	}
+	return cmp.Or(
+		wait.Fail(cannotTell, err),
+		wait.Fail("Cannot check the gates", r.checkGates(ctx, roll, p)),
+		wait.Fail(cannotTell, r.checkStart(ctx, roll.Cluster.Client, p)),
+		r.checkVersion(ctx, roll.Cluster.Client, p))
 }
 
 // checkGates finds what a run would before the first node.
@@ -92,9 +107,7 @@ func (r *Rollout) checkGates(ctx context.Context, roll *step.Roll, p *Plan) erro
 	if len(p.Nodes) == 0 || !roll.Procedure.Drains() {
 		return nil
 	}
-	view := roll.View()
-	view.Probes = nil
-	verdict, err := roll.CheckCluster(ctx, view, p.nodes, p.renewals.Nodes().Insert(p.Nodes[0].UID))
+	verdict, err := roll.CheckCluster(ctx, roll.View(), p.nodes, p.renewals.Nodes().Insert(p.Nodes[0].UID))
 	p.Findings.add(UnmetGate, verdict.Problems...)
 	if err != nil || r.Health.Require == health.Off {
 		return err

@@ -137,7 +137,7 @@ func (r *Rollout) otherMembersDown(ctx context.Context, roll *step.Roll, p *Plan
 
 // requestForAll has the nodes go as many at a time as there are slots, in as many pools at once as may be.
 func (r *Rollout) requestForAll(roll *step.Roll, p *Plan, obstacles map[string]wait.Problems) forecast.Request {
-	request, paces := roll.Request(roll.Procedure), r.paces(p.Status)
+	request, paces := roll.Request(roll.Procedure), r.pacesOf(p.Status)
 	request.AllNodes = p.nodes
 	for _, pools := range r.SideBySide(p.Nodes) {
 		first, slots := len(request.Turns), 0

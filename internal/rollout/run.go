@@ -45,6 +45,7 @@ type run struct {
 	failure *wait.Failure
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
+	began           time.Time
 	// elapsed stands still while the API server is away, so that no outage fails a gate.
 	elapsed func() time.Duration
 }
@@ -53,7 +54,7 @@ type run struct {
 type limits struct {
 	// allowed tells the nodes that the plan has named.
 	allowed func(node string) bool
-	// mayIdle lets the run end with idle. Earlier runs have waited this long for the object waitedFor.
+	// mayIdle lets the run end with idle. Earlier runs have waited this long, the last of them for the object waitedFor.
 	mayIdle   bool
 	waited    time.Duration
 	waitedFor string
@@ -68,7 +69,7 @@ type track struct {
 	busy bool
 	// furthest is the index of the furthest step that it has reached in its stage. Waiting is what that waits for, and since from when.
 	furthest int
-	waiting  wait.Problems
+	waiting  gate.Verdict
 	since    time.Duration
 	told     toldWait
 }
@@ -125,7 +126,7 @@ func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed 
 		}
 	}
 	return &run{
-		Rollout: r, limits: asked, roll: roll, cluster: roll.Cluster, status: status, nodes: status.nodes, elapsed: elapsed,
+		Rollout: r, limits: asked, roll: roll, cluster: roll.Cluster, status: status, nodes: status.nodes, began: time.Now(), elapsed: elapsed,
 		renewals: status.renewals, abandoned: status.accepted, stored: status.stored, tracks: map[*step.Renewal]*track{},
 		calls: newCalls(), slots: r.newSlots(status), baseline: inheritBaseline(status),
 	}

@@ -44,7 +44,7 @@ type slots struct {
 }
 
 func (r *Rollout) newSlots(status *Status) slots {
-	return slots{paces: r.paces(status), mostInFlight: r.mostInFlight(), proven: sets.New[string](), canaries: map[string]types.UID{}}
+	return slots{paces: r.pacesOf(status), mostInFlight: r.mostRecords(), proven: sets.New[string](), canaries: map[string]types.UID{}}
 }
 
 // readLimits reads the stop annotation, the maintenance windows, and the budgets of the pools that have nodes yet to start.
@@ -125,8 +125,8 @@ func (r *run) fillSlots() {
 
 func (r *run) schedule(lost int) schedule.State {
 	state := schedule.State{
-		Queue: r.queue, Lost: lost, Paces: r.slots.paces, Budgets: r.budgets, Proven: r.proven,
-		MostInFlight: r.slots.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.runnerNode,
+		Queue: r.queue, Lost: lost, Paces: r.paces, Budgets: r.budgets, Proven: r.proven,
+		MostInFlight: r.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.runnerNode,
 	}
 	for _, n := range r.renewals {
 		begun := schedule.Begun{UID: n.UID, Pool: n.Pool, Rank: n.Queued.Rank, Replacement: n.Replacement, SurgeSlot: n.SurgeSlot}
@@ -207,7 +207,7 @@ func (r *run) restart(n *step.Renewal, origin step.Origin) {
 	}
 	n.Phase = step.Admitting
 	n.Origin = max(n.Origin, origin)
-	n.SurgeSlot = n.Surged() || n.Surge
+	n.SurgeSlot = n.Surged() || n.Surge && !r.ForbidsSurge()
 	r.of(n).restartWait()
 }
 

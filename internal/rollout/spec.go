@@ -142,8 +142,8 @@ func (s Spec) pace(method Method, size int) schedule.Pace {
 	return schedule.Pace{Surge: surge, Unavailable: unavailable}.Bounded()
 }
 
-// mostInFlight keeps the gates of the open records, and their DaemonSets, within their share of the ConfigMap.
-func (s Spec) mostInFlight() int {
+// mostRecords keeps the gates of the open records, and their DaemonSets, within their share of the ConfigMap.
+func (s Spec) mostRecords() int {
 	const bytesOfGates, bytesOfDaemons = 300_000, 1000
 	text, _ := json.Marshal(s.definitions()) // it holds only text
 	return max(1, min(schedule.MostInFlight, bytesOfGates/(len(text)+bytesOfDaemons)))

@@ -38,7 +38,7 @@ func TestTheMostRecordsAndTheirWorkloadsFitTheirConfigMap(t *testing.T) {
 			job := &check.Job{Command: []string{strings.Repeat(`"`, check.LongestText)}}
 			r.Gates = append(r.Gates, gate.UserCheck(check.Check{Name: fmt.Sprint(i), Job: job}))
 		}
-		size, widest := 0, r.mostInFlight()
+		size, widest := 0, r.mostRecords()
 		require.Equal(t, checks == 0, widest == schedule.MostInFlight)
 		for i := range widest {
 			name := fmt.Sprintf("ip-10-100-100-%d.eu-west-1.compute.internal", i)

@@ -12,17 +12,18 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// checkVersionSkew finds a wanted kubelet version that the API server's does not allow.
-func (s Spec) checkVersionSkew(ctx context.Context, client *kube.Client) (wait.Problems, error) {
+// checkVersion finds a wanted kubelet version that the API server's does not allow.
+func (s Spec) checkVersion(ctx context.Context, client *kube.Client, p *Plan) error {
 	wanted, ok := selection.Find[selection.KubeletVersion](s.Criteria)
 	if !ok {
-		return nil, nil
+		return nil
 	}
 	server, err := client.ServerVersion(ctx)
 	if err != nil {
-		return nil, err
+		return wait.Fail("Cannot read the API server's version", err)
 	}
-	return versionSkew(wanted.Want, server), nil
+	p.Findings.add(VersionSkew, versionSkew(wanted.Want, server)...)
+	return nil
 }
 
 // versionSkew follows Kubernetes' policy: a kubelet is never newer than the API server, and up to three minor versions

@@ -107,7 +107,7 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	}
 	if len(preview.Unplaced) > 0 {
 		err = wait.Until(ctx, min(g.Drain.Timeout, joinTime), func(ctx context.Context) (wait.Problems, error) {
-			plan, err := g.plan(ctx, found, false)
+			plan, err := g.plan(ctx, found, true)
 			return plan.Findings.Of(rollout.NoRoom, rollout.NoRoomYet), err
 		})
 	}

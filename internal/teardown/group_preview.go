@@ -45,7 +45,7 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 	return preview, nil
 }
 
-func (g *Group) preview(ctx context.Context, found members, patient bool) (preview Preview, err error) {
+func (g *Group) preview(ctx context.Context, found members, applying bool) (preview Preview, err error) {
 	preview.Protections, err = g.protections(ctx, found)
 	if err != nil {
 		return preview, err
@@ -80,10 +80,10 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	}
 	preview.Work = append(preview.Work, preview.findings.Lines()...)
 	if g.WholeCluster {
-		err = g.previewTeardown(ctx, found, patient, &preview)
+		err = g.previewTeardown(ctx, found, applying, &preview)
 		return preview, err
 	}
-	plan, err := g.plan(ctx, found, patient)
+	plan, err := g.plan(ctx, found, applying)
 	findings := plan.Findings
 	// A group goes as a whole, so there is no use in draining the nodes before the runner's.
 	preview.Blockers = append(preview.Blockers, findings.Of(rollout.Refusal, rollout.LastNodeRefused)...)
@@ -96,18 +96,20 @@ func (g *Group) preview(ctx context.Context, found members, patient bool) (previ
 	return preview, cmp.Or(err, findings.Of(rollout.MissingPermission).Err())
 }
 
-// plan with patient waits a little for a refusal that often passes by itself.
-func (g *Group) plan(ctx context.Context, found members, patient bool) (*rollout.Plan, error) {
-	roll, cluster := g.roll(found), step.Reading(g.Kube)
-	cluster.Patient = patient
+// plan leaves the gates and the permissions to a run that is applying. That waits a little for a refusal that often passes by itself.
+func (g *Group) plan(ctx context.Context, found members, applying bool) (*rollout.Plan, error) {
+	roll, cluster, depth := g.roll(found), step.Reading(g.Kube), rollout.AlwaysPermissions
+	if applying {
+		cluster.Patient, depth = true, rollout.OnlyDrains
+	}
 	if g.RequireCapacity {
 		roll.Drain.CapacityCheck = drain.Required
 	}
-	return roll.Plan(ctx, cluster, rollout.PlanOptions{})
+	return roll.Plan(ctx, cluster, rollout.PlanOptions{Depth: depth})
 }
 
-func (g *Group) previewTeardown(ctx context.Context, found members, patient bool, preview *Preview) error {
-	forecaster := &forecast.Forecaster{Client: g.Kube, Patient: patient}
+func (g *Group) previewTeardown(ctx context.Context, found members, applying bool, preview *Preview) error {
+	forecaster := &forecast.Forecaster{Client: g.Kube, Patient: applying}
 	ahead, err := forecaster.Forecast(ctx, allAtOnce(found.nodes, evacuate.ForTeardown(g.Drain.Timeout)))
 	if err != nil {
 		return err

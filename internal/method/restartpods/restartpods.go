@@ -50,6 +50,9 @@ func (Method) Skips(node *corev1.Node) bool { return kube.NodeSilent(node) }
 // Refusals implements rollout.Method.
 func (m Method) Refusals(ctx context.Context, cluster *step.Cluster, nodes []selection.Node) (wait.Problems, error) {
 	return wait.Gather(ctx, nodes, func(ctx context.Context, node selection.Node) (wait.Problems, error) {
+		if len(node.Stale) == 0 {
+			return nil, nil
+		}
 		return m.Admit(ctx, cluster, step.Open{Live: node.Node})
 	})
 }

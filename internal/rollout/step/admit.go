@@ -162,6 +162,6 @@ func (n *Renewal) open() {
 
 // awaitNewNodes lets only a node that joins from now on be the replacement.
 func (n *Renewal) awaitNewNodes() {
-	n.Since = record.WatermarkOf(n.Seen.Nodes)
+	n.Since = n.Since.Merge(record.WatermarkOf(n.Seen.Nodes))
 	n.Data = n.Seen.Data
 }

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -35,8 +36,8 @@ func runCordon(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	if err != nil || len(problems) > 0 {
 		return waitingForDrain(problems), err
 	}
-	workloads = p.withMostReady(n, workloads)
-	if !p.workloads.reserve(n.ID, len(workloads)) {
+	workloads, fit := p.reserve(n, workloads)
+	if !fit {
 		full := wait.Problem{Code: kube.RecordsFull, Object: "The workloads of node " + n.Name, Cause: "do not fit in the records until another node is done"}
 		return Result{Verdict: gate.Verdict{Problems: wait.Problems{full}}, Untimed: true}, nil
 	}
@@ -54,44 +55,45 @@ func (p *Pass) evacuationOf(n *Renewal) evacuate.Evacuation {
 	return n.evacuation
 }
 
-// withMostReady adds workloads to the record's, and asks of each the most that any open record has seen it have. A count
-// taken while another node's pods are on their way would otherwise let the workload shrink from node to node.
-func (p *Pass) withMostReady(n *Renewal, counted []drain.Workload) []drain.Workload {
-	all := slices.Clone(n.Workloads)
-	for _, workload := range counted {
-		for _, other := range p.Renewals {
-			if i := slices.IndexFunc(other.Workloads, workload.Is); i >= 0 {
-				workload.Ready = max(workload.Ready, other.Workloads[i].Ready)
-			}
-		}
-		all = append(slices.DeleteFunc(all, workload.Is), workload)
-	}
-	return all
-}
-
-// workloadRoom counts the workloads of the nodes in flight, by record.
+// workloadRoom holds the workloads of the nodes in flight by record, from the moment that they are counted.
 type workloadRoom struct {
 	mu   sync.Mutex
-	held map[string]int
+	held map[string][]drain.Workload
 }
 
-// reserve always has room for one record.
-func (w *workloadRoom) reserve(id string, workloads int) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.held, id)
-	held := 0
-	for _, count := range w.held {
-		held += count
+// reserve adds workloads to the record's, and reports whether they fit. Those of one record always do.
+func (p *Pass) reserve(n *Renewal, counted []drain.Workload) (all []drain.Workload, fit bool) {
+	p.workloads.mu.Lock()
+	defer p.workloads.mu.Unlock()
+	delete(p.workloads.held, n.ID)
+	held := slices.Concat(slices.Collect(maps.Values(p.workloads.held))...)
+	known := slices.Clone(held)
+	for _, other := range p.Renewals {
+		known = append(known, other.Workloads...)
 	}
-	if held > 0 && held+workloads > MostWorkloads {
-		return false
+	all = slices.Clone(n.Workloads)
+	for _, workload := range counted {
+		all = append(slices.DeleteFunc(all, workload.Is), withMostReady(workload, known))
 	}
-	if w.held == nil {
-		w.held = map[string]int{}
+	if len(held) > 0 && len(held)+len(all) > MostWorkloads {
+		return nil, false
 	}
-	w.held[id] = workloads
-	return true
+	if p.workloads.held == nil {
+		p.workloads.held = map[string][]drain.Workload{}
+	}
+	p.workloads.held[n.ID] = all
+	return all, true
+}
+
+// withMostReady asks of a workload the most that any open record has seen it have. A count taken while another node's pods
+// are on their way would otherwise let it shrink from node to node.
+func withMostReady(workload drain.Workload, known []drain.Workload) drain.Workload {
+	for _, other := range known {
+		if workload.Is(other) {
+			workload.Ready = max(workload.Ready, other.Ready)
+		}
+	}
+	return workload
 }
 
 // Forget makes room for the workloads of other nodes, once the run is done with this one.

@@ -57,6 +57,9 @@ func (p *Pass) act(ctx context.Context, n *Renewal, action Action, recheck bool)
 			return problems, err
 		}
 	}
+	if p.halts(n) {
+		return nil, ErrHalted
+	}
 	problems, err := action(ctx, p.Cluster, n.Record, n.Seen.State)
 	// Only a refusal shows that the call did not land.
 	n.acted = n.acted || err == nil || ctx.Err() != nil || wait.Transient(err)

@@ -2,8 +2,10 @@ package step
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,6 +58,7 @@ type shared struct {
 	// probedDestinations holds the digests of the probes that have passed where there is no replacement.
 	probedDestinations sync.Map
 	workloads          workloadRoom
+	halted             atomic.Bool
 
 	// clusterChecks remember what they saw, so the passes take turns at them.
 	clusterMu     wait.Mutex
@@ -72,11 +75,21 @@ type Pass struct {
 	Renewals Renewals
 	// Crashing is the baseline's.
 	Crashing []string
+	// Now stands still while the API server is away.
+	Now time.Time
 
 	view gate.Cluster
 	// checkCluster asks once, however many nodes wait for it.
 	checkCluster func() (gate.Verdict, error)
 }
+
+// ErrHalted is the answer for a node whose turn comes after Halt.
+var ErrHalted = errors.New("the run has stopped")
+
+// Halt keeps the steps that are still under way from going further with a node that can be put back.
+func (r *Roll) Halt() { r.halted.Store(true) }
+
+func (r *Roll) halts(n *Renewal) bool { return r.halted.Load() && !n.Committed() }
 
 // NewPass copies the renewals.
 func (r *Roll) NewPass(ctx context.Context, nodes []*corev1.Node, renewals Renewals) *Pass {

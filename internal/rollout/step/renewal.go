@@ -220,7 +220,7 @@ func (n *Renewal) MayBeTerminating() bool { return n.Left() || n.acted && n.Proc
 
 // KeepsCordon is for a machine that is on its way out, and for a node that was changed in place and is not known to be well.
 func (n *Renewal) KeepsCordon() bool {
-	return n.Phase != Closed && (n.MayBeTerminating() || n.InPlace && !n.Healthy)
+	return n.MayBeTerminating() || n.InPlace && !n.Healthy
 }
 
 // NeedsCordon reports a node that is being drained or changed.

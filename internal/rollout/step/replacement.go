@@ -75,9 +75,6 @@ func (p *Pass) checkReplacement(ctx context.Context, n *Renewal) (gate.Verdict, 
 		return verdict, err
 	}
 	n.Seen.Replacement = &replacement
-	if err := p.keepFromAutoscaler(ctx, n); err != nil {
-		return verdict, err
-	}
 	if verdict.Passed() {
 		verdict, err = p.checkSettled(ctx, n)
 	} else {
@@ -86,7 +83,7 @@ func (p *Pass) checkReplacement(ctx context.Context, n *Renewal) (gate.Verdict, 
 	if err == nil && !verdict.Passed() && n.Seen.Launches != "" {
 		n.failingUnder, err = p.failingUnder(ctx, n, replacement)
 	}
-	return n.giveUpOnLaunch(verdict, time.Now()), err
+	return n.giveUpOnLaunch(verdict, p.Now), err
 }
 
 // checkMissing keeps a gate failed when the failed replacement has only been scaled in, as an autoscaler does with
@@ -94,7 +91,7 @@ func (p *Pass) checkReplacement(ctx context.Context, n *Renewal) (gate.Verdict, 
 func (p *Pass) checkMissing(ctx context.Context, n *Renewal) (gate.Verdict, error) {
 	verdict := gate.Verdict{Gate: replacementJoined, Problems: n.Seen.Awaited}
 	if n.FailedUnder == "" || !verdict.Passed() {
-		return n.giveUpOnLaunch(verdict, time.Now()), nil
+		return n.giveUpOnLaunch(verdict, p.Now), nil
 	}
 	digest, err := p.launchDigest(ctx, n)
 	if digest == n.FailedUnder {
@@ -150,15 +147,21 @@ func (r *Roll) criteriaFor(n *Renewal) (criteria selection.Criteria) {
 	return criteria
 }
 
+// keepFromAutoscaler marks a replacement as soon as it has joined, whichever step its node is at.
 func (p *Pass) keepFromAutoscaler(ctx context.Context, n *Renewal) error {
-	marks, node := n.Procedure.Marks.Replacement, n.Seen.Replacement.Node
+	marks := n.Procedure.Marks.Replacement
 	if n.Surge {
 		marks = n.Procedure.Marks.Surge
 	}
-	if node == nil || !p.mayWrite() || !slices.ContainsFunc(marks, func(mark drain.Mark) bool { return !mark.IsOn(node) }) {
+	node := n.ServingNode()
+	if node == nil || !n.IsReplaced() || !slices.ContainsFunc(marks, func(mark drain.Mark) bool { return !mark.IsOn(node.Node) }) {
 		return nil
 	}
-	return p.Cluster.EditNode(ctx, kube.RefTo(node), Marker.Adding(marks...))
+	marked, err := p.Cluster.EditedNode(ctx, kube.RefTo(node), Marker.Adding(marks...))
+	if marked != nil {
+		n.Seen.Replacement = &selection.Node{Node: marked, Machine: node.Machine}
+	}
+	return err
 }
 
 // checkSettled is for a replacement that has passed the gates on the node itself.
@@ -185,8 +188,8 @@ func (p *Pass) awaitTaints(n *Renewal) Result {
 	if len(n.untolerated) == 0 {
 		return Result{}
 	}
-	n.taintedSince = cmp.Or(n.taintedSince, time.Now())
-	if time.Since(n.taintedSince) >= p.GateTimeout {
+	n.taintedSince = cmp.Or(n.taintedSince, p.Now)
+	if p.Now.Sub(n.taintedSince) >= p.GateTimeout {
 		for _, taint := range n.untolerated {
 			p.lastingTaints.Store(taint.Key, true)
 		}

@@ -84,7 +84,7 @@ func (o Outcome) Done() bool { return o.Err == nil && o.Passed() && !o.Store }
 func (p *Pass) Run(ctx context.Context, n *Renewal) (outcome Outcome) {
 	for i, s := range n.current() {
 		outcome = Outcome{Step: s, Index: i}
-		outcome.Result, outcome.Err = s.Run(ctx, p, n)
+		outcome.Result, outcome.Err = p.runStep(ctx, s, n)
 		if wait.Transient(outcome.Err) {
 			outcome = Outcome{Step: s, Index: i, Result: Waiting(wait.Explain(outcome.Err)), Unsure: true}
 		}
@@ -93,6 +93,16 @@ func (p *Pass) Run(ctx context.Context, n *Renewal) (outcome Outcome) {
 		}
 	}
 	return outcome
+}
+
+func (p *Pass) runStep(ctx context.Context, s Step, n *Renewal) (Result, error) {
+	if p.halts(n) {
+		return Result{}, ErrHalted
+	}
+	if err := p.keepFromAutoscaler(ctx, n); err != nil {
+		return Result{}, err
+	}
+	return s.Run(ctx, p, n)
 }
 
 // current returns the steps of the node's stage. Those of a record that an earlier run left only verify it, or see its termination through.

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -45,26 +46,52 @@ func TestAStageRunsFromItsFirstStepInEveryPass(t *testing.T) {
 	n := &Renewal{Phase: Working, Record: record.Record{Stage: record.Verify}, Procedure: NewProcedure("",
 		Drain(), answering("done", Result{}, nil), answering("unsure", Result{}, apierrors.NewServiceUnavailable("away")), answering("later", Result{}, nil))}
 
-	new(Pass).Run(t.Context(), n)
-	outcome := new(Pass).Run(t.Context(), n)
+	(&Pass{Roll: &Roll{}}).Run(t.Context(), n)
+	outcome := (&Pass{Roll: &Roll{}}).Run(t.Context(), n)
 
 	require.Equal(t, []Name{"done", "unsure", "done", "unsure"}, ran)
 	require.NoError(t, outcome.Err)
 	require.True(t, outcome.Unsure && !outcome.Done())
 }
 
+func recorded(id string, workloads ...drain.Workload) *Renewal {
+	return &Renewal{Record: record.Record{ID: id, Workloads: workloads}}
+}
+
 func TestAWorkloadMustRecoverToTheMostThatAnOpenRecordSaw(t *testing.T) {
-	p := Pass{Renewals: Renewals{{Record: record.Record{Workloads: []drain.Workload{{Name: "web", Ready: 6}}}}}}
-	counted := []drain.Workload{{Name: "web", Ready: 4}, {Name: "db", Ready: 1}}
-	require.Equal(t, []drain.Workload{{Name: "web", Ready: 6}, {Name: "db", Ready: 1}}, p.withMostReady(&Renewal{}, counted))
+	p := &Pass{Roll: &Roll{}, Renewals: Renewals{recorded("earlier", drain.Workload{Name: "web", Ready: 6})}}
+	p.reserve(recorded("in the same pass"), []drain.Workload{{Name: "db", Ready: 3}})
+	stored, _ := p.reserve(recorded("a"), []drain.Workload{{Name: "web", Ready: 4}, {Name: "db", Ready: 2}, {Name: "cache", Ready: 1}})
+	require.Equal(t, []drain.Workload{{Name: "web", Ready: 6}, {Name: "db", Ready: 3}, {Name: "cache", Ready: 1}}, stored)
+}
+
+func TestAfterAHaltOnlyANodeThatCannotBePutBackGoesOn(t *testing.T) {
+	p := &Pass{Roll: &Roll{}}
+	p.Halt()
+	for state, goesOn := range map[MachineState]bool{Serving: false, Terminating: true} {
+		called := false
+		terminating := TerminateFirst("", func(context.Context, *Cluster, record.Record, MachineState) (wait.Problems, error) {
+			called = true
+			return nil, nil
+		})
+		n := &Renewal{Phase: Working, Record: record.Record{Stage: record.Renew}, Procedure: NewProcedure("", terminating)}
+		n.Seen.State = state
+		require.Equal(t, !goesOn, errors.Is(p.Run(t.Context(), n).Err, ErrHalted))
+		require.Equal(t, goesOn, called)
+	}
 }
 
 func TestTheWorkloadsOfOneRecordAlwaysFit(t *testing.T) {
-	roll := &Roll{}
-	require.True(t, roll.workloads.reserve("a", MostWorkloads+1))
-	require.False(t, roll.workloads.reserve("b", 1))
-	roll.Forget(&Renewal{Record: record.Record{ID: "a"}})
-	require.True(t, roll.workloads.reserve("b", 1))
+	p := &Pass{Roll: &Roll{}}
+	fits := func(n *Renewal) bool {
+		_, fit := p.reserve(n, nil)
+		return fit
+	}
+	large, small := recorded("a", make([]drain.Workload, MostWorkloads+1)...), recorded("b", drain.Workload{})
+	require.True(t, fits(large))
+	require.False(t, fits(small))
+	p.Forget(large)
+	require.True(t, fits(small))
 }
 
 func TestWhatAReplacementIsJudgedBy(t *testing.T) {

@@ -65,6 +65,7 @@ func (n *Renewal) judgeDuringSoak(verdict gate.Verdict) gate.Verdict {
 
 // checkNode sets NodeVerdict.
 func (p *Pass) checkNode(ctx context.Context, n *Renewal) (err error) {
+	earlier := n.failingUnder
 	n.NodeVerdict = gate.Verdict{}
 	n.failingUnder, n.untolerated = "", nil
 	switch {
@@ -72,6 +73,9 @@ func (p *Pass) checkNode(ctx context.Context, n *Renewal) (err error) {
 		n.NodeVerdict, err = p.checkInPlace(ctx, n)
 	case n.IsReplaced():
 		n.NodeVerdict, err = p.checkReplacement(ctx, n)
+	}
+	if err != nil {
+		n.failingUnder = earlier
 	}
 	return err
 }
