@@ -17,5 +17,5 @@ func canDrain() Gate {
 		}
 		return found.Unplaced, Fails(slices.Concat(found.Refusals, found.RunnerRefusal))
 	}
-	return Gate{Name: "can_drain", Stage: BeforeNode, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: "can_drain", At: BeforeNode, Always: true, New: func(string) Check { return check }}
 }

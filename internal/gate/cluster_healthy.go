@@ -35,5 +35,5 @@ func clusterHealthy() Gate {
 		})
 		return problems, err
 	}
-	return Gate{Name: ClusterHealthy().Name, Stage: BeforeStart, New: func(string) Check { return check }}
+	return Gate{Name: ClusterHealthy().Name, At: BeforeStart, New: func(string) Check { return check }}
 }

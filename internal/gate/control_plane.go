@@ -11,7 +11,7 @@ import (
 
 // controlPlane holds whatever health.require says, since a lost quorum does not end by itself.
 func controlPlane() Gate {
-	return Gate{Name: "control_plane", Stage: BeforeNode, Always: true, New: func(string) Check { return OtherMembersDown }}
+	return Gate{Name: "control_plane", At: BeforeNode, Always: true, New: func(string) Check { return OtherMembersDown }}
 }
 
 // OtherMembersDown says why a control plane node must stay, from a live read of the others. Any other node may go.

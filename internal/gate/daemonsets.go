@@ -31,7 +31,7 @@ func keyIn(argument string) types.NamespacedName {
 }
 
 func daemonSetReady() Gate {
-	return Gate{Name: DaemonSetReady(types.NamespacedName{}).Name, Stage: OnReplacement, New: func(argument string) Check {
+	return Gate{Name: DaemonSetReady(types.NamespacedName{}).Name, At: OnReplacement, New: func(argument string) Check {
 		return func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
 			return cluster.DaemonSetProblems(ctx, keyIn(argument), subject.Node)
 		}
@@ -55,5 +55,5 @@ func daemonPodsReady() Gate {
 		}
 		return problems, err
 	}
-	return Gate{Name: DaemonPodsReady().Name, Stage: OnReplacement, New: func(string) Check { return check }}
+	return Gate{Name: DaemonPodsReady().Name, At: OnReplacement, New: func(string) Check { return check }}
 }

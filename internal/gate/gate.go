@@ -18,7 +18,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// All returns every gate, in the order in which a stage checks them.
+// All returns every gate, in the order in which they are checked.
 func All() []Gate {
 	return []Gate{
 		signalBefore(alarmGate), signalBefore(queryGate), probeAllowed(podNetworkGate), probeAllowed(jobGate), clusterHealthy(),
@@ -29,14 +29,14 @@ func All() []Gate {
 	}
 }
 
-// Stage is when a gate is checked.
-type Stage int
+// Moment is when a gate is checked.
+type Moment int
 
-// The stages.
+// The moments.
 const (
 	// BeforeStart judges the cluster, by the run's own definitions: before a node is begun, and again between its surge
 	// and its drain. A repair skips it, so that a revert is not blocked by the failure that it cures.
-	BeforeStart Stage = iota
+	BeforeStart Moment = iota
 	// BeforeNode is before a node is begun, and again before each step that cannot be undone.
 	BeforeNode
 	// OnReplacement is for the node that serves in the end: a new one, or the same one renewed in place.
@@ -49,9 +49,9 @@ const (
 
 // Gate is one kind of check.
 type Gate struct {
-	// Name is stored in records, so it never changes. Gates of different stages may share one.
-	Name  string
-	Stage Stage
+	// Name is stored in records, so it never changes. Gates of different moments may share one.
+	Name string
+	At   Moment
 	// Always means that it holds for every node, with no Definition.
 	Always bool
 	// New returns the check for one node. The check may remember what it saw.
@@ -136,9 +136,9 @@ type Reader interface {
 type Checks []namedCheck
 
 type namedCheck struct {
-	name  string
-	stage Stage
-	check Check
+	name   string
+	moment Moment
+	check  Check
 	// skipped is as in a Subject.
 	skipped bool
 }
@@ -148,17 +148,17 @@ func Start(gates []Gate, definitions []Definition) Checks {
 	var checks Checks
 	for _, gate := range gates {
 		if gate.Always {
-			checks = append(checks, namedCheck{name: gate.Name, stage: gate.Stage, check: gate.New("")})
+			checks = append(checks, namedCheck{name: gate.Name, moment: gate.At, check: gate.New("")})
 		}
 		for _, definition := range definitions {
 			if definition.Name == gate.Name {
-				checks = append(checks, namedCheck{name: gate.Name, stage: gate.Stage, check: gate.New(definition.Argument)})
+				checks = append(checks, namedCheck{name: gate.Name, moment: gate.At, check: gate.New(definition.Argument)})
 			}
 		}
 	}
 	for _, definition := range definitions {
 		if !slices.ContainsFunc(gates, func(gate Gate) bool { return gate.Name == definition.Name }) {
-			checks = append(checks, namedCheck{name: definition.Name, stage: AfterMove, check: unusable(definition)})
+			checks = append(checks, namedCheck{name: definition.Name, moment: AfterMove, check: unusable(definition)})
 		}
 	}
 	return checks
@@ -173,7 +173,7 @@ func unusable(definition Definition) Check {
 	}
 }
 
-// Verdict is empty when every gate of a stage passes.
+// Verdict is empty when every gate that was checked passes.
 type Verdict struct {
 	// Gate names the first that does not.
 	Gate     string
@@ -185,15 +185,17 @@ type Verdict struct {
 // Passed reports whether nothing is in the way.
 func (v Verdict) Passed() bool { return len(v.Problems) == 0 }
 
-// Run checks one stage. An error means that it could not tell. A later gate of AfterMove waits for the earlier ones;
-// the other stages report all that is wrong at once.
-func (checks Checks) Run(ctx context.Context, stage Stage, cluster Cluster, subject Subject) (Verdict, error) {
+// Run checks the gates of one moment. An error means that it could not tell. After the move, a later gate waits for the
+// earlier ones. At any other moment, all that is wrong is reported at once.
+func (checks Checks) Run(ctx context.Context, moment Moment, cluster Cluster, subject Subject) (Verdict, error) {
 	var verdict Verdict
 	for i, c := range checks {
-		if c.stage != stage {
+		if c.moment != moment {
 			continue
 		}
-		if subject.Skipped, checks[i].skipped = c.skipped, stage == AfterMove && !verdict.Passed(); checks[i].skipped {
+		subject.Skipped = c.skipped
+		checks[i].skipped = moment == AfterMove && !verdict.Passed()
+		if checks[i].skipped {
 			continue
 		}
 		problems, err := c.check(ctx, cluster, subject)

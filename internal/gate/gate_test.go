@@ -13,7 +13,7 @@ import (
 func TestAVerdictBlamesTheGateThatFailedAndNoneThatIsStillRunning(t *testing.T) {
 	running, waiting, failed := wait.Problem{Code: check.Running}, wait.Problem{Code: "waiting"}, wait.Problem{Code: "job_failed"}
 	gives := func(name string, problems wait.Problems, err error) Gate {
-		return Gate{Name: name, Stage: Probe, Always: true, New: func(string) Check {
+		return Gate{Name: name, At: Probe, Always: true, New: func(string) Check {
 			return func(context.Context, Cluster, Subject) (wait.Problems, error) { return problems, err }
 		}}
 	}

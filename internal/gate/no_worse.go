@@ -43,7 +43,7 @@ func noWorse() Gate {
 		}
 		return problems, err
 	}
-	return Gate{Name: "no_worse", Stage: OnReplacement, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: "no_worse", At: OnReplacement, Always: true, New: func(string) Check { return check }}
 }
 
 func isWidespread(ctx context.Context, cluster Cluster, subject Subject, regression health.Regression) (bool, error) {

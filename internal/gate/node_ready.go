@@ -17,7 +17,7 @@ func nodeReady() Gate {
 	check := func(_ context.Context, _ Cluster, subject Subject) (wait.Problems, error) {
 		return notServing(subject), nil
 	}
-	return Gate{Name: "node_ready", Stage: OnReplacement, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: "node_ready", At: OnReplacement, Always: true, New: func(string) Check { return check }}
 }
 
 func notServing(subject Subject) wait.Problems {

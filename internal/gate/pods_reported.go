@@ -47,5 +47,5 @@ func podsReported() Gate {
 		}
 		return problems, err
 	}
-	return Gate{Name: "pods_reported", Stage: OnReplacement, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: "pods_reported", At: OnReplacement, Always: true, New: func(string) Check { return check }}
 }

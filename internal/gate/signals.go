@@ -47,8 +47,8 @@ func userCheckIn(definition Definition) (c check.Check, ok bool) {
 	return c, json.Unmarshal([]byte(definition.Argument), &c) == nil && UserCheck(c).Name == definition.Name
 }
 
-func userGate(name string, stage Stage, start func(check.Check) Check) Gate {
-	return Gate{Name: name, Stage: stage, New: func(argument string) Check {
+func userGate(name string, moment Moment, start func(check.Check) Check) Gate {
+	return Gate{Name: name, At: moment, New: func(argument string) Check {
 		definition := Definition{Name: name, Argument: argument}
 		if c, ok := userCheckIn(definition); ok {
 			return start(c)

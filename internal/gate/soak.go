@@ -36,7 +36,7 @@ type containerID struct {
 }
 
 func soak() Gate {
-	return Gate{Name: Soak(0).Name, Stage: AfterMove, New: func(argument string) Check {
+	return Gate{Name: Soak(0).Name, At: AfterMove, New: func(argument string) Check {
 		period, err := time.ParseDuration(argument)
 		if err != nil {
 			return unusable(Definition{Name: Soak(0).Name, Argument: argument})

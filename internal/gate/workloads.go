@@ -24,5 +24,5 @@ func workloadsRecovered() Gate {
 			}}, nil
 		})
 	}
-	return Gate{Name: "workloads_recovered", Stage: AfterMove, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: "workloads_recovered", At: AfterMove, Always: true, New: func(string) Check { return check }}
 }

@@ -18,7 +18,7 @@ func TestEveryListKeepsTheStepsThatMakeARollSafe(t *testing.T) {
 	for _, kind := range append(All(), guard) {
 		procedure := kind.build(Clients{}, rollout.Spec{}, autoscaling.Inventory{}).Procedure()
 		require.Equal(t, kind.Name, procedure.Name)
-		require.NoError(t, procedure.Check())
+		require.NoError(t, procedure.Validate())
 	}
 }
 

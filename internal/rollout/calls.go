@@ -39,7 +39,7 @@ func (r *run) call(ctx context.Context, ready step.Renewals) (answered []answer)
 	pass.Queue, pass.Crashing, pass.Now = r.queue, r.baseline.Crashing, r.began.Add(r.elapsed())
 	for _, n := range ready {
 		worked := new(*n)
-		worked.Seen.Better = nil
+		worked.Seen.PassingSpare = nil
 		r.of(n).busy = true
 		r.calls.running++
 		go func() {

@@ -17,10 +17,10 @@ import (
 // decide moves a record on by what its steps have answered. It makes no call.
 func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 	phase, stage := n.Phase, n.Stage
-	switch better := n.Seen.Better; {
+	switch spare := n.Seen.PassingSpare; {
 	case errors.Is(outcome.Err, step.ErrHalted):
-	case better != nil && !r.renewals.Claims(*better):
-		n.Claim(*better)
+	case spare != nil && !r.renewals.Claims(*spare):
+		n.Claim(*spare)
 		r.changed = true
 	case outcome.Err != nil:
 		failure := wait.AsFailure(titleOf(n, outcome), outcome.Err)
@@ -28,7 +28,7 @@ func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 	case n.Phase == step.Rechecking && !outcome.Unsure:
 		r.recover(n, outcome)
 	case n.Phase == step.Admitting:
-		r.admit(n, outcome)
+		r.afterAdmission(n, outcome)
 	case outcome.Done():
 		r.advance(n)
 	default:
@@ -77,32 +77,32 @@ func (r *run) park(n *step.Renewal) {
 	}
 }
 
-// admit opens the record of a node whose first steps are done, unless the run may no longer take it.
-func (r *run) admit(n *step.Renewal, outcome step.Outcome) {
+// afterAdmission opens the record of a node whose first steps are done, unless the run may no longer take it.
+func (r *run) afterAdmission(n *step.Renewal, outcome step.Outcome) {
 	budget, fromQueue := r.budgets[n.Pool], n.Origin == step.FromQueue
 	switch {
 	case n.NotDue && n.Stored():
 		n.Phase = step.Rechecking
-		n.Scope = min(n.Scope, step.Counted)
+		n.Scope = min(n.Scope, step.Own)
 	case n.NotDue:
 		r.end(n, step.Closed)
-		if n.Scope >= step.Counted {
+		if n.Scope >= step.Own {
 			r.total--
 		}
 	case fromQueue && (r.windingDown() || budget.Closed()):
 		r.requeue(n)
-	case fromQueue && budget.Left() <= 0:
+	case fromQueue && budget.Remaining() <= 0:
 		outcome.Result = step.Waiting(budgetSpent(n.Pool, budget))
 		r.await(n, outcome)
 	case !outcome.Done():
 		r.await(n, outcome)
 	default:
-		r.open(n)
+		r.start(n)
 	}
 }
 
-func (r *run) open(n *step.Renewal) {
-	if n.Scope >= step.Counted && r.of(n).number == 0 {
+func (r *run) start(n *step.Renewal) {
+	if n.Scope >= step.Own && r.of(n).number == 0 {
 		r.started++
 		r.of(n).number = r.started
 	}
@@ -192,9 +192,9 @@ func (r *run) haltAfterFailure() {
 // close is for a record that is done. It proves its pool only if this run brought about what has passed.
 func (r *run) close(n *step.Renewal) {
 	r.end(n, step.Closed)
-	if n.Scope >= step.Counted {
+	if n.Scope >= step.Own {
 		r.done++
-		r.Tally.Renewed[n.String()] = r.elapsed() - r.of(n).began
+		r.Tally.Durations[n.String()] = r.elapsed() - r.of(n).began
 		r.tell(n, Event{Doing: "done", Reason: Renewed})
 		if n.TestedPool() && n.Origin == step.FromQueue && !n.Queued.Rank.ControlPlane {
 			r.prove(n)
@@ -202,7 +202,7 @@ func (r *run) close(n *step.Renewal) {
 	}
 	spendReplacement(n, r.renewals)
 	for _, other := range r.renewals {
-		if other.Phase == step.Parked && other.Is(n.Ref) && n.Left() { // a surge whose node another method has removed
+		if other.Phase == step.Parked && other.Is(n.Ref) && n.TerminationBegan() { // a surge whose node another method has removed
 			other.Phase = step.Rechecking
 		}
 	}

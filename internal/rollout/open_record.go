@@ -122,7 +122,7 @@ func statusOf(roll *step.Roll, n *step.Renewal) RecordStatus {
 	}
 	parkedAndWell := n.Stage == record.Parked && n.Failure == record.Failure{} && n.NodeVerdict.Passed()
 	switch {
-	case n.Scope >= step.Counted:
+	case n.Scope >= step.Own:
 		status.Intent = Finish
 	case parkedAndWell && n.Seen.State == step.Detached && n.Seen.Old != nil:
 		status.Intent = Leave

@@ -82,7 +82,7 @@ func (s *Status) nodesOfOneRun(maxNodes int, mayTake func(node string) bool) (qu
 	for _, n := range s.renewals.Where(isDue) {
 		begun.Insert(n.Name)
 	}
-	total = len(s.renewals.Where(func(n *step.Renewal) bool { return n.Scope >= step.Counted }))
+	total = len(s.renewals.Where(func(n *step.Renewal) bool { return n.Scope >= step.Own }))
 	for _, node := range s.Outdated {
 		switch {
 		case begun.Has(node.Name):

@@ -50,7 +50,7 @@ func (n NotUndone) Sentences() (sentences []string) {
 func (r *run) putBack(ctx context.Context, succeeded bool) NotUndone {
 	r.inspectInPlace(ctx, slices.Concat(r.ended, r.renewals.Where((*step.Renewal).InFlight)))
 	nodes, err := r.cluster.AllNodes(ctx)
-	if succeeded && !r.roll.Procedure.Renews() && r.roll.Procedure.Drains() {
+	if succeeded && !r.roll.Procedure.VerifiesNode() && r.roll.Procedure.Drains() {
 		nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return len(r.roll.Procedure.Marks.On(node)) > 0 })
 	}
 	if succeeded {

@@ -36,8 +36,8 @@ type Rollout struct {
 
 // Tally is what a roll has done.
 type Tally struct {
-	// Renewed gives how long each node took.
-	Renewed map[string]time.Duration
+	// Durations gives how long each node took that was finished.
+	Durations map[string]time.Duration
 	// NextOpening is set when nodes were left for the next of the Windows, or until the budget of ClosedPool allows any.
 	NextOpening time.Time
 	ClosedPool  string

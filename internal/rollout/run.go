@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -90,8 +91,11 @@ func (r *Rollout) Run(ctx context.Context, cluster *step.Cluster, allowed func(n
 func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) error {
 	cluster.Forget()
 	roll := r.on(cluster)
-	if err := roll.Procedure.Check(); err != nil {
+	if err := roll.Procedure.Validate(); err != nil {
 		return err
+	}
+	if _, onlyMarks := r.By.(Marking); onlyMarks == roll.Procedure.Drains() {
+		return fmt.Errorf("use the method %s: it must either have steps or implement Marking", roll.Procedure.Name)
 	}
 	status, err := r.status(ctx, roll)
 	if err != nil {
@@ -114,14 +118,14 @@ func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) 
 }
 
 func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed func() time.Duration) *run {
-	if r.Tally.Renewed == nil {
-		r.Tally.Renewed = map[string]time.Duration{}
+	if r.Tally.Durations == nil {
+		r.Tally.Durations = map[string]time.Duration{}
 	}
 	for _, n := range status.renewals {
 		if isDue(n) && !asked.allowed(n.String()) {
 			n.Scope = step.Selected
 		}
-		if isDue(n) || n.Scope == step.Counted && n.ServingNode() != nil { // with no node to go by, it may be another selection's
+		if isDue(n) || n.Scope == step.Own && n.ServingNode() != nil { // with no node to go by, it may be another selection's
 			recovery.Adopt(roll, n)
 		}
 	}
@@ -194,7 +198,7 @@ func (r *run) mark(ctx context.Context, method Marking, nodes []selection.Node) 
 	for i, event := range marked {
 		event.Number = i + 1
 		r.events = append(r.events, event)
-		r.Tally.Renewed[event.Node.Name] = 0
+		r.Tally.Durations[event.Node.Name] = 0
 	}
 	r.announce(ctx)
 	return err

@@ -40,8 +40,8 @@ func (m reimage) reimage(ctx context.Context, _ *step.Cluster, open record.Recor
 }
 
 // hasLabel is a gate that exists only here.
-func hasLabel(stage gate.Stage) gate.Gate {
-	return gate.Gate{Name: "has_label", Stage: stage, New: func(label string) gate.Check {
+func hasLabel(moment gate.Moment) gate.Gate {
+	return gate.Gate{Name: "has_label", At: moment, New: func(label string) gate.Check {
 		return func(_ context.Context, _ gate.Cluster, subject gate.Subject) (wait.Problems, error) {
 			if subject.Node == nil || subject.Node.Labels[label] != "" {
 				return nil, nil
@@ -56,17 +56,17 @@ func (c rollCluster) reimaging(o rollout.Spec) *rollout.Rollout {
 }
 
 func TestAMethodAndAGateAreAddedFromOutside(t *testing.T) {
-	for stage, renewed := range map[gate.Stage]int{gate.BeforeNode: 0, gate.OnReplacement: 1, gate.AfterMove: 1} {
-		t.Run(fmt.Sprint("stage ", stage), func(t *testing.T) {
+	for moment, renewed := range map[gate.Moment]int{gate.BeforeNode: 0, gate.OnReplacement: 1, gate.AfterMove: 1} {
+		t.Run(fmt.Sprint("moment ", moment), func(t *testing.T) {
 			c, o := onMetal(t, "a", "b"), migration(external)
 			run := func(asked ...gate.Definition) error {
 				engine := c.reimaging(o.Spec)
-				engine.KnownGates, engine.Gates = append(engine.KnownGates, hasLabel(stage)), asked
+				engine.KnownGates, engine.Gates = append(engine.KnownGates, hasLabel(moment)), asked
 				return c.RunEngine(t.Context(), engine, rollout.AnyNode)
 			}
 			approval := gate.Definition{Name: "has_label", Argument: "approved"}
 			require.ErrorContains(t, run(approval), "Node a lacks approved")
-			if stage != gate.BeforeNode {
+			if moment != gate.BeforeNode {
 				require.ErrorContains(t, run(), "Node a lacks approved", "the record holds the gate")
 			}
 			require.Equal(t, renewed, c.Runtimes()[lab.Containerd.Runtime])

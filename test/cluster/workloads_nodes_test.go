@@ -76,7 +76,7 @@ func TestTheRunnersNodeGoesLastAndOnlyWithARule(t *testing.T) {
 	})
 	c.Eventually("the pod has its address", func() bool { return c.Pods("app=atlantis")[0].Status.PodIP != "" })
 	plan := c.PlanRoll(o)
-	require.Equal(t, []string{"b", "c", "a"}, selection.Names(plan.Outdated))
+	require.Equal(t, []string{"b", "c", "a"}, selection.Names(plan.Nodes))
 	require.ErrorContains(t, plan.Findings.Of(rollout.LastNodeRefused), "on node a runs Terraform")
 
 	err = c.ApplyRoll(o)

@@ -227,7 +227,7 @@ func (r *roll[M]) apply(
 	}
 	warnAfterRun(engine, left, diags)
 	state.PendingNodes = tf.OrElse(state.PendingNodes, tf.StringMap(left.Pending()))
-	state.Complete = completeOf(left, plan.matched || len(engine.Tally.Renewed) > 0)
+	state.Complete = completeOf(left, plan.matched || len(engine.Tally.Durations) > 0)
 	state.Cluster = tf.OrElse(state.Cluster, tf.IdentityValue(cluster.Identity))
 	return state, true
 }

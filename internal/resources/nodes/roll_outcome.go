@@ -32,7 +32,7 @@ func lastRunAttribute() schema.Attribute {
 
 func lastRunOf(started time.Time, tally rollout.Tally) types.Object {
 	nodes := map[string]attr.Value{}
-	for name, took := range tally.Renewed {
+	for name, took := range tally.Durations {
 		nodes[name] = types.Int64Value(int64(took.Round(time.Second).Seconds()))
 	}
 	return types.ObjectValueMust(lastRunTypes, map[string]attr.Value{

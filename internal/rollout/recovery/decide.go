@@ -58,7 +58,7 @@ func Decide(s Situation) Action {
 		return repair
 	case !s.Outcome.Done():
 		return Wait
-	case s.Left(), s.Scope != step.Due && s.Seen.State != step.Detached:
+	case s.TerminationBegan(), s.Scope != step.Due && s.Seen.State != step.Detached:
 		return Close
 	}
 	return Park
@@ -95,7 +95,7 @@ func RepairOfReplacement(r *step.Roll, n *step.Renewal) Action {
 // Resumable returns the drains of a killed run that go on where they were. There are none if anything else is open or has
 // failed. Their nodes then go back in service first, like any other record's.
 func Resumable(r *step.Roll, all step.Renewals) step.Renewals {
-	if all.Any(func(n *step.Renewal) bool { return n.Failure != record.Failure{} || n.Scope < step.Counted }) {
+	if all.Any(func(n *step.Renewal) bool { return n.Failure != record.Failure{} || n.Scope < step.Own }) {
 		return nil
 	}
 	return all.Where(func(n *step.Renewal) bool {

@@ -33,8 +33,8 @@ func ScopeOf(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewal
 	switch {
 	case isDue(r, n, old, all):
 		return step.Due
-	case n.Method == r.Procedure.Name && (n.Left() || n.Renewed):
-		return step.Counted
+	case n.Method == r.Procedure.Name && (n.TerminationBegan() || n.Renewed):
+		return step.Own
 	}
 	return step.Selected
 }
@@ -43,7 +43,7 @@ func ScopeOf(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewal
 func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals) bool {
 	sameMethod := n.Method == r.Procedure.Name
 	switch {
-	case n.Left(), !r.Procedure.Drains(), n.Repairs != "" && !n.InPlace:
+	case n.TerminationBegan(), !r.Procedure.Drains(), n.Repairs != "" && !n.InPlace:
 		return false
 	case old.Node == nil: // a machine that outlived its Node serves nobody
 		return sameMethod
@@ -56,7 +56,7 @@ func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals)
 		return true
 	case r.Procedure.WouldHideCommand(n):
 		return false
-	case n.InPlace && !r.Procedure.Renews(): // emptying it would hide the failure from the rollout that caused it
+	case n.InPlace && !r.Procedure.VerifiesNode(): // emptying it would hide the failure from the rollout that caused it
 		return false
 	case r.Procedure.Surges() && all.Any(func(other *step.Renewal) bool { return other != n && other.Is(n.Ref) && other.Surge }):
 		return false // the other record is the one to finish
@@ -69,7 +69,7 @@ func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals)
 func wouldRenewReplacement(r *step.Roll, n *step.Renewal) bool {
 	replacement := n.Seen.Replacement
 	switch {
-	case replacement == nil || !r.Procedure.Renews():
+	case replacement == nil || !r.Procedure.VerifiesNode():
 		return false
 	case replacement.Node == nil:
 		return r.Criteria.FollowGroups() && n.Scope >= step.Selected && replacement.Machine.AnyDrift() != ""

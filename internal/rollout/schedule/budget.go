@@ -19,8 +19,8 @@ type Budget struct {
 // Closed reports a budget that allows none.
 func (b Budget) Closed() bool { return !b.ClosedUntil.IsZero() }
 
-// Left is how many of the pool's nodes a run may have in flight.
-func (b Budget) Left() int {
+// Remaining is how many of the pool's nodes a run may have in flight.
+func (b Budget) Remaining() int {
 	if b.Nodes == 0 {
 		return math.MaxInt
 	}

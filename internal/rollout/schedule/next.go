@@ -96,7 +96,7 @@ func (s State) nextOfPool(head int) (index int, surgeSlot bool) {
 	inFlight := where(s.InFlight, func(n Begun) bool { return n.Pool == first.Pool })
 	pace := s.Paces.Of(first)
 	free := pace.Slots() - len(inFlight) - s.Lost
-	if free <= 0 || len(inFlight) > 0 && (!s.Proven.Has(first.Pool) || len(inFlight) >= s.Budgets[first.Pool].Left()) {
+	if free <= 0 || len(inFlight) > 0 && (!s.Proven.Has(first.Pool) || len(inFlight) >= s.Budgets[first.Pool].Remaining()) {
 		return -1, false
 	}
 	surged := len(where(inFlight, func(n Begun) bool { return n.SurgeSlot }))

@@ -86,7 +86,7 @@ func admitting(chooseSurge func(context.Context, *Pass, *Renewal) (wait.Problems
 func (r *Roll) isDue(n *Renewal) bool {
 	old := n.Seen.Old
 	switch {
-	case n.Left():
+	case n.TerminationBegan():
 		return false
 	case n.Repairs != "", n.Stored() && n.Seen.State == Detached:
 		return true
@@ -139,8 +139,8 @@ func (n *Renewal) willSurge() bool {
 	return n.Procedure.Surges() && n.Repairs == "" && (n.SurgeSlot && !n.skipsSurge || n.Surged())
 }
 
-// open fills in the record of a node that has been admitted.
-func (n *Renewal) open() {
+// beginWork fills in the record of a node that has been admitted.
+func (n *Renewal) beginWork() {
 	if !n.Stored() || n.Seen.State == Serving && n.Replacement == (record.Ref{}) {
 		n.Replacement = record.Ref{}
 		n.awaitNewNodes()

@@ -47,12 +47,12 @@ func beginRenewal(_ *Roll, n *Renewal) {
 	if n.Replacement == (record.Ref{}) { // whatever joined during the drain came for another reason
 		n.awaitNewNodes()
 	}
-	n.Launched = n.Launched || !n.Left()
+	n.Launched = n.Launched || !n.TerminationBegan()
 }
 
 // act calls a method's action on a drained node. With recheck it first admits and drains the node again, since time has passed.
 func (p *Pass) act(ctx context.Context, n *Renewal, action Action, recheck bool) (wait.Problems, error) {
-	if recheck && !n.Left() {
+	if recheck && !n.TerminationBegan() {
 		if problems, err := p.drainAgain(ctx, n); err != nil || len(problems) > 0 {
 			return problems, err
 		}

@@ -6,6 +6,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
 
+const finish Name = "finish"
+
 // Finish calls last on a node whose workloads have recovered, and leaves it cordoned for someone else to delete.
 func Finish(doing string, last Action) Step {
 	run := func(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
@@ -16,5 +18,5 @@ func Finish(doing string, last Action) Step {
 		problems, err := p.act(ctx, n, last, !n.acted)
 		return Waiting(problems), err
 	}
-	return Step{Name: "finish", Stage: record.Terminate, Doing: doing, Title: cannotFinish, Run: run}
+	return Step{Name: finish, Stage: record.Terminate, Doing: doing, Title: cannotFinish, Run: run}
 }

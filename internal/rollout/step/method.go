@@ -3,9 +3,6 @@ package step
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -61,31 +58,6 @@ func NewProcedure(name string, steps ...Step) Procedure {
 	}
 }
 
-// Check finds a list that the engine could not run safely. A run refuses such a method.
-func (p Procedure) Check() error {
-	for _, list := range []List{p.Steps, p.SurgeSteps} {
-		if err := list.check(); err != nil {
-			return fmt.Errorf("use the method %s: %w", p.Name, err)
-		}
-	}
-	return nil
-}
-
-func (l List) check() error {
-	if len(l) == 0 {
-		return nil
-	}
-	if l[0].Name != admit || !l.Has(cordon) || !l.Has(drainNode) || !l.Has(verifyWorkloads) {
-		return errors.New("its steps must begin with admit, and have cordon, drain and verify-workloads")
-	}
-	for i, s := range l[1:] {
-		if s.Stage != l[i].Stage && slices.ContainsFunc(l[:i], func(earlier Step) bool { return earlier.Stage == s.Stage }) {
-			return fmt.Errorf("step %s has the stage %q, whose steps must stand together", s.Name, s.Stage)
-		}
-	}
-	return nil
-}
-
 // Surges reports that a replacement can come before the drain.
 func (p Procedure) Surges() bool { return len(p.SurgeSteps) > 0 }
 
@@ -98,8 +70,8 @@ func (p Procedure) Terminates() bool { return p.Steps.Has(terminate) }
 // Uncordons reports that a node serves again, unless someone else replaces it.
 func (p Procedure) Uncordons() bool { return p.Steps.Has(uncordon) }
 
-// Renews reports that some node takes a drained one's place, if only the same one. Otherwise that stays cordoned.
-func (p Procedure) Renews() bool { return p.Steps.Has(verifyNode) }
+// VerifiesNode reports that some node takes a drained one's place, if only the same one. Otherwise that stays cordoned.
+func (p Procedure) VerifiesNode() bool { return p.Steps.Has(verifyNode) }
 
 // Open is a record, with its node as it is now. Live is nil once that is gone.
 type Open struct {

@@ -139,7 +139,7 @@ func (p *Pass) subject(n *Renewal, node *selection.Node) gate.Subject {
 	if node != nil {
 		subject.Node = node.Node
 	}
-	if n.Seen.Old != nil && !n.Left() {
+	if n.Seen.Old != nil && !n.TerminationBegan() {
 		subject.Old = n.Seen.Old.Node
 	}
 	if n.Scope >= Selected || n.Origin == Repair {

@@ -60,7 +60,7 @@ func (p *Pass) peersFor(n *Renewal) []*corev1.Node {
 	for i, node := range p.Queue {
 		place[node.UID] = i + 1
 	}
-	if !n.Left() {
+	if !n.TerminationBegan() {
 		place[n.UID] = len(p.Queue) + 1
 	}
 	peers := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {

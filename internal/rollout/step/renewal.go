@@ -70,8 +70,8 @@ const (
 	Unselected Scope = iota
 	// Selected means that the run selects the node, or else its replacement.
 	Selected
-	// Counted means that the record counts as one of the run's nodes.
-	Counted
+	// Own means that the record counts as one of the run's nodes.
+	Own
 	// Due means that the run is to renew the node.
 	Due
 )
@@ -94,8 +94,8 @@ type Seen struct {
 	Nodes []*corev1.Node
 	// Old is the record's node, and Replacement the candidate that it has claimed. Each is nil when there is none.
 	Old, Replacement *selection.Node
-	// Better is an unclaimed candidate that passes, when the claimed one does not.
-	Better *selection.Node
+	// PassingSpare is an unclaimed candidate that passes, when the claimed one does not.
+	PassingSpare *selection.Node
 }
 
 // progress is how far the steps of the present stage have come.
@@ -177,8 +177,8 @@ func (n *Renewal) Watched() bool { return n.Phase == Rechecking || n.InFlight() 
 // Stored is false for a node that has never been admitted.
 func (n *Renewal) Stored() bool { return n.Stage != "" }
 
-// Left reports a machine that is terminating, or gone.
-func (n *Renewal) Left() bool { return n.Seen.State >= Terminating }
+// TerminationBegan reports a machine that is terminating, or gone.
+func (n *Renewal) TerminationBegan() bool { return n.Seen.State >= Terminating }
 
 // Surged reports a machine that still runs, and whose pool has been asked for another.
 func (n *Renewal) Surged() bool { return n.Seen.State == Surged || n.Seen.State == Detached }
@@ -190,12 +190,12 @@ func (n *Renewal) SurgePending() bool {
 
 // IsInPlace means that the old node is the one that has to pass the gates.
 func (n *Renewal) IsInPlace() bool {
-	return n.InPlace && n.Seen.Old != nil && !n.Left() && (n.Phase != Working || n.Procedure.Uncordons())
+	return n.InPlace && n.Seen.Old != nil && !n.TerminationBegan() && (n.Phase != Working || n.Procedure.Uncordons())
 }
 
 // IsReplaced means that another machine has to pass them, if one comes.
 func (n *Renewal) IsReplaced() bool {
-	return !n.IsInPlace() && n.Repairs == "" && n.Seen.State != Serving && n.Procedure.Renews()
+	return !n.IsInPlace() && n.Repairs == "" && n.Seen.State != Serving && n.Procedure.VerifiesNode()
 }
 
 // ServingNode is nil while no node stands in for the old one.
@@ -211,12 +211,14 @@ func (n *Renewal) ServingNode() *selection.Node {
 
 // Committed reports a node that is past a step that cannot be undone. A failure elsewhere does not stop it.
 func (n *Renewal) Committed() bool {
-	onlyChecksLeft := n.Stage == record.Verify && !n.Surge && n.Procedure.Renews()
+	onlyChecksLeft := n.Stage == record.Verify && !n.Surge && n.Procedure.VerifiesNode()
 	return n.Seen.State == Terminating || n.Phase == Working && (n.acted || onlyChecksLeft)
 }
 
 // MayBeTerminating also covers a call whose effect has yet to show.
-func (n *Renewal) MayBeTerminating() bool { return n.Left() || n.acted && n.Procedure.Terminates() }
+func (n *Renewal) MayBeTerminating() bool {
+	return n.TerminationBegan() || n.acted && n.Procedure.Terminates()
+}
 
 // KeepsCordon is for a machine that is on its way out, and for a node that was changed in place and is not known to be well.
 func (n *Renewal) KeepsCordon() bool {

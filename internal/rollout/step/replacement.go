@@ -78,7 +78,7 @@ func (p *Pass) checkReplacement(ctx context.Context, n *Renewal) (gate.Verdict, 
 	if verdict.Passed() {
 		verdict, err = p.checkSettled(ctx, n)
 	} else {
-		err = p.findBetter(ctx, n)
+		err = p.findPassingSpare(ctx, n)
 	}
 	if err == nil && !verdict.Passed() && n.Seen.Launches != "" {
 		n.failingUnder, err = p.failingUnder(ctx, n, replacement)
@@ -134,7 +134,7 @@ func (p *Pass) checkCandidate(ctx context.Context, n *Renewal, candidate selecti
 func (r *Roll) criteriaFor(n *Renewal) (criteria selection.Criteria) {
 	stored := maps.Clone(n.Demands)
 	for _, criterion := range r.Criteria {
-		if _, demanded := stored[criterion.Name()]; n.Scope >= Selected && demanded || n.Scope >= Counted && n.Launched {
+		if _, demanded := stored[criterion.Name()]; n.Scope >= Selected && demanded || n.Scope >= Own && n.Launched {
 			criteria = append(criteria, criterion)
 			delete(stored, criterion.Name())
 		}
@@ -200,7 +200,7 @@ func (p *Pass) awaitTaints(n *Renewal) Result {
 	}}}}
 }
 
-func (p *Pass) findBetter(ctx context.Context, n *Renewal) error {
+func (p *Pass) findPassingSpare(ctx context.Context, n *Renewal) error {
 	for _, candidate := range n.Seen.Candidates {
 		if candidate.Node == nil || p.Renewals.Claims(candidate) {
 			continue
@@ -210,7 +210,7 @@ func (p *Pass) findBetter(ctx context.Context, n *Renewal) error {
 			return err
 		}
 		if verdict.Passed() {
-			n.Seen.Better = &candidate
+			n.Seen.PassingSpare = &candidate
 			break
 		}
 	}

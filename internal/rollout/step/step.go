@@ -114,10 +114,10 @@ func (n *Renewal) current() List {
 		return n.steps().Only(func(s Step) bool { return s.Stage == n.Stage })
 	case n.Seen.State == Terminating:
 		return n.Procedure.Steps.Only(func(s Step) bool { return s.Name == terminate })
-	case n.Procedure.Steps.Has(verifyNode) || n.InPlace:
+	case n.InPlace && !n.Procedure.Uncordons(): // another method has taken it over, or cannot be used
 		return List{VerifyNode(), Uncordon(), VerifyWorkloads()}
 	}
-	return List{VerifyWorkloads()}
+	return n.steps().Only(func(s Step) bool { return s.Stage == record.Verify })
 }
 
 func (n *Renewal) steps() List {
@@ -132,7 +132,7 @@ func (r *Roll) Advance(n *Renewal) (next Step, more bool) {
 	done := n.Stage
 	if n.Phase == Admitting {
 		done = ""
-		n.open()
+		n.beginWork()
 	}
 	steps := n.steps()
 	for i, s := range steps[1:] {

@@ -141,3 +141,18 @@ func TestOnlyALaunchThatKeepsFailingInThisRunEndsTheWait(t *testing.T) {
 		require.Equal(t, final, n.giveUpOnLaunch(missing, now.Add(launchPatience)).Final)
 	}
 }
+
+func TestAListThatIsNotSafeIsRefused(t *testing.T) {
+	update, untitled, invented := Update("updating", nil), Drain(), Drain()
+	untitled.Title, invented.Stage = "", "toy"
+	for want, steps := range map[string]List{
+		"would drain nodes and renew none":          {Admit(), Cordon(), Drain(), VerifyNode(), Uncordon(), VerifyWorkloads()},
+		"and has [admit cordon drain uncordon":      {Admit(), Cordon(), Drain(), update, Uncordon(), VerifyWorkloads()},
+		"and has [admit drain cordon":               {Admit(), Drain(), Cordon(), update, VerifyNode(), Uncordon(), VerifyWorkloads()},
+		`step cordon, of the stage "drain", cannot`: {Admit(), update, Cordon()},
+		"a Title with one %s":                       {untitled},
+		`has the stage "toy"`:                       {invented},
+	} {
+		require.ErrorContains(t, NewProcedure("toy", steps...).Validate(), want)
+	}
+}

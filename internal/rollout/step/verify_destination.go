@@ -31,7 +31,7 @@ func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, err
 		return Result{}, nil
 	}
 	candidates := p.destinationsFor(n)
-	if len(candidates) == 0 && len(probes) > 0 && !n.Procedure.Renews() {
+	if len(candidates) == 0 && len(probes) > 0 && !n.Procedure.VerifiesNode() {
 		return Waiting(wait.Problems{{
 			Code: "check_cannot_run", Object: "Check " + probes[0].Key + ":", Cause: "no Ready node is there to take the pods of node " + n.Name,
 			Remedy: "Add the new nodes first, then apply again.",

@@ -16,7 +16,7 @@ func runVerifySurge(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	if err := p.checkNode(ctx, n); err != nil || !n.NodeVerdict.Passed() {
 		return Result{Verdict: n.NodeVerdict}, err
 	}
-	if !n.Left() {
+	if !n.TerminationBegan() {
 		if verdict, err := p.checkCluster(); err != nil || !verdict.Passed() {
 			return Result{Verdict: verdict}, err
 		}

@@ -27,7 +27,7 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.AfterMove, p.view, subject)
 	result := Result{Verdict: verdict, Untimed: verdict.Problems.Has(gate.Soaking)}
 	n.soaking = n.soaking || result.Untimed
-	if !n.Procedure.Renews() {
+	if !n.Procedure.VerifiesNode() {
 		result.Title = "The workloads evicted from %s did not pass their checks"
 	}
 	return result, err
@@ -35,7 +35,7 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 
 // hasSomethingToSoak is false for a node that is going to be drained again, unless the soak is where it failed.
 func (n *Renewal) hasSomethingToSoak() bool {
-	renewed := n.Left() || n.Renewed || n.IsInPlace() && n.Stage == record.Renew && n.Scope != Due
+	renewed := n.TerminationBegan() || n.Renewed || n.IsInPlace() && n.Stage == record.Renew && n.Scope != Due
 	failedHere := n.Failure.Gate != "" && n.Stage == record.Verify
 	return n.Phase == Working || renewed || failedHere
 }

@@ -49,7 +49,7 @@ var safeguards = map[string]struct {
 		[]string{"machines, and not only a canary"},
 	},
 	"the node's gates": {
-		[]edit{{"gate/gate.go", "if c.stage != stage {", "if c.stage != stage || stage == OnReplacement {"}},
+		[]edit{{"gate/gate.go", "if c.moment != moment {", "if c.moment != moment || moment == OnReplacement {"}},
 		[]string{"the provider took .* while .* was broken", "the run succeeded while .* was broken"},
 	},
 	"the workloads' gate": {
