@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -19,12 +20,14 @@ type protocol interface {
 type server struct {
 	protocol
 	provider *kubecycle
+	// actions is held for reading by each that is running.
+	actions *sync.RWMutex
 }
 
 // NewServer returns the provider as Terraform talks to it.
 func NewServer(version string) tfprotov6.ProviderServer {
 	p := &kubecycle{version: version}
-	return server{protocol: providerserver.NewProtocol6(p)().(protocol), provider: p}
+	return server{protocol: providerserver.NewProtocol6(p)().(protocol), provider: p, actions: &sync.RWMutex{}}
 }
 
 func (s server) nameCluster(diagnostics []*tfprotov6.Diagnostic) {
@@ -76,5 +79,26 @@ func (s server) PlanAction(ctx context.Context, req *tfprotov6.PlanActionRequest
 	if err == nil {
 		s.nameCluster(resp.Diagnostics)
 	}
+	return resp, err
+}
+
+func (s server) InvokeAction(ctx context.Context, req *tfprotov6.InvokeActionRequest) (*tfprotov6.InvokeActionServerStream, error) {
+	stream, err := s.protocol.InvokeAction(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &tfprotov6.InvokeActionServerStream{Events: func(send func(tfprotov6.InvokeActionEvent) bool) {
+		s.actions.RLock()
+		defer s.actions.RUnlock()
+		stream.Events(send)
+	}}, nil
+}
+
+// StopProvider returns only once the actions have ended. The SDK drops whatever one sends after that, its error too,
+// and Terraform would report a success.
+func (s server) StopProvider(ctx context.Context, req *tfprotov6.StopProviderRequest) (*tfprotov6.StopProviderResponse, error) {
+	resp, err := s.protocol.StopProvider(ctx, req)
+	s.actions.Lock()
+	defer s.actions.Unlock()
 	return resp, err
 }

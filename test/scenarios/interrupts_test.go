@@ -36,6 +36,24 @@ func TestSIGTERMToTheProcessGroupIsAnInterrupt(t *testing.T) {
 	require.NotContains(t, c.Node("a").Annotations, "kubecycle.io/drained")
 }
 
+func TestAnActionThatIsInterruptedFails(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Docker, "a")
+	apply := c.Terraform(`
+action "kubecycle_roll_nodes" "this" {
+  config {
+    runtime = "containerd"
+    method  = "external"
+  }
+}`).Background("apply", "-auto-approve", "-invoke=action.kubecycle_roll_nodes.this")
+	c.Eventually("the node is drained", func() bool { return c.Node("a").Annotations["kubecycle.io/drained"] == "true" })
+	apply.Interrupt()
+	code, output := apply.Wait()
+	require.Equal(t, 1, code, output)
+	require.Contains(t, labtest.Flatten(output), "Back in service, with nothing terminated: a.")
+	require.False(t, c.Node("a").Spec.Unschedulable)
+}
+
 func TestDestroyingAKilledRollUndoesOrNamesAllThatItLeft(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	c.Must(c.CreateGroup(t.Context(), lab.Group{Name: lab.Workers, Size: 1, Image: lab.Docker}))
