@@ -11,11 +11,7 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [create, patch, delete]
-  # kubecycle_cni_migration, until the new CNI exists
-  - apiGroups: [batch]
-    resources: [jobs]
-    verbs: [create]
-  # Both of those, and drains
+  # The same two, and drains
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [patch, delete]
@@ -73,6 +69,10 @@ rules:
     resources: [configmaps]
     resourceNames: [kubecycle-rollout]
     verbs: [update, delete]
+  # kubecycle_cni_migration, in the namespace of the old CNI
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

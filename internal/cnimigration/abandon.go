@@ -32,10 +32,8 @@ func (p *Plan) free(ctx context.Context) error {
 	if err := p.from.Free(ctx); err != nil {
 		return err
 	}
-	if p.hasFallback {
-		if err := p.removeFallback(ctx); err != nil {
-			return err
-		}
+	if err := p.removeFallback(ctx); err != nil {
+		return err
 	}
 	return p.removeProbes(ctx)
 }

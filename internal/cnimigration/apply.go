@@ -118,7 +118,7 @@ func (p *Plan) undo(ctx context.Context) (outcome string) {
 
 // release ends a hold.
 func (p *Plan) release(ctx context.Context) error {
-	if err := p.from.Release(ctx, p.Confinement); err != nil || !p.hasFallback {
+	if err := p.from.Release(ctx, p.Confinement); err != nil {
 		return err
 	}
 	return p.removeFallback(ctx)
@@ -127,7 +127,8 @@ func (p *Plan) release(ctx context.Context) error {
 const joinersWait = "Every node has kept its CNI. One that joins may stay NotReady until an apply succeeds."
 
 func (p *Plan) label(ctx context.Context) error {
-	return wait.Each(ctx, p.where(placed.mislabelled), func(ctx context.Context, n placed) error {
+	mislabelled := p.where(placed.mislabelled)
+	err := wait.Each(ctx, mislabelled, func(ctx context.Context, n placed) error {
 		return p.client.EditNode(ctx, kube.RefTo(n), func(node *corev1.Node) {
 			delete(node.Labels, daemonset.CNILabel)
 			if n.keeps == oldCNI {
@@ -135,6 +136,10 @@ func (p *Plan) label(ctx context.Context) error {
 			}
 		})
 	})
+	if err != nil {
+		return err
+	}
+	return p.awaitOriginal(ctx, slices.DeleteFunc(mislabelled, func(n placed) bool { return n.keeps != oldCNI || !p.fallbackServes(n.Node) }))
 }
 
 // prepare returns once the controller has seen a label on every node that has, or can still get, a pod of the old CNI.

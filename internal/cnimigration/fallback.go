@@ -87,5 +87,44 @@ func (p *Plan) addFallback(ctx context.Context) error {
 }
 
 func (p *Plan) removeFallback(ctx context.Context) error {
-	return p.deleteDaemonSet(ctx, daemonset.FallbackKey(p.From))
+	if !p.hasFallback {
+		return nil
+	}
+	if err := p.deleteDaemonSet(ctx, daemonset.FallbackKey(p.From)); err != nil {
+		return err
+	}
+	return p.awaitOriginal(ctx, p.where(func(n placed) bool { return n.keeps == oldCNI && p.fallbackServes(n.Node) }))
+}
+
+// awaitOriginal returns once the original has a pod on each of these nodes, which the fallback has lost. The scheduler may not look at
+// a Pending pod for minutes after the one that kept it off has gone, so that is deleted and made anew.
+func (p *Plan) awaitOriginal(ctx context.Context, nodes []placed) error {
+	return wait.Each(ctx, nodes, func(ctx context.Context, n placed) error {
+		if kube.NodeSilent(n.Node) || !p.from.WouldRunOn(n.Node) {
+			return nil
+		}
+		return wait.Until(ctx, controllerTimeout, func(ctx context.Context) (wait.Problems, error) { return p.replacePendingPod(ctx, n.Node) })
+	})
+}
+
+func (p *Plan) replacePendingPod(ctx context.Context, node *corev1.Node) (wait.Problems, error) {
+	selector := metav1.FormatLabelSelector(p.from.Original.Spec.Selector)
+	bound, err := p.client.Pods(ctx, p.From.Namespace, metav1.ListOptions{LabelSelector: selector, FieldSelector: kube.OnNode(node.Name)})
+	isCopy := func(pod *corev1.Pod) bool { return pod.Labels[daemonset.FallbackLabel] != "" }
+	if err != nil || len(bound) > 0 && !slices.ContainsFunc(bound, isCopy) {
+		return nil, err
+	}
+	waiting := wait.Problems{{
+		Code: "daemonset_not_ready", Object: "DaemonSet " + p.From.String(), Cause: "has yet to take the place of its copy on node " + node.Name,
+		Remedy: "Check its pods on that node, then apply again.",
+	}}
+	if len(bound) > 0 {
+		return waiting, nil
+	}
+	unbound, err := p.from.PodsOn(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	refused := slices.DeleteFunc(unbound[node.Name], func(pod *corev1.Pod) bool { return len(pod.Status.Conditions) == 0 })
+	return waiting, wait.Each(ctx, refused, p.client.DeletePod)
 }

@@ -178,9 +178,9 @@ func TestAfterAKillAtEachWriteOfTheFirstApplyJoinersGetTheOldCNI(t *testing.T) {
 			c.requirePlacement()
 
 			c.apply(c.forward)
+			require.NotContains(t, c.PodOn("late", cniPods).Labels, daemonset.FallbackLabel)
 			c.installNewCNI()
 			c.join("new", c.forward.To)
-			c.Eventually("the original serves the late node", func() bool { return len(c.Pods(daemonset.FallbackLabel)) == 0 })
 			c.requirePlacement()
 			require.Equal(t, before.UID, c.PodOn("a", cniPods).UID)
 		})
