@@ -70,7 +70,7 @@ func (r *run) call(ctx context.Context, ready step.Renewals) (answered []answer)
 
 // accept puts the copy in the renewal's place. The run changes nothing of a busy one but its watermark.
 func (r *run) accept(got answer) answer {
-	got.worked.Since = got.worked.Since.Merge(got.Renewal.Since)
+	got.worked.Since = got.worked.Since.Merge(got.Since)
 	// Its runtime may have changed under its pods.
 	r.settle = r.settle || got.Command.Unconfirmed && !got.worked.Command.Unconfirmed
 	*got.Renewal = *got.worked

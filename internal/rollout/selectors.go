@@ -40,8 +40,8 @@ func (r *Rollout) unmatched(ctx context.Context, s *Status) (wait.Problems, erro
 	none := len(s.Selected)+len(s.skipped) == 0
 	inGroup := slices.ContainsFunc(s.Selected, func(node selection.Node) bool { return node.Machine.Group != "" })
 	switch {
-	case none && r.Selectors.Text() != "":
-		return wait.Problems{matchesNone("The selector", r.Selectors.Text(), "node that this roll may renew")}, nil
+	case none && r.SelectorText() != "":
+		return wait.Problems{matchesNone("The selector", r.SelectorText(), "node that this roll may renew")}, nil
 	case none && r.Inventory != nil:
 		groups, err := r.Inventory.Populated(ctx)
 		if len(groups) == 0 {

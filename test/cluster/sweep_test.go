@@ -97,7 +97,8 @@ func (a account) litter(n *lab.Network) {
 	a.Must(err)
 	alb, err := n.CreateBalancer(ctx, n.Cluster+"-alb", "application", n.ControllerTags("shop/web"))
 	a.Must(err)
-	backend := a.must(n.SecurityGroup(ctx, "k8s-traffic-"+n.Cluster, "Shared", map[string]string{"elbv2.k8s.aws/cluster": n.Cluster, "elbv2.k8s.aws/resource": "backend-sg"}))
+	backendTags := map[string]string{"elbv2.k8s.aws/cluster": n.Cluster, "elbv2.k8s.aws/resource": "backend-sg"}
+	backend := a.must(n.SecurityGroup(ctx, "k8s-traffic-"+n.Cluster, "Shared", backendTags))
 	a.Must(n.Admit(ctx, backend, alb.SecurityGroup))
 	a.Must(n.Admit(ctx, alb.SecurityGroup, backend))
 

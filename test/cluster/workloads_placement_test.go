@@ -121,6 +121,7 @@ func TestStrictRefusesTheWaitThatEventualNames(t *testing.T) {
 	c.requireRefused(o, "has to wait for a node: it is kept off 1 node by a lack of free cpu")
 
 	o.Drain.CapacityCheck = ""
-	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), "Deployment shop/large will have 1 of its 2 pods down until a node is back or has joined")
+	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime),
+		"Deployment shop/large will have 1 of its 2 pods down until a node is back or has joined")
 	require.NoError(t, c.ApplyRoll(o))
 }

@@ -124,7 +124,7 @@ func (a rollArguments) mayWait() bool {
 
 // scopeOf goes into the summaries of warnings, since Terraform shows only the first of several with the same one.
 func scopeOf(spec rollout.Spec) string {
-	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(spec.Groups))) + " " + spec.Selectors.Text())
+	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(spec.Groups))) + " " + spec.SelectorText())
 	if scope == "" {
 		return ""
 	}

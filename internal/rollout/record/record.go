@@ -155,8 +155,8 @@ type Baseline struct {
 func (r *Record) AddGates(definitions []gate.Definition) {
 	for _, definition := range definitions {
 		if !slices.Contains(r.Gates, definition) {
-			others := slices.DeleteFunc(slices.Clone(r.Gates), definition.IsSameCheck)
-			r.Gates = append(others, definition)
+			r.Gates = slices.DeleteFunc(slices.Clone(r.Gates), definition.IsSameCheck)
+			r.Gates = append(r.Gates, definition)
 		}
 	}
 }

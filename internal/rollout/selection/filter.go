@@ -28,8 +28,8 @@ func (s Selectors) Matches(node *corev1.Node) bool {
 	return labels.ValidatedSetSelector(s.Selector).Matches(own) && (s.LabelSelector == nil || s.LabelSelector.Matches(own))
 }
 
-// Text is Selector and LabelSelector as one.
-func (s Selectors) Text() string {
+// SelectorText is Selector and LabelSelector as one.
+func (s Selectors) SelectorText() string {
 	if s.LabelSelector == nil {
 		return s.Selector.String()
 	}

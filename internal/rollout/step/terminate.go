@@ -7,10 +7,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
 
-const (
-	terminate    Name = "terminate"
-	cannotFinish      = "Cannot finish with node %s"
-)
+const terminate Name = "terminate"
+
+const cannotFinish = "Cannot finish with node %s"
 
 // Terminate has end terminate the machine of a node whose replacement has passed, until it is gone. It cannot be undone.
 func Terminate(doing string, end Action) Step {

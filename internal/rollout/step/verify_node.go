@@ -9,9 +9,10 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
 
+const verifyNode Name = "verify-node"
+
 const (
-	verifyNode   Name = "verify-node"
-	failedChecks      = "The renewal of %s did not pass its checks"
+	failedChecks = "The renewal of %s did not pass its checks"
 	// mostReclaimed is how many of one node's replacements may go silent in their soak and be taken for spot reclaims.
 	mostReclaimed = 2
 )

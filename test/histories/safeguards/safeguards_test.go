@@ -37,7 +37,8 @@ var safeguards = map[string]struct {
 		[]string{"which has do-not-disrupt"},
 	},
 	"termination protection": {
-		[]edit{{"method/autoscaling/refusals.go", "instance, node string) (wait.Problems, error) {", "instance, node string) (wait.Problems, error) { return nil, nil"}},
+		[]edit{{"method/autoscaling/refusals.go", "instance, node string) (wait.Problems, error) {",
+			"instance, node string) (wait.Problems, error) { return nil, nil"}},
 		[]string{"which has termination protection"},
 	},
 	"the drain": {
@@ -61,7 +62,10 @@ var safeguards = map[string]struct {
 		[]string{"the provider took .* while the workload had", "a plain retry of a failed run took", "a plain retry of a failed run succeeded"},
 	},
 	"giving pods back": {
-		[]edit{{"drain/released.go", "return takeBack(ctx, client, pod) })", "return nil })"}, {"drain/start_first.go", "timedOut := d.elapsed() >= progress.until", "timedOut := false"}},
+		[]edit{
+			{"drain/released.go", "return takeBack(ctx, client, pod) })", "return nil })"},
+			{"drain/start_first.go", "timedOut := d.elapsed() >= progress.until", "timedOut := false"},
+		},
 		[]string{"pods outside their ReplicaSet"},
 	},
 	"the repair": {
@@ -119,7 +123,8 @@ func TestTheWatcherNoticesEachMissingSafeguard(t *testing.T) {
 	for name, safeguard := range safeguards {
 		t.Run(name, func(t *testing.T) {
 			binary := filepath.Join(t.TempDir(), "histories")
-			build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", overlay(t, safeguard.edits), "-o", binary, "../simulated")
+			edited := overlay(t, safeguard.edits)
+			build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", edited, "-o", binary, "../simulated")
 			output, err := build.CombinedOutput()
 			require.NoError(t, err, string(output))
 			require.Empty(t, unreported(t, binary, safeguard.promises))

@@ -45,7 +45,8 @@ func TestWhatAPlanFinds(t *testing.T) {
 			func(_ *connection, r *rollout.Rollout) { r.TopologyKey = "rack" }, 6, map[rollout.Kind]wait.Code{rollout.UnusedArgument: "selector_matches_nothing"},
 		},
 		"a rule that waits": {
-			func(_ *connection, r *rollout.Rollout) { r.Drain.Rules = []drain.Rule{{Action: drain.Wait}} }, 6, map[rollout.Kind]wait.Code{rollout.Expected: drain.StillRunning},
+			func(_ *connection, r *rollout.Rollout) { r.Drain.Rules = []drain.Rule{{Action: drain.Wait}} },
+			6, map[rollout.Kind]wait.Code{rollout.Expected: drain.StillRunning},
 		},
 		"a stop": {func(c *connection, _ *rollout.Rollout) {
 			stop := map[string]string{kube.StopAnnotation: "on call"}
