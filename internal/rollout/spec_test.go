@@ -67,16 +67,18 @@ func TestTheMostRecordsAndTheirWorkloadsFitTheirConfigMap(t *testing.T) {
 }
 
 func TestWhichKubeletVersionsAnAPIServerAllows(t *testing.T) {
-	for _, test := range []struct {
-		wanted, server string
-		allowed        bool
-	}{
-		{">= 1.34", "v1.34.3-eks-abc", true}, {">= 1.35", "v1.34.3", false}, {">= 1.34.9", "v1.34.3", true}, {"1.31", "v1.34.3", true},
-		{"< 1.31", "v1.34.3", false}, {"1.24", "v1.27.0", false}, {"1.25", "v1.28.0", true},
+	const allowed, tooNew, tooOld = "", "Upgrade the control plane first", "Ask for a later version"
+	for _, test := range []struct{ wanted, server, remedy string }{
+		{">= 1.34", "v1.34.3-eks-abc", allowed}, {">= 1.35", "v1.34.3", tooNew}, {">= 1.34.9", "v1.34.3", allowed}, {"1.31", "v1.34.3", allowed},
+		{"< 1.31", "v1.34.3", tooOld}, {"1.24", "v1.27.0", tooOld}, {"1.25", "v1.28.0", allowed},
 	} {
 		wanted, err := cri.ParseConstraint(test.wanted)
 		require.NoError(t, err)
-		require.Equal(t, test.allowed, len(versionSkew(wanted, version.MustParseGeneric(test.server))) == 0, test)
+		if err := versionSkew(wanted, version.MustParseGeneric(test.server)).Err(); test.remedy == allowed {
+			require.NoError(t, err, test)
+		} else {
+			require.ErrorContains(t, err, test.remedy, test)
+		}
 	}
 }
 

@@ -33,17 +33,27 @@ func versionSkew(wanted *cri.Constraint, server *version.Version) wait.Problems 
 	if oldest < 25 {
 		oldest++
 	}
-	const mostPatches = 100
-	for minor := oldest; minor <= int(server.Minor()); minor++ {
-		for patch := range mostPatches {
-			if wanted.Admits(fmt.Sprintf("%d.%d.%d", server.Major(), minor, patch)) {
-				return nil
+	admitsMinors := func(first, last int) bool {
+		const mostPatches = 100
+		for minor := first; minor <= last; minor++ {
+			for patch := range mostPatches {
+				if wanted.Admits(fmt.Sprintf("%d.%d.%d", server.Major(), minor, patch)) {
+					return true
+				}
 			}
 		}
+		return false
+	}
+	if admitsMinors(oldest, int(server.Minor())) {
+		return nil
+	}
+	remedy := "Upgrade the control plane first. If the same apply does, make the roll depend on the cluster."
+	if admitsMinors(0, oldest) {
+		remedy = "Ask for a later version."
 	}
 	return wait.Problems{{
 		Code: "kubelet_version_skew", Object: "kubelet_version (" + wanted.String() + ")",
 		Cause:  fmt.Sprintf("admits none of %[1]d.%[2]d to %[1]d.%[3]d, which an API server of %[1]d.%[3]d allows", server.Major(), oldest, server.Minor()),
-		Remedy: "Upgrade the control plane first. If the same apply does, make the roll depend on the cluster.",
+		Remedy: remedy,
 	}}
 }
