@@ -109,7 +109,7 @@ func (r *run) start(n *step.Renewal) {
 	r.baseline.update(r.nodes)
 	r.settle = true
 	r.mayIdle, r.waited = false, 0
-	r.tell(n, Event{Doing: "renewing by " + n.Method, Reason: Renewing})
+	r.tell(n, Event{Doing: "renewing by " + n.Method, EventReason: Renewing})
 	r.advance(n)
 }
 
@@ -121,7 +121,7 @@ func (r *run) advance(n *step.Renewal) {
 		return
 	}
 	r.of(n).restartWait()
-	r.tell(n, Event{Step: next.Name, Doing: next.Doing, Reason: next.Reason})
+	r.tell(n, Event{Step: next.Name, Doing: next.Doing, EventReason: next.EventReason})
 }
 
 func (t *track) restartWait() { t.furthest, t.waiting = 0, gate.Verdict{} }
@@ -195,7 +195,7 @@ func (r *run) close(n *step.Renewal) {
 	if n.Scope >= step.Own {
 		r.done++
 		r.Tally.Durations[n.String()] = r.elapsed() - r.of(n).began
-		r.tell(n, Event{Doing: "done", Reason: Renewed})
+		r.tell(n, Event{Doing: "done", EventReason: Renewed})
 		if n.TestedPool() && n.Origin == step.FromQueue && !n.Queued.Rank.ControlPlane {
 			r.prove(n)
 		}

@@ -26,8 +26,8 @@ type Event struct {
 	// Doing says in words what the node is at, and Waiting what holds that up.
 	Doing   string
 	Waiting wait.Problems
-	// Reason is that of the Kubernetes Event. Where it is empty, none is written.
-	Reason string
+	// EventReason is the reason of the Kubernetes Event. Where it is empty, none is written.
+	EventReason string
 }
 
 // The reasons that no step gives.
@@ -67,9 +67,9 @@ func (r *run) tellIfChanged(n *step.Renewal, outcome step.Outcome) {
 	event := Event{Step: outcome.Step.Name, Doing: "waiting", Waiting: outcome.Problems}
 	switch first.Code {
 	case gate.Soaking:
-		event.Doing, event.Reason = "soaking", "Soaking"
+		event.Doing, event.EventReason = "soaking", "Soaking"
 	case step.StartupTaint:
-		event.Reason = "AwaitingTaint"
+		event.EventReason = "AwaitingTaint"
 	}
 	r.tell(n, event)
 }
@@ -84,19 +84,19 @@ type toldWait struct {
 // announce sends the queued events, as progress and to Kubernetes.
 func (r *run) announce(ctx context.Context) {
 	events := slices.DeleteFunc(r.events, func(event Event) bool { // such a node is back in service already
-		return event.Reason == step.DrainedReason && r.renewals.Any(func(n *step.Renewal) bool { return n.Is(event.Node) && n.Phase == step.Stopped })
+		return event.EventReason == step.DrainedReason && r.renewals.Any(func(n *step.Renewal) bool { return n.Is(event.Node) && n.Phase == step.Stopped })
 	})
 	r.events = nil
 	byNode := map[kube.NodeRef][]Event{}
 	for _, event := range events {
 		r.Progress(event)
-		if event.Reason != "" && event.Node.Name != "" {
+		if event.EventReason != "" && event.Node.Name != "" {
 			byNode[event.Node.NodeRef] = append(byNode[event.Node.NodeRef], event)
 		}
 	}
 	_ = wait.Each(ctx, slices.Collect(maps.Values(byNode)), func(ctx context.Context, ofNode []Event) error {
 		for _, event := range ofNode {
-			r.cluster.Event(ctx, event.Node.Object(), corev1.EventTypeNormal, event.Reason, event.String())
+			r.cluster.Event(ctx, event.Node.Object(), corev1.EventTypeNormal, event.EventReason, event.String())
 		}
 		return nil
 	})

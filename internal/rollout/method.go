@@ -87,8 +87,10 @@ func (Basic) SurgeObstacles(context.Context, selection.Node) (wait.Problems, err
 // Notices implements Method.
 func (Basic) Notices(context.Context, []selection.Node) (wait.Problems, error) { return nil, nil }
 
-// Admit implements Method.
-func (Basic) Admit(context.Context, *step.Cluster, step.Open) (wait.Problems, error) { return nil, nil }
+// MachineRefusals implements Method.
+func (Basic) MachineRefusals(context.Context, *step.Cluster, step.Open) (wait.Problems, error) {
+	return nil, nil
+}
 
 // Balancers implements Method.
 func (Basic) Balancers(record.Record) evacuate.Balancers { return nil }

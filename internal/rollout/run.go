@@ -193,7 +193,7 @@ func (r *run) mark(ctx context.Context, method Marking, nodes []selection.Node) 
 		if err != nil {
 			return nil, err
 		}
-		return []Event{{Node: node.Ref(), Total: r.total, Doing: done, Reason: "Marked"}}, nil
+		return []Event{{Node: node.Ref(), Total: r.total, Doing: done, EventReason: "Marked"}}, nil
 	})
 	for i, event := range marked {
 		event.Number = i + 1

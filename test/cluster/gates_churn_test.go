@@ -70,7 +70,7 @@ func TestChurnAndALongBrokenNodeStopNoRoll(t *testing.T) {
 			engine := c.Engine(o)
 			engine.Progress = func(event rollout.Event) {
 				t.Log(event)
-				if event.Reason != "" {
+				if event.EventReason != "" {
 					lines <- struct{}{}
 				}
 			}

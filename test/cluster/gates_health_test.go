@@ -75,9 +75,9 @@ func TestANodeThatTurnsNotReadyTakesASlot(t *testing.T) {
 	engine.Progress = func(event rollout.Event) {
 		t.Log(event)
 		switch {
-		case event.Number == 1 && event.Reason == "Draining":
+		case event.Number == 1 && event.EventReason == "Draining":
 			c.setDead("other", true)
-		case event.Number == 1 && event.Reason == rollout.Renewed:
+		case event.Number == 1 && event.EventReason == rollout.Renewed:
 			time.AfterFunc(labtest.Brief, func() {
 				launchedWhileDown.Store(int32(c.launched()))
 				c.setDead("other", false)

@@ -44,7 +44,7 @@ func TestPaceAfterTheCanary(t *testing.T) {
 			sizes, watcher := c.GroupSizes(workers), c.WatchFleet(pace.minInService)
 			engine, inFlight := c.Engine(o), []int{0}
 			engine.Progress = func(event rollout.Event) {
-				switch now := inFlight[len(inFlight)-1]; event.Reason {
+				switch now := inFlight[len(inFlight)-1]; event.EventReason {
 				case rollout.Renewing:
 					inFlight = append(inFlight, now+1)
 				case rollout.Renewed:

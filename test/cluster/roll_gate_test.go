@@ -102,7 +102,7 @@ func TestSoakFailsOnAnOOMKillWithTheOldNodeIntact(t *testing.T) {
 
 	o.Gates = nil
 	engine, soaks := c.Engine(o), 0
-	engine.Progress = func(event rollout.Event) { soaks += strings.Count(event.Reason, "Soaking") }
+	engine.Progress = func(event rollout.Event) { soaks += strings.Count(event.EventReason, "Soaking") }
 	require.NoError(t, c.RunEngine(t.Context(), engine, rollout.AnyNode))
 	require.Positive(t, soaks, "the record's soak holds, although the argument is gone")
 	c.requireMigrated(o, 1)

@@ -61,8 +61,8 @@ func (m Method) Refusals(ctx context.Context, _ *step.Cluster, nodes []selection
 	return append(problems, protected...), err
 }
 
-// Admit implements rollout.Method.
-func (m Method) Admit(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
+// MachineRefusals implements rollout.Method.
+func (m Method) MachineRefusals(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
 	group, err := m.group(ctx, open.Pool)
 	if err != nil {
 		return nil, err

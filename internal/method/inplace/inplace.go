@@ -93,8 +93,8 @@ func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.N
 	return problems, nil
 }
 
-// Admit finds out before the drain whether admission lets the pod be created.
-func (m Method) Admit(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
+// MachineRefusals finds out before the drain whether admission lets the pod be created.
+func (m Method) MachineRefusals(ctx context.Context, _ *step.Cluster, open step.Open) (wait.Problems, error) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: open.Name}}
 	err := m.api.StartPod(ctx, m.command.pod(node, m.command.runID(open.ID)), true)
 	if err == nil || wait.Transient(err) || ctx.Err() != nil {

@@ -53,12 +53,12 @@ func (m Method) Refusals(ctx context.Context, cluster *step.Cluster, nodes []sel
 		if len(node.Stale) == 0 {
 			return nil, nil
 		}
-		return m.Admit(ctx, cluster, step.Open{Live: node.Node})
+		return m.MachineRefusals(ctx, cluster, step.Open{Live: node.Node})
 	})
 }
 
-// Admit refuses a node on which a stale pod would not come back.
-func (m Method) Admit(ctx context.Context, cluster *step.Cluster, open step.Open) (wait.Problems, error) {
+// MachineRefusals refuses a node on which a stale pod would not come back.
+func (m Method) MachineRefusals(ctx context.Context, cluster *step.Cluster, open step.Open) (wait.Problems, error) {
 	if open.Live == nil {
 		return nil, nil
 	}

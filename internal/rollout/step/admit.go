@@ -113,7 +113,7 @@ func (p *Pass) mayDisrupt(ctx context.Context, n *Renewal) (gate.Verdict, error)
 			return verdict, err
 		}
 	}
-	refusals, err := n.By.Admit(ctx, p.Cluster, n.Open())
+	refusals, err := n.By.MachineRefusals(ctx, p.Cluster, n.Open())
 	return gate.Verdict{Problems: refusals, Final: len(refusals) > 0}, err
 }
 

@@ -23,7 +23,7 @@ const MostWorkloads = 3000
 // It is undone by removing the marks.
 func Cordon() Step {
 	return Step{
-		Name: cordon, Stage: record.Drain, Doing: "draining", Reason: "Draining", Title: "Cannot drain node %s", Run: runCordon,
+		Name: cordon, Stage: record.Drain, Doing: "draining", EventReason: "Draining", Title: "Cannot drain node %s", Run: runCordon,
 		Rules: []kube.Rule{kube.Allow("", "services", "watch"), kube.Allow("apps", "replicasets", "get"), kube.Allow("apps", "statefulsets", "get")},
 	}
 }

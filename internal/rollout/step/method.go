@@ -17,8 +17,8 @@ import (
 // Method is what the steps ask of any way to renew a node. Calls for different nodes run side by side.
 type Method interface {
 	Procedure() Procedure
-	// Admit looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
-	Admit(ctx context.Context, cluster *Cluster, open Open) (wait.Problems, error)
+	// MachineRefusals looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
+	MachineRefusals(ctx context.Context, cluster *Cluster, open Open) (wait.Problems, error)
 	// Balancers is nil when the method cannot see a node's load balancer targets.
 	Balancers(open record.Record) evacuate.Balancers
 }

@@ -17,8 +17,8 @@ type Step struct {
 	Name Name
 	// Stage is stored before the step runs. A step with none runs before the record exists, and must change nothing.
 	Stage record.Stage
-	// Doing is what the node is said to be doing. Reason is that of its Event, if it is the first step of its stage.
-	Doing, Reason string
+	// Doing is what the node is said to be doing. EventReason is the reason of its Kubernetes Event, if it is the first step of its stage.
+	Doing, EventReason string
 	// Title heads its error. It has a %s for the node.
 	Title string
 	// Rules are what it needs of Kubernetes.

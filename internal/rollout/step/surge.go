@@ -19,7 +19,7 @@ func Surge(launch Action) Step {
 		return n.waitingForMachine(problems, "has not left its group yet"), err
 	}
 	return Step{
-		Name: "surge", Stage: record.Surge, Doing: "waiting for its replacement", Reason: "AwaitingReplacement",
+		Name: "surge", Stage: record.Surge, Doing: "waiting for its replacement", EventReason: "AwaitingReplacement",
 		Title: "Cannot launch a replacement for %s", Run: run,
 	}
 }

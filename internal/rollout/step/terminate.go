@@ -29,6 +29,6 @@ func Terminate(doing string, end Action) Step {
 // TerminateFirst is Terminate for a node with no surge, whose replacement comes only once it is gone.
 func TerminateFirst(doing string, end Action) Step {
 	s := Terminate("drained, and "+doing, end)
-	s.Stage, s.Reason, s.Begin = record.Renew, DrainedReason, beginRenewal
+	s.Stage, s.EventReason, s.Begin = record.Renew, DrainedReason, beginRenewal
 	return s
 }

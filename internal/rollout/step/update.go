@@ -14,7 +14,7 @@ func Update(doing string, change Action) Step {
 		return p.update(ctx, n, change, "Replace or upgrade the node while apply waits for it, for up to gate_timeout.")
 	}
 	return Step{
-		Name: "update", Stage: record.Renew, Doing: "drained, and " + doing, Reason: DrainedReason, Title: cannotFinish,
+		Name: "update", Stage: record.Renew, Doing: "drained, and " + doing, EventReason: DrainedReason, Title: cannotFinish,
 		Begin: beginRenewal, Run: run,
 	}
 }

@@ -20,7 +20,7 @@ const (
 // VerifyNode waits for the node that serves in the end to pass its gates: the replacement, or the old node if it was changed in place.
 func VerifyNode() Step {
 	return Step{
-		Name: verifyNode, Stage: record.Verify, Doing: "waiting for its replacement and its workloads", Reason: "AwaitingRecovery",
+		Name: verifyNode, Stage: record.Verify, Doing: "waiting for its replacement and its workloads", EventReason: "AwaitingRecovery",
 		Title: failedChecks, Run: runVerifyNode,
 	}
 }

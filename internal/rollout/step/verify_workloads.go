@@ -12,7 +12,7 @@ const verifyWorkloads Name = "verify-workloads"
 // VerifyWorkloads waits for the evicted workloads to recover, and then for the user's signals and the soak.
 func VerifyWorkloads() Step {
 	return Step{
-		Name: verifyWorkloads, Stage: record.Verify, Doing: "waiting for its workloads", Reason: "AwaitingRecovery",
+		Name: verifyWorkloads, Stage: record.Verify, Doing: "waiting for its workloads", EventReason: "AwaitingRecovery",
 		Title: failedChecks, Run: runVerifyWorkloads,
 	}
 }

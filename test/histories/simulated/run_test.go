@@ -71,7 +71,7 @@ func TestACallThatHangsHoldsUpNoOtherNode(t *testing.T) {
 
 		var done []string
 		for _, event := range events {
-			if event.Reason == rollout.Renewed {
+			if event.EventReason == rollout.Renewed {
 				done = append(done, event.Node.Name)
 			}
 		}
@@ -88,7 +88,7 @@ func TestAGuardDrainsSeveralNodesAtOnceAfterItsCanary(t *testing.T) {
 
 		inFlight := []int{0}
 		for _, event := range events {
-			if change := map[string]int{rollout.Renewing: 1, rollout.Renewed: -1}[event.Reason]; change != 0 {
+			if change := map[string]int{rollout.Renewing: 1, rollout.Renewed: -1}[event.EventReason]; change != 0 {
 				inFlight = append(inFlight, inFlight[len(inFlight)-1]+change)
 			}
 		}
