@@ -73,7 +73,10 @@ var safeguards = map[string]struct {
 		[]string{"with every cause fixed, apply failed", "with every cause fixed, the guard's destroy failed"},
 	},
 	"the termination after a surge": {
-		[]edit{{"method/autoscaling/autoscaling.go", `step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),`, "step.VerifyWorkloads(),"}},
+		[]edit{
+			{"method/autoscaling/autoscaling.go", `step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),`, "step.VerifyWorkloads(),"},
+			{"rollout/run.go", "roll.Procedure.Validate()", "error(nil)"},
+		},
 		[]string{"is out of date, and was left detached"},
 	},
 	"naming an abandoned instance": {
@@ -85,7 +88,7 @@ var safeguards = map[string]struct {
 		[]string{`the last apply left \[`, "the last apply left the records", "the plan after the last apply is not empty"},
 	},
 	"taking every node": {
-		[]edit{{"rollout/run.go", "r.queue, r.runnerNode = plan.Nodes, runnerNode", "r.queue, r.runnerNode = plan.Nodes[:len(plan.Nodes)/2], runnerNode"}},
+		[]edit{{"rollout/pending.go", "(maxNodes == 0 || total < maxNodes):", "total < 1:"}},
 		[]string{"the last apply left .* out of date"},
 	},
 	"max_nodes_per_apply": {
