@@ -137,7 +137,8 @@ func (p pool) observe(open step.Open) (seen step.Observation, err error) {
 	}
 	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(open, stored), p.awaited(), p.launches
 	claimed := slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == open.Replacement.Machine })
-	if seen.Unsettled = p.unsettled(open, stored); !claimed || p.group.Weighted() {
+	seen.Unsettled = p.unsettled(open, stored)
+	if !claimed || p.group.Weighted() {
 		seen.FailedLaunch = p.failed.ID
 	}
 	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless, Warm: p.warm})

@@ -117,7 +117,8 @@ func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeCla
 	}
 	from := origin{pool: pool, node: node}
 	var problems wait.Problems
-	if from.left, problems, err = m.roomIn(ctx, open.Pool, pool, node.Status.Capacity); err != nil || len(problems) > 0 {
+	from.left, problems, err = m.roomIn(ctx, open.Pool, pool, node.Status.Capacity)
+	if err != nil || len(problems) > 0 {
 		return claim, problems, err
 	}
 	if problems := notReady(pool); len(problems) > 0 {

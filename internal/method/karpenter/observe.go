@@ -29,7 +29,8 @@ func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev
 	observations := make([]step.Observation, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		open, seen := records[i], &observations[i]
-		if seen.State, err = m.stateOf(ctx, open, claims[i]); claims[i] != nil {
+		seen.State, err = m.stateOf(ctx, open, claims[i])
+		if claims[i] != nil {
 			observeClaim(seen, pool, claims[i], nodes)
 			continue
 		}
