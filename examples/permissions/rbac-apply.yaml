@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list] # an error gives the cause that an Event names
   # kubecycle_cni_daemonset and kubecycle_cni_migration
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -16,8 +16,9 @@ rules:
     resources: [nodes, pods]
     verbs: [patch, delete]
   # Rolls, which follow the cluster from node to node
-  - apiGroups: ["", apps, policy, storage.k8s.io]
-    resources: [nodes, pods, persistentvolumes, services, deployments, poddisruptionbudgets, volumeattachments]
+  - apiGroups: ["", apps, batch, policy, storage.k8s.io]
+    resources: [nodes, pods, persistentvolumes, services, namespaces, resourcequotas, deployments, statefulsets, jobs,
+      poddisruptionbudgets, volumeattachments]
     verbs: [watch]
   # Drains, and the gates after them
   - apiGroups: [""]
@@ -32,13 +33,10 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [get]
-  # The method karpenter. Only Events say why Karpenter has deleted a NodeClaim.
+  # The method karpenter
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [create, patch, delete]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -69,6 +67,10 @@ rules:
     resources: [configmaps]
     resourceNames: [kubecycle-rollout]
     verbs: [update, delete]
+  # The placeholder that keeps pods which tolerate a cordon off a drained node, and the method in_place
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
   # kubecycle_cni_migration, in the namespace of the old CNI
   - apiGroups: [batch]
     resources: [jobs]

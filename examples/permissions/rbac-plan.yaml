@@ -27,7 +27,7 @@ rules:
     verbs: [get]
   # Where pods can go, what they hold, and what will be down
   - apiGroups: [""]
-    resources: [persistentvolumes, persistentvolumeclaims, namespaces, services]
+    resources: [persistentvolumes, persistentvolumeclaims, namespaces, services, resourcequotas]
     verbs: [list]
   - apiGroups: ["*"]
     resources: ["*/scale"]
@@ -39,7 +39,7 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]
     verbs: [get, list]
-  # kubecycle_socket_mounts, and the Jobs of checks
+  # kubecycle_socket_mounts, the Jobs of checks, and those that an eviction would fail
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list]

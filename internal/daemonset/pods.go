@@ -89,11 +89,13 @@ func (f *Family) NotReadyOn(pods Pods, node *corev1.Node) wait.Problems {
 	if slices.ContainsFunc(running, ready) || (len(running) == 0 && !f.fit.runsOn(node)) {
 		return nil
 	}
-	cause := "has no pod on node " + node.Name
+	problem := f.problem("daemonset_not_ready", "has no pod on node "+node.Name, "Fix that pod, or the node's image, then apply again to continue.")
+	problem.Source = wait.Source{Kind: "DaemonSet", Namespace: f.Key().Namespace, Name: f.Key().Name}
 	for _, pod := range running {
-		cause = "is not Ready on node " + node.Name + ": pod " + pod.Name + ": " + kube.WhyNotReadyOn(pod, node)
+		problem.Cause = "is not Ready on node " + node.Name + ": pod " + pod.Name + ": " + kube.WhyNotReadyOn(pod, node)
+		problem.Source = kube.SourceOf(pod)
 	}
-	return wait.Problems{f.problem("daemonset_not_ready", cause, "Fix that pod, or the node's image, then apply again to continue.")}
+	return wait.Problems{problem}
 }
 
 // NotRecreatedOn says why a pod of the family that is deleted from the node would not come back.

@@ -38,6 +38,11 @@ type budget struct {
 	selector labels.Selector
 }
 
+// forbidsEviction reports a budget that says so outright, whatever its workload's size.
+func (b budget) forbidsEviction() bool {
+	return b.Spec.MaxUnavailable != nil && kube.IsZero(b.Spec.MaxUnavailable) || b.Spec.MinAvailable != nil && b.Spec.MinAvailable.String() == "100%"
+}
+
 // Budgets reads those that the drain honours.
 func (o Options) Budgets(ctx context.Context, client *kube.Client) (Budgets, error) {
 	loaded := Budgets{}
@@ -68,6 +73,11 @@ func (b Budgets) selecting(namespace string, podLabels labels.Set) (found []budg
 		}
 	}
 	return found
+}
+
+// Cover reports whether pods with these labels have a budget.
+func (b Budgets) Cover(namespace string, podLabels labels.Set) bool {
+	return len(b.selecting(namespace, podLabels)) > 0
 }
 
 // KeepOneReady reports whether a budget stops a drain from evicting the last Ready pod with these labels.

@@ -4,6 +4,8 @@ package drain
 import (
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const (
 	// deadKubeletGrace is how long past its grace period a pod on an unready node is waited for.
 	deadKubeletGrace = 15 * time.Second
-	// maxReturns is how often a workload that tolerates the cordon is chased off the node.
+	// maxReturns is how often a workload that gets past the cordon is chased off the node.
 	maxReturns = 3
 )
 
@@ -26,6 +29,11 @@ const (
 type Plan struct {
 	// StartFirst holds the pods whose replacement can start while they still run.
 	StartFirst sets.Set[types.UID]
+	// MayWait holds those that are not known to find a node at once, and Finish those that their Job would not run again.
+	MayWait, Finish sets.Set[types.UID]
+	// Fate is the node's, and Autoscaler means that something adds nodes for pods that lack room.
+	Fate       placement.Fate
+	Autoscaler bool
 	// LocalClaims are those of the volumes that end with the node, and that the user has given up.
 	LocalClaims []*corev1.PersistentVolumeClaim
 }
@@ -33,21 +41,21 @@ type Plan struct {
 // Run empties a node that the caller has cordoned, and waits for its volumes to detach.
 // It lists the node's pods again until none is left. A node that is gone counts as drained.
 func Run(ctx context.Context, client *kube.Client, ref kube.NodeRef, options Options) error {
-	drainer := Start(client, options, Plan{})
+	drainer := Start(client, options, Plan{}, &Turns{})
 	return wait.Fail("Cannot drain node "+ref.Name, wait.Until(ctx, options.Timeout, func(ctx context.Context) (wait.Problems, error) {
 		node, err := client.Node(ctx, ref)
 		if node == nil {
 			return nil, err
 		}
-		return drainer.Pass(ctx, node)
+		return drainer.Pass(ctx, node, nil)
 	}))
 }
 
 // Start is Run for a caller that does its own polling.
-func Start(client *kube.Client, options Options, plan Plan) *Drainer {
+func Start(client *kube.Client, options Options, plan Plan, turns *Turns) *Drainer {
 	return &Drainer{
-		client: client, options: options, plan: plan, returns: map[types.UID]int{},
-		refusedSince: map[wave]time.Duration{}, surges: map[Workload]*surge{}, unreadClaims: sets.New[types.NamespacedName](),
+		client: client, options: options, plan: plan, turns: turns, returns: map[types.UID]int{},
+		refusedSince: map[wave]time.Duration{}, groups: map[Workload]*group{}, unreadClaims: sets.New[types.NamespacedName](),
 	}
 }
 
@@ -56,6 +64,7 @@ type Drainer struct {
 	client  *kube.Client
 	options Options
 	plan    Plan
+	turns   *Turns
 
 	// elapsed counts from the first pass.
 	elapsed func() time.Duration
@@ -67,21 +76,28 @@ type Drainer struct {
 	overlapping  func() time.Duration
 	refusedSince map[wave]time.Duration
 
-	// mu has the pods of one pass take turns at their Deployment's maxSurge.
-	mu     wait.Mutex
-	surges map[Workload]*surge
+	groups map[Workload]*group
+	// mayWait holds the workloads that had a pod in Plan.MayWait.
+	mayWait sync.Map
+	// lastStarting is when a replacement was last seen to be starting, by elapsed.
+	lastStarting atomic.Int64
 }
 
 // look is the node at the start of a pass.
 type look struct {
+	node          *corev1.Node
 	pods, leaving []*corev1.Pod
-	budgets       Budgets
-	dead          bool
+	// workloads are those that must recover.
+	workloads []Workload
+	budgets   Budgets
+	dead      bool
+	// onlyStart leaves a pod running whose replacement has started first.
+	onlyStart bool
 }
 
-// Pass evicts what can go now from a node that has just been read, and says what is left.
-func (d *Drainer) Pass(ctx context.Context, node *corev1.Node) (wait.Problems, error) {
-	now, problems, err := d.look(ctx, node)
+// Pass evicts what can go now from a node that has just been read, and says what is left. Workloads are those that must recover.
+func (d *Drainer) Pass(ctx context.Context, node *corev1.Node, workloads []Workload) (wait.Problems, error) {
+	now, problems, err := d.look(ctx, node, workloads)
 	if now == nil {
 		return problems, err
 	}
@@ -100,15 +116,14 @@ func (d *Drainer) Pass(ctx context.Context, node *corev1.Node) (wait.Problems, e
 }
 
 // Move is Pass for some pods, ahead of their wave. One whose replacement starts first keeps running until a later Pass.
-func (d *Drainer) Move(ctx context.Context, node *corev1.Node, pods sets.Set[types.UID]) (wait.Problems, error) {
-	now, problems, err := d.look(ctx, node)
+func (d *Drainer) Move(ctx context.Context, node *corev1.Node, workloads []Workload, pods sets.Set[types.UID]) (wait.Problems, error) {
+	now, problems, err := d.look(ctx, node, workloads)
 	if now == nil {
 		return problems, err
 	}
 	chosen := slices.DeleteFunc(slices.Clone(now.leaving), func(pod *corev1.Pod) bool { return !pods.Has(pod.UID) })
-	problems, err = wait.Gather(ctx, chosen, func(ctx context.Context, pod *corev1.Pod) (wait.Problems, error) {
-		return d.remove(ctx, pod, now.budgets, true)
-	})
+	now.onlyStart = true
+	problems, err = d.removeAll(ctx, chosen, now)
 	if err != nil {
 		return nil, err
 	}
@@ -116,15 +131,21 @@ func (d *Drainer) Move(ctx context.Context, node *corev1.Node, pods sets.Set[typ
 	return append(problems, claims...), err
 }
 
+func (d *Drainer) removeAll(ctx context.Context, pods []*corev1.Pod, now *look) (wait.Problems, error) {
+	return d.eachPod(ctx, pods, now.workloads, func(ctx context.Context, pod *corev1.Pod, group *group) (wait.Problems, error) {
+		return d.remove(ctx, pod, group, now)
+	})
+}
+
 // look returns nil when no pod may be evicted now.
-func (d *Drainer) look(ctx context.Context, node *corev1.Node) (_ *look, _ wait.Problems, err error) {
+func (d *Drainer) look(ctx context.Context, node *corev1.Node, workloads []Workload) (_ *look, _ wait.Problems, err error) {
 	if d.elapsed == nil {
 		d.elapsed = wait.Stopwatch(ctx)
 	}
 	if refusal := ProtectedNode(node); refusal != nil {
 		return nil, nil, refusal
 	}
-	now := &look{dead: kube.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue}
+	now := &look{node: node, workloads: workloads, dead: kube.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue}
 	if now.pods, err = d.client.PodsOn(ctx, node.Name); err != nil {
 		return nil, nil, err
 	}
@@ -133,7 +154,9 @@ func (d *Drainer) look(ctx context.Context, node *corev1.Node) (_ *look, _ wait.
 	now.leaving = slices.DeleteFunc(slices.Clone(now.pods), func(pod *corev1.Pod) bool {
 		abandoned := now.dead && kube.Overdue(pod, deadKubeletGrace) || d.options.AbandonAfter > 0 && kube.Overdue(pod, d.options.AbandonAfter)
 		stays := d.options.RuleFor(pod.Namespace, pod.Labels).Action == Leave || d.options.Stays != nil && d.options.Stays(pod)
-		return !Evictable(pod) || abandoned || stays
+		// It would be scheduled right back, and the node may need it to become Ready again.
+		comesBack := toleratesCordon(pod) && d.plan.Fate == placement.Returns && d.plan.MayWait.Has(pod.UID)
+		return !Evictable(pod) || abandoned || stays || comesBack
 	})
 	if slices.ContainsFunc(now.leaving, kube.PodActive) {
 		if now.budgets, err = d.options.Budgets(ctx, d.client); err != nil {
@@ -163,14 +186,14 @@ func (d *Drainer) look(ctx context.Context, node *corev1.Node) (_ *look, _ wait.
 	return nil, nil, refusals
 }
 
-// countReturns notes pods that the scheduler put on the node in spite of the cordon.
+// countReturns notes pods that have come to the node in spite of the cordon.
 func (d *Drainer) countReturns(pods []*corev1.Pod) {
 	first := d.seen == nil
 	if first {
 		d.seen = sets.New[types.UID]()
 	}
 	for _, pod := range pods {
-		if owner := metav1.GetControllerOf(pod); !first && !d.seen.Has(pod.UID) && owner != nil && toleratesCordon(pod) {
+		if owner := metav1.GetControllerOf(pod); !first && !d.seen.Has(pod.UID) && owner != nil {
 			d.returns[owner.UID]++
 		}
 		d.seen.Insert(pod.UID)

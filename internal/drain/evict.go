@@ -19,40 +19,78 @@ import (
 
 const evictionRefused wait.Code = "eviction_refused"
 
-// isRefusal reports an eviction that was tried, and that a budget or a webhook did not allow.
+// isRefusal reports an eviction that a budget, a webhook or the workload's other pods did not allow.
 func isRefusal(problem wait.Problem) bool {
-	return slices.Contains([]wait.Code{evictionRefused, budgetSpent, budgetNeedsEveryReplica, budgetHoldsUnreadyPod}, problem.Code)
+	return slices.Contains([]wait.Code{evictionRefused, budgetSpent, budgetNeedsEveryReplica, budgetHoldsUnreadyPod, lastReadyPod, statefulSetShort}, problem.Code)
 }
 
-// remove takes one pod a step further, and always says what it waits for. With keepServing it only starts a replacement,
-// where that comes first.
-func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, budgets Budgets, keepServing bool) (wait.Problems, error) {
+// remove takes one pod a step further, and always says what it waits for.
+func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now *look) (wait.Problems, error) {
 	rule := d.options.RuleFor(pod.Namespace, pod.Labels)
-	overdue := rule.ForceAfter > 0 && d.elapsed() >= rule.ForceAfter
-	if pod.DeletionTimestamp != nil {
+	forced := rule.ForceAfter > 0 && d.elapsed() >= rule.ForceAfter
+	switch {
+	case pod.DeletionTimestamp != nil:
 		return stillTerminating(pod), nil
-	}
-	if rule.Action == Wait && !overdue {
+	case rule.Action == Wait && !forced:
 		return stillRunning(pod), nil
-	}
-	if problems := protected(pod, time.Now()); problems != nil {
-		return problems, nil
-	}
-	if d.options.IgnoreBudgets {
+	case d.plan.Finish.Has(pod.UID) && !forced:
+		return JobWouldFail(pod), nil
+	case Protected(pod):
+		return protected(pod, time.Now()), nil
+	case d.options.IgnoreBudgets:
 		return stillTerminating(pod), d.client.DeletePod(ctx, pod)
 	}
-	if problems, err := d.startReplacement(ctx, pod, keepServing); problems != nil || err != nil {
+	if problems, err := d.keepOff(ctx, now.node, pod, now.pods); problems != nil || err != nil {
 		return problems, err
 	}
+	move, problems, err := d.startReplacement(ctx, pod, group)
+	switch {
+	case err != nil:
+		return nil, err
+	case problems != nil && (move != keepPod || !forced):
+		return problems, nil
+	case move == evictReplaced && now.onlyStart:
+		return podProblem(awaitsTurn, pod, "keeps running until its node has left its load balancers", ""), nil
+	}
+	if move == evictAsUsual && group.mustRecover && rule.Action != Evict && !forced && !now.dead && kube.PodReady(pod) {
+		if problems, err := d.objection(ctx, pod, group, now.budgets); problems != nil || err != nil {
+			return problems, err
+		}
+	}
+	return d.evictPod(ctx, pod, group, now.budgets, forced)
+}
+
+// objection reads the workload only where the answer depends on it.
+func (d *Drainer) objection(ctx context.Context, pod *corev1.Pod, group *group, budgets Budgets) (wait.Problems, error) {
+	if group.workload.Kind != StatefulSet && len(budgets.covering(pod)) > 0 {
+		return nil, nil
+	}
+	status, err := group.status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return d.keepServing(pod, status, budgets), nil
+}
+
+// evictPod deletes the pod if it is forced and the eviction is refused.
+func (d *Drainer) evictPod(ctx context.Context, pod *corev1.Pod, group *group, budgets Budgets, forced bool) (wait.Problems, error) {
 	refusal, err := evict(ctx, d.client, pod, budgets)
 	switch {
-	case refusal != nil && overdue:
+	case err != nil:
+		return nil, err
+	case refusal != nil && forced:
+		group.noteEviction(pod)
 		return stillTerminating(pod), d.client.DeletePod(ctx, pod)
-	case refusal != nil || err != nil:
-		return refusal, err
-	case d.keepsReturning(pod):
-		return podProblem("pod_keeps_returning", pod, "tolerates the cordon and keeps coming back",
-			"Remove the workload's toleration of "+corev1.TaintNodeUnschedulable+", then apply again to continue."), nil
+	case group.mustRecover && (refusal.Has(budgetSpent) || refusal.Has(budgetHoldsUnreadyPod)):
+		status, err := group.status(ctx)
+		return withTrouble(status, refusal), err
+	case refusal != nil:
+		return refusal, nil
+	}
+	group.noteEviction(pod)
+	if d.keepsReturning(pod) {
+		return podProblem("pod_keeps_returning", pod, "keeps coming back in spite of the cordon",
+			`Let the workload run on other nodes, or give it a rule with action = "leave" in drain.rules.`), nil
 	}
 	return stillTerminating(pod), nil
 }

@@ -31,10 +31,23 @@ const (
 	NoHostname Mark = "no-hostname"
 	// Drained tells whoever renews the node that it is empty. It goes in the same write as the cordon.
 	Drained Mark = "drained"
+	// Repels is the label over which a placeholder keeps off the pods that tolerate every taint.
+	Repels Mark = "repels"
+	// Hold keeps workloads off a new node that has not passed its gates. It is a taint, since the VPC CNI gives a cordoned node
+	// no addresses, and some drivers lift cordons.
+	Hold Mark = "hold"
+	// HoldByCordon takes its place while the pods of DaemonSets that do not tolerate it are being bound.
+	HoldByCordon Mark = "hold-by-cordon"
 )
 
 // LeavingTaint is the key of the taints on the nodes of a group that is about to be deleted.
 const LeavingTaint = "kubecycle.io/leaving"
+
+// HoldTaint is the key of the mark Hold.
+const HoldTaint = "kubecycle.io/unproven"
+
+// repelsLabel is the mark Repels. It has one value, so all nodes that have it are one topology domain.
+const repelsLabel = "kubecycle.io/leaving"
 
 // DrainedAnnotation is the mark Drained.
 const DrainedAnnotation = "kubecycle.io/drained"
@@ -42,10 +55,14 @@ const DrainedAnnotation = "kubecycle.io/drained"
 const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 func (m Mark) taint() corev1.Taint {
-	if m == Avoid {
+	switch m {
+	case Avoid:
 		return corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule}
+	case Hold:
+		return corev1.Taint{Key: HoldTaint, Effect: corev1.TaintEffectNoSchedule}
+	default:
+		return corev1.Taint{Key: LeavingTaint, Effect: corev1.TaintEffectNoSchedule}
 	}
-	return corev1.Taint{Key: LeavingTaint, Effect: corev1.TaintEffectNoSchedule}
 }
 
 func (m Mark) isTaint(taint corev1.Taint) bool { return taint.MatchTaint(new(m.taint())) }
@@ -53,12 +70,14 @@ func (m Mark) isTaint(taint corev1.Taint) bool { return taint.MatchTaint(new(m.t
 // IsOn reports whether the node has the mark, whoever set it.
 func (m Mark) IsOn(node *corev1.Node) bool {
 	switch m {
-	case Cordon:
+	case Cordon, HoldByCordon:
 		return node.Spec.Unschedulable
 	case LeaveLoadBalancers:
 		return metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
-	case Avoid, NoSchedule:
+	case Avoid, NoSchedule, Hold:
 		return slices.ContainsFunc(node.Spec.Taints, m.isTaint)
+	case Repels:
+		return metav1.HasLabel(node.ObjectMeta, repelsLabel)
 	case NoHostname:
 		return !metav1.HasLabel(node.ObjectMeta, corev1.LabelHostname)
 	case KeepFromKarpenter:
@@ -72,11 +91,11 @@ func (m Mark) IsOn(node *corev1.Node) bool {
 
 func (m Mark) put(node *corev1.Node) {
 	switch m {
-	case Cordon:
+	case Cordon, HoldByCordon:
 		node.Spec.Unschedulable = true
 	case LeaveLoadBalancers:
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-	case Avoid, NoSchedule:
+	case Avoid, NoSchedule, Hold:
 		node.Spec.Taints = append(node.Spec.Taints, m.taint())
 	case Keep:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, scaleDownDisabled, "true")
@@ -84,6 +103,8 @@ func (m Mark) put(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DoNotDisrupt, "true")
 	case Drained:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, DrainedAnnotation, "true")
+	case Repels:
+		metav1.SetMetaDataLabel(&node.ObjectMeta, repelsLabel, "true")
 	case NoHostname:
 		kube.RemoveHostname(node)
 	}
@@ -91,11 +112,11 @@ func (m Mark) put(node *corev1.Node) {
 
 func (m Mark) remove(node *corev1.Node) {
 	switch m {
-	case Cordon:
+	case Cordon, HoldByCordon:
 		node.Spec.Unschedulable = false
 	case LeaveLoadBalancers:
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-	case Avoid, NoSchedule:
+	case Avoid, NoSchedule, Hold:
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, m.isTaint)
 	case Keep:
 		delete(node.Annotations, scaleDownDisabled)
@@ -103,6 +124,8 @@ func (m Mark) remove(node *corev1.Node) {
 		delete(node.Annotations, DoNotDisrupt)
 	case Drained:
 		delete(node.Annotations, DrainedAnnotation)
+	case Repels:
+		delete(node.Labels, repelsLabel)
 	case NoHostname:
 		kube.RestoreHostname(node)
 	}

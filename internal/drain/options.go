@@ -18,10 +18,12 @@ const DefaultTimeout = 15 * time.Minute
 
 // Options are what the user consented to.
 type Options struct {
-	Timeout                time.Duration
-	DeleteEmptyDirData     bool
-	EvictUnmanagedPods     bool
-	StartReplacementsFirst bool
+	// Timeout is for the whole drain. StartTimeout is for each pod that starts first, and Timeout does not run meanwhile.
+	Timeout, StartTimeout time.Duration
+	DeleteEmptyDirData    bool
+	EvictUnmanagedPods    bool
+	// StartReplacementsFirst is nil for the default, which is true except under a budget that forbids every eviction.
+	StartReplacementsFirst *bool
 	CapacityCheck          CapacityCheck
 	Rules                  []Rule
 	// IgnoreBudgets deletes pods in place of evicting them. It is for a cluster that is going
@@ -38,6 +40,9 @@ func (o Options) WithDefaults() Options {
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
 	return o
 }
+
+// StartsFirst reports whether any replacement may start while its pod still runs.
+func (o Options) StartsFirst() bool { return ptr.Deref(o.StartReplacementsFirst, true) }
 
 // Validate says, for each rule, why its arguments together cannot mean what was intended. That is empty for one that is sound.
 func (o Options) Validate() []string {
@@ -76,11 +81,12 @@ const (
 	Required CapacityCheck = "required"
 )
 
-// Action is what a drain does with a pod. The zero value evicts it, as a default.
+// Action is what a drain does with a pod. The zero value evicts it once that is safe.
 type Action string
 
 // The actions.
 const (
+	// Evict does so at once, as far as its budget allows, whatever would become of its workload.
 	Evict Action = "evict"
 	// Wait lets the pod end by itself.
 	Wait Action = "wait"

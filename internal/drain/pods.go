@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -21,6 +22,21 @@ func Evictable(pod *corev1.Pod) bool { return !kube.PodFinished(pod) && !Belongs
 // BelongsToNode reports a daemon or static pod, or one of the provider's own. Those stay with their node.
 func BelongsToNode(pod *corev1.Pod) bool {
 	return kube.IsOwnPod(pod.Labels) || kube.IsDaemonPod(pod) || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
+
+// isService reports a pod that is meant to run for good, unlike a Job's.
+func isService(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyNever && pod.Spec.RestartPolicy != corev1.RestartPolicyOnFailure
+}
+
+// MustRecover reports a pod whose controller is expected to have another running after the drain. One of negative priority
+// only reserves room.
+func (o Options) MustRecover(pod *corev1.Pod) bool {
+	if metav1.GetControllerOfNoCopy(pod) == nil || !Evictable(pod) || !isService(pod) || ptr.Deref(pod.Spec.Priority, 0) < 0 {
+		return false
+	}
+	rule := o.RuleFor(pod.Namespace, pod.Labels)
+	return !rule.AllowStranded && rule.Action != Leave
 }
 
 func toleratesCordon(pod *corev1.Pod) bool {
@@ -104,10 +120,16 @@ func stillTerminating(pod *corev1.Pod) wait.Problems {
 		"Raise drain.timeout above the pod's grace period, then apply again to continue.")
 }
 
-// StillRunning is the code of a wait that a rule has asked for.
+// StillRunning is the code of a wait for a pod to end by itself.
 const StillRunning wait.Code = "pod_still_running"
 
 func stillRunning(pod *corev1.Pod) wait.Problems {
 	return podProblem(StillRunning, pod, "is still running, and its rule says to wait until it ends",
 		"Raise drain.timeout above the time that it needs, or give its rule a force_after.")
+}
+
+// JobWouldFail is the wait for a pod that its Job would not run again.
+func JobWouldFail(pod *corev1.Pod) wait.Problems {
+	return podProblem(StillRunning, pod, "is still running, and is waited for, since "+WorkloadOf(pod).String()+" would not get over its eviction",
+		`Raise drain.timeout above the time that it needs, or give it a rule with action = "evict" in drain.rules.`)
 }

@@ -1,90 +1,188 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+// The codes of a pod whose replacement starts first. Starting has StartTimeout for its limit, and then becomes NotAvailable.
+const (
+	Starting     wait.Code = "replacement_pod_starting"
+	NotAvailable wait.Code = "replacement_pod_not_available"
+	awaitsTurn   wait.Code = "replacement_pod_queued"
+)
+
 // MaxSurge returns how many extra pods a Deployment allows. That is none under Recreate, where two copies may corrupt
-// data, and none during a rollout, which has its own use for them.
+// data, and none in a rollout that is paused or stuck, which has its own use for them.
 func MaxSurge(deployment *appsv1.Deployment) int {
-	update, status := deployment.Spec.Strategy.RollingUpdate, deployment.Status
-	if update == nil || deployment.Spec.Replicas == nil || deployment.DeletionTimestamp != nil ||
-		status.ObservedGeneration < deployment.Generation || status.UpdatedReplicas < status.Replicas {
+	update := deployment.Spec.Strategy.RollingUpdate
+	stuck := deployment.Spec.Paused || deploymentCondition(deployment, appsv1.DeploymentProgressing).Status == corev1.ConditionFalse
+	if update == nil || deployment.Spec.Replicas == nil || deployment.DeletionTimestamp != nil || stuck && hasOldPods(deployment) {
 		return 0
 	}
 	surge, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, int(*deployment.Spec.Replicas), true)
 	return surge
 }
 
-// CanRunTwice reports a pod beside which, as far as its own spec shows, its replacement can start on another node.
+func hasOldPods(deployment *appsv1.Deployment) bool {
+	return deployment.Status.UpdatedReplicas < deployment.Status.Replicas
+}
+
+// MayStartFirst reports a pod beside which, as far as its own spec, its rule and its budget show, its replacement can start.
+func (o Options) MayStartFirst(pod *corev1.Pod, budgets Budgets) bool {
+	forbidden := o.StartReplacementsFirst == nil && slices.ContainsFunc(budgets.covering(pod), budget.forbidsEviction)
+	return o.StartsFirst() && CanRunTwice(pod) && !forbidden && o.RuleFor(pod.Namespace, pod.Labels).Action != Evict
+}
+
+// CanRunTwice reports a Deployment's pod with no disk of its own.
 func CanRunTwice(pod *corev1.Pod) bool {
 	attachesDisk := func(v corev1.Volume) bool {
 		return v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil || v.AzureDisk != nil || v.Cinder != nil ||
 			v.VsphereVolume != nil || v.ISCSI != nil || v.RBD != nil || v.FC != nil
 	}
-	return WorkloadOf(pod).Kind == Deployment && !toleratesCordon(pod) && !slices.ContainsFunc(pod.Spec.Volumes, attachesDisk)
+	return WorkloadOf(pod).Kind == Deployment && !slices.ContainsFunc(pod.Spec.Volumes, attachesDisk)
 }
 
 // surge is one Deployment's progress on this node.
 type surge struct {
-	// ready is how many Ready pods it must keep.
-	ready int
-	// until is when its pods are evicted as usual.
-	until time.Duration
+	// ready is how many available pods it must keep, and template what it had as its last pod was released.
+	ready    int
+	template corev1.PodTemplateSpec
+	// releasedAt is by Drainer.elapsed.
+	releasedAt time.Duration
 }
 
-// startReplacement has a pod's ReplicaSet make another while this one serves. It returns nothing once the pod may be evicted.
-func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, keepServing bool) (wait.Problems, error) {
-	if !Released(pod) && (!d.plan.StartFirst.Has(pod.UID) || !kube.PodReady(pod)) {
-		return nil, nil
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	workload := WorkloadOf(pod)
-	if d.surges[workload] == nil { // half of the time that is left goes to the usual way
-		d.surges[workload] = &surge{until: d.elapsed() + (d.options.Timeout-d.elapsed())/2}
-	}
-	progress := d.surges[workload]
-	deployment, err := workload.deployment(ctx, d.client)
-	if deployment == nil {
-		return nil, err
-	}
-	status, err := workload.Status(ctx, d.client)
-	if err != nil {
-		return nil, err
-	}
-	waiting := podProblem("replacement_pod_starting", pod, "keeps running until its replacement is Ready"+status.Trouble(),
-		"Fix the workload, or raise drain.timeout, then apply again to continue.")
-	replaced := status.Ready >= min(cmp.Or(progress.ready, status.Desired), status.Desired)
-	timedOut := d.elapsed() >= progress.until
+// startMove is what to do next about a pod whose replacement starts first.
+type startMove int
 
+const (
+	// evictAsUsual gives up on starting first, and evictReplaced follows its success.
+	evictAsUsual startMove = iota
+	evictReplaced
+	releasePod
+	awaitTurn
+	awaitRollout
+	awaitReplacement
+	giveBack
+	keepPod
+)
+
+// start is all that decides a startMove.
+type start struct {
+	WorkloadStatus
+	surge
+	pod *corev1.Pod
+	now time.Time
+	// overdue means that StartTimeout has passed, and patient that half of the drain's own time has not.
+	overdue, patient bool
+	// stalled means that no replacement on this node has been seen starting for a while, and nodeFollows that the drain makes room.
+	stalled, nodeFollows bool
+}
+
+func (s start) next() startMove {
 	switch {
-	case Released(pod) && replaced && keepServing:
-		return waiting, nil
-	case Released(pod) && replaced:
-		return nil, nil
-	case Released(pod) && timedOut:
-		return waiting, takeBack(ctx, d.client, pod)
-	case Released(pod):
-		return waiting, nil
-	case timedOut, MaxSurge(deployment) == 0:
-		return nil, nil
-	case status.Released >= MaxSurge(deployment):
-		return waiting, nil
+	case s.deployment == nil:
+		return evictAsUsual
+	case Released(s.pod):
+		return s.nextOnceReleased()
+	case MaxSurge(s.deployment) == 0:
+		return evictAsUsual
+	case s.deployment.Status.ObservedGeneration < s.deployment.Generation || hasOldPods(s.deployment):
+		if s.patient { // the rollout will replace the pod itself
+			return awaitRollout
+		}
+		return evictAsUsual
+	case len(s.Released) >= MaxSurge(s.deployment):
+		return awaitTurn
 	}
-	progress.ready = max(progress.ready, status.Ready+status.Released)
-	return waiting, editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, deployment) })
+	return releasePod
+}
+
+func (s start) nextOnceReleased() startMove {
+	_, unschedulable := longestUnschedulable(s.WorkloadStatus)
+	switch available := s.Available("", s.now); {
+	case s.Desired == 0 || !equality.Semantic.DeepEqual(s.template, s.deployment.Spec.Template): // it would outlive either
+		return giveBack
+	case available >= min(s.ready, s.Desired):
+		return evictReplaced
+	case s.stalled && (unschedulable > 0 && s.nodeFollows || strings.Contains(s.CannotCreate, "exceeded quota")): // the two cannot run at once
+		return evictAsUsual
+	case !s.overdue:
+		return awaitReplacement
+	case s.othersStandBy() && available >= s.Desired-s.maxUnavailable():
+		return evictReplaced
+	}
+	return keepPod
+}
+
+func (s start) maxUnavailable() int {
+	update := s.deployment.Spec.Strategy.RollingUpdate
+	if update == nil {
+		return s.Desired
+	}
+	most, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, s.Desired, false)
+	return most
+}
+
+// startReplacement has a pod's ReplicaSet make another while this one serves. It returns no problem once the pod may be evicted.
+func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *group) (startMove, wait.Problems, error) {
+	if !kube.PodReady(pod) || !Released(pod) && !d.plan.StartFirst.Has(pod.UID) {
+		return evictAsUsual, nil, nil
+	}
+	status, err := group.status(ctx)
+	if err != nil {
+		return evictAsUsual, nil, err
+	}
+	elapsed := d.elapsed()
+	if len(status.Released) > 0 && slices.ContainsFunc(status.Pods, func(pod *corev1.Pod) bool { return isStarting(pod, status) }) {
+		d.lastStarting.Store(int64(elapsed))
+	}
+	move := start{
+		WorkloadStatus: status, surge: group.surge, pod: pod, now: time.Now(),
+		overdue:     elapsed-group.releasedAt >= d.options.StartTimeout,
+		patient:     elapsed < d.options.Timeout/2,
+		stalled:     elapsed-time.Duration(d.lastStarting.Load()) >= noRoomAfter,
+		nodeFollows: (d.plan.Fate == placement.Returns || d.plan.Fate == placement.Replaced) && d.options.CapacityCheck != Strict,
+	}.next()
+	const fix = "Fix the workload or the new node, then apply again to continue."
+	switch move {
+	case releasePod:
+		group.surge = surge{ready: max(group.ready, status.Workload.Ready, status.Ready()), template: status.deployment.Spec.Template, releasedAt: elapsed}
+		group.noteRelease(pod)
+		d.lastStarting.Store(int64(elapsed))
+		err = editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, status.deployment) })
+		return move, podProblem(Starting, pod, "keeps running until its replacement is available", fix), err
+	case awaitReplacement:
+		return move, withTrouble(status, podProblem(Starting, pod, "keeps running until its replacement is available", fix)), nil
+	case awaitTurn:
+		return move, podProblem(awaitsTurn, pod, "waits for room in the maxSurge of "+status.String(), ""), nil
+	case giveBack, awaitRollout:
+		if move == giveBack {
+			err = takeBack(ctx, d.client, pod)
+		}
+		return move, podProblem(awaitsTurn, pod, "waits for the rollout of "+status.String(), "Let that rollout finish, then apply again to continue."), err
+	case keepPod:
+		return move, withTrouble(status, podProblem(NotAvailable, pod, "was kept, since its replacement was not available within "+wait.Brief(d.options.StartTimeout),
+			fix+` If its pods are Ready only while they lead, give them a rule with action = "evict" in drain.rules.`)), nil
+	default:
+		return move, nil, nil
+	}
+}
+
+func isStarting(pod *corev1.Pod, status WorkloadStatus) bool {
+	return pod.Spec.NodeName != "" && !kube.PodAvailable(pod, status.MinReady, time.Now()) && !kube.PodFailing(pod, time.Now())
 }
 
 // release notes all that a later run needs in the same write. With the Deployment as an owner, the pod is deleted with it.

@@ -48,9 +48,7 @@ func (d *Drainer) evictInWaves(ctx context.Context, now *look) (left wait.Proble
 	}
 	order := slices.Sorted(maps.Keys(waves))
 	for i, turn := range order {
-		problems, err := wait.Gather(ctx, waves[turn], func(ctx context.Context, pod *corev1.Pod) (wait.Problems, error) {
-			return d.remove(ctx, pod, now.budgets, false)
-		})
+		problems, err := d.removeAll(ctx, waves[turn], now)
 		left = append(left, problems...)
 		if err != nil || i == len(order)-1 || slices.ContainsFunc(problems, func(p wait.Problem) bool { return !isRefusal(p) }) {
 			delete(d.refusedSince, turn)

@@ -6,10 +6,8 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -35,14 +33,19 @@ type Workload struct {
 	Scale string `json:"scale,omitempty"`
 	// Ready is how many of its pods were Ready before the drain.
 	Ready int `json:"ready"`
+	// Here is how many of those were on the drained node.
+	Here int `json:"here,omitempty"`
 }
 
 func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
 
-// Is ignores the count.
-func (w Workload) Is(other Workload) bool {
-	other.Ready = w.Ready
-	return w == other
+// Is ignores the counts.
+func (w Workload) Is(other Workload) bool { return w.Identity() == other.Identity() }
+
+// Identity is the workload without its counts.
+func (w Workload) Identity() Workload {
+	w.Ready, w.Here = 0, 0
+	return w
 }
 
 func ownerIn(namespace string, owner metav1.OwnerReference) Workload {
@@ -70,39 +73,42 @@ func WorkloadOf(pod *corev1.Pod) Workload {
 	return w
 }
 
-// WorkloadsOn returns the workloads that must recover from a drain of the node. A controller with no scale subresource
-// does not say how many pods it wants, so only its budget holds a roll up.
+// WorkloadsOn returns the workloads that must recover from a drain of the node.
 func WorkloadsOn(ctx context.Context, client *kube.Client, node string, options Options) ([]Workload, error) {
 	pods, err := client.PodsOn(ctx, node)
 	if err != nil {
 		return nil, err
 	}
 	var owners []Workload
-	for _, pod := range pods {
-		owner, rule := metav1.GetControllerOf(pod), options.RuleFor(pod.Namespace, pod.Labels)
-		placeholder := pod.Spec.Priority != nil && *pod.Spec.Priority < 0
-		if owner == nil || !Evictable(pod) || rule.AllowStranded || rule.Action == Leave || placeholder {
-			continue
-		}
-		if w := ownerIn(pod.Namespace, *owner); !slices.Contains(owners, w) {
+	for _, pod := range slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !options.MustRecover(pod) }) {
+		if w := ownerIn(pod.Namespace, *metav1.GetControllerOf(pod)); !slices.Contains(owners, w) {
 			owners = append(owners, w)
 		}
 	}
 	return wait.Collect(ctx, owners, func(ctx context.Context, owner Workload) ([]Workload, error) {
-		candidates, err := owner.withParent(ctx, client)
-		for _, w := range candidates {
-			w, scalable, err := w.Scalable(ctx, client)
-			if err != nil {
-				return nil, err
-			}
-			if scalable {
-				status, err := w.Status(ctx, client)
-				w.Ready = status.Ready
-				return []Workload{w}, err
-			}
+		w, err := owner.topLevel(ctx, client)
+		if err != nil || w == (Workload{}) {
+			return nil, err
 		}
-		return nil, err
+		status, err := w.Status(ctx, client)
+		w.Ready = status.Ready()
+		w.Here = status.readyOn(node)
+		return []Workload{w}, err
 	})
+}
+
+// topLevel returns the controller that says how many pods it wants, or else the pods' own. It is zero if that is gone.
+func (w Workload) topLevel(ctx context.Context, client *kube.Client) (Workload, error) {
+	candidates, err := w.withParent(ctx, client)
+	if len(candidates) == 0 {
+		return Workload{}, err
+	}
+	for _, candidate := range candidates {
+		if scaled, scalable, err := candidate.Scalable(ctx, client); scalable || err != nil {
+			return scaled, err
+		}
+	}
+	return w, nil
 }
 
 // withParent puts a ReplicaSet's own controller first, since a new version of that would scale the ReplicaSet to nothing.
@@ -120,77 +126,14 @@ func (w Workload) withParent(ctx context.Context, client *kube.Client) ([]Worklo
 	return []Workload{w}, nil
 }
 
-// WorkloadStatus is empty for a workload that is gone.
-type WorkloadStatus struct {
-	Desired, Ready int
-	// Released counts the pods that run outside their ReplicaSet, and are not among the Ready ones.
-	Released int
-	// Unready is one of its pods that is not Ready, if there is one.
-	Unready *corev1.Pod
-}
-
-// Trouble is a clause to append, about a pod that is not Ready.
-func (s WorkloadStatus) Trouble() string {
-	if s.Unready == nil {
-		return ""
-	}
-	return "; pod " + s.Unready.Name + ": " + kube.WhyNotReady(s.Unready)
-}
-
-// Status counts pods itself, since the workload's own status may not show the evictions yet.
-func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStatus, error) {
-	var status WorkloadStatus
-	replicas, selector, err := w.spec(ctx, client)
-	if err != nil || replicas == nil {
-		return status, kube.IgnoreNotFound("read "+w.String(), err)
-	}
-	status.Desired = int(*replicas)
-	err = client.VisitPods(ctx, w.Namespace, selector, func(pod *corev1.Pod) {
-		switch {
-		case !kube.PodActive(pod):
-		case Released(pod) && WorkloadOf(pod).Is(w):
-			status.Released++
-		case !w.controls(pod):
-		case kube.PodReady(pod):
-			status.Ready++
-		default:
-			status.Unready = pod
-		}
-	})
-	return status, err
-}
-
-func (w Workload) spec(ctx context.Context, client *kube.Client) (replicas *int32, selector string, err error) {
-	switch apps := client.AppsV1(); {
-	case w.Scale != "":
-		scale, err := getJSON[autoscalingv1.Scale](ctx, client, w.Scale)
-		return &scale.Spec.Replicas, scale.Status.Selector, err
-	case w.Kind == Deployment:
-		deployment, err := w.deployment(ctx, client)
-		if deployment == nil {
-			return nil, "", err
-		}
-		return deployment.Spec.Replicas, metav1.FormatLabelSelector(deployment.Spec.Selector), nil
-	case w.Kind == StatefulSet:
-		set, err := apps.StatefulSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
-		return set.Spec.Replicas, metav1.FormatLabelSelector(set.Spec.Selector), err
-	default:
-		set, err := apps.ReplicaSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
-		return set.Spec.Replicas, metav1.FormatLabelSelector(set.Spec.Selector), err
-	}
-}
-
-// deployment is nil when it is gone. The roles may list Deployments, but not get them.
-func (w Workload) deployment(ctx context.Context, client *kube.Client) (found *appsv1.Deployment, err error) {
-	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.Name).String()}
-	err = kube.Visit(ctx, "Deployments", client.AppsV1().Deployments(w.Namespace).List, byName, func(d *appsv1.Deployment) { found = d })
-	return found, err
-}
-
-// controls tells the workload's pods from others that its selector matches.
-func (w Workload) controls(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
+// Owns tells the workload's pods from others that its selector matches. A released pod is still its own.
+func (w Workload) Owns(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
 	switch {
+	case pod.Namespace != w.Namespace:
+		return false
+	case Released(pod):
+		return WorkloadOf(pod).Is(w)
 	case owner == nil:
 		return false
 	case owner.Kind != ReplicaSet || w.Kind == ReplicaSet:

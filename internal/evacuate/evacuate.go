@@ -4,7 +4,6 @@ package evacuate
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,6 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -31,8 +29,10 @@ type Evacuation interface {
 	// Prepare cordons the node and, unless a pod has to move first, lets the load balancers drop it. Then it returns
 	// the workloads on it.
 	Prepare(ctx context.Context) ([]drain.Workload, wait.Problems, error)
-	// Evict is done once the pods have left and their volumes are detached.
-	Evict(ctx context.Context) (wait.Problems, error)
+	// Evict is done once the pods have left and their volumes are detached. It keeps the recorded workloads serving.
+	Evict(ctx context.Context, workloads []drain.Workload) (wait.Problems, error)
+	// Waits reports a workload with a pod that can only wait for the node, or for its replacement.
+	Waits(status drain.WorkloadStatus) bool
 }
 
 // Evacuator starts the evacuations of one run.
@@ -43,6 +43,7 @@ type Evacuator struct {
 
 	// leaving has nodes leave their load balancers one at a time, so that no two count on each other.
 	leaving wait.Mutex
+	turns   drain.Turns
 }
 
 // Start makes no call.
@@ -72,7 +73,7 @@ func (e *evacuation) Prepare(ctx context.Context) ([]drain.Workload, wait.Proble
 }
 
 // Evict cordons again, since its caller may go on to terminate the node.
-func (e *evacuation) Evict(ctx context.Context) (wait.Problems, error) {
+func (e *evacuation) Evict(ctx context.Context, workloads []drain.Workload) (wait.Problems, error) {
 	if err := e.begin(ctx); err != nil {
 		return nil, err
 	}
@@ -85,20 +86,27 @@ func (e *evacuation) Evict(ctx context.Context) (wait.Problems, error) {
 	case err != nil:
 		return nil, err
 	case mustMove != nil:
-		moving, err := e.drainer.Move(ctx, node, mustMove)
+		moving, err := e.drainer.Move(ctx, node, workloads, mustMove)
 		return append(problems, moving...), err
 	case len(problems) > 0:
 		return problems, nil
 	}
-	return e.drainer.Pass(ctx, node)
+	return e.drainer.Pass(ctx, node, workloads)
 }
 
-// cordon returns nil for a node that is gone.
+func (e *evacuation) Waits(status drain.WorkloadStatus) bool {
+	return e.drainer != nil && e.drainer.Waiting(status, e.node.Name) > 0
+}
+
+// cordon returns nil for a node that is gone. It takes the place of a hold, which would keep DaemonSet pods off too.
 func (e *evacuation) cordon(ctx context.Context) (*corev1.Node, error) {
-	if e.excluded.IsZero() {
-		return e.client.EditedNode(ctx, e.node, e.Marker.Adding(drain.Cordon))
-	}
-	return e.client.EditedNode(ctx, e.node, e.Marker.Adding(drain.Cordon, drain.LeaveLoadBalancers))
+	return e.client.EditedNode(ctx, e.node, func(node *corev1.Node) {
+		drain.LiftHold(node)
+		e.Marker.Adding(drain.Cordon, drain.Repels)(node)
+		if !e.excluded.IsZero() {
+			e.Marker.Adding(drain.LeaveLoadBalancers)(node)
+		}
+	})
 }
 
 func (e *evacuation) begin(ctx context.Context) error {
@@ -112,7 +120,7 @@ func (e *evacuation) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found, err := e.forecast(ctx)
+	found, err := e.forecastAnew(ctx, e.Request)
 	if err != nil {
 		return err
 	}
@@ -128,25 +136,20 @@ func (e *evacuation) begin(ctx context.Context) error {
 		})
 	})
 	if err == nil {
-		e.drainer = drain.Start(e.client, e.Drain, found.Plan)
+		e.drainer = drain.Start(e.client, e.Drain, found.Plan, &e.turns)
 	}
 	return err
 }
 
-// forecast is empty for a drain that does nothing but evict.
-func (e *evacuation) forecast(ctx context.Context) (forecast.Forecast, error) {
-	if !e.Drain.StartReplacementsFirst && !e.Drain.DeletesLocalVolumes() {
-		pods, err := e.client.PodsOn(ctx, e.node.Name)
-		if !slices.ContainsFunc(pods, needsForecast) {
-			return forecast.Forecast{}, err
-		}
-	}
-	// Pods may have come until the cordon, and other nodes may have been cordoned along with this one.
-	e.Forecaster.Forget()
-	e.AllNodes = nil
-	return e.Forecaster.Forecast(ctx, e.Request)
+// forecastAnew reads the cluster again, since pods may have come, and other nodes may have been cordoned.
+func (v *Evacuator) forecastAnew(ctx context.Context, request forecast.Request) (forecast.Forecast, error) {
+	v.Forecaster.Forget()
+	request.AllNodes = nil
+	return v.Forecaster.Forecast(ctx, request)
 }
 
-func needsForecast(pod *corev1.Pod) bool {
-	return placement.PodOf(pod).SpreadsByHostname() || len(forecast.HostData(pod)) > 0
+// StartMovingBack is for the first node of a request, which has failed and is held. It makes only reads.
+func (v *Evacuator) StartMovingBack(ctx context.Context, request forecast.Request) (*drain.Drainer, error) {
+	found, err := v.forecastAnew(ctx, request)
+	return drain.Start(v.Client, request.Drain, found.Plan, &v.turns), err
 }

@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	addReplica  = "To keep a workload up, give it a second replica and a PodDisruptionBudget."
-	startFirst  = "With drain.start_replacements_first = true, a Deployment's new pod starts before its old one is evicted."
+	addReplica  = "To keep a workload up, give it a second replica, and no budget or one that keeps a pod."
+	startFirst  = "Without drain.start_replacements_first = false, a Deployment's new pod starts before its old one is evicted."
 	surgeOrRoom = `So that no pod waits, add capacity first, or surge with max_surge. drain.capacity_check = "strict" refuses it.`
 )
 
@@ -72,11 +72,18 @@ func (in *inspection) downtimeOf(pods []*pod) wait.Problem {
 	if problem := in.waitOf(ending, len(pods)); problem.Code != "" {
 		return problem
 	}
-	if len(ending) < len(pods) || in.budgets.KeepOneReady(first.Namespace, first.Labels) && rule.ForceAfter == 0 && rule.Action != drain.Leave {
+	keepsOne := in.budgets.KeepOneReady(first.Namespace, first.Labels) ||
+		len(pods) > 1 && !in.budgets.Cover(first.Namespace, first.Labels) && rule.Action != drain.Evict && !rule.AllowStranded
+	if len(ending) < len(pods) || keepsOne && rule.ForceAfter == 0 && rule.Action != drain.Leave {
+		if why := in.whyNotFirst(first); why != "" && len(pods) > 1 {
+			in.Notices = append(in.Notices, wait.Problem{
+				Code: "evicted_before_replaced", Object: first.workload.String(), Cause: "will have fewer Ready pods for a while" + why,
+			})
+		}
 		return wait.Problem{}
 	}
 	remedy := addReplica
-	if first.canRunTwice && len(first.Claims) == 0 && !in.Drain.StartReplacementsFirst {
+	if first.workload.Kind == drain.Deployment && len(first.Claims) == 0 && !in.Drain.StartsFirst() {
 		remedy = startFirst
 	}
 	nodes, reach := sets.New[string](), in.Window
@@ -87,7 +94,7 @@ func (in *inspection) downtimeOf(pods []*pod) wait.Problem {
 	}
 	switch {
 	case len(pods) == 1:
-		return wait.Problem{Code: "only_pod_evicted", Cause: "will be down until its only Ready pod has started again", Remedy: remedy}
+		return wait.Problem{Code: "only_pod_evicted", Cause: "will be down until its only Ready pod has started again" + in.whyNotFirst(first), Remedy: remedy}
 	case nodes.Len() == 1:
 		cause := fmt.Sprintf("will be down, since all %d of its Ready pods are on node %s and no budget holds one back", len(pods), first.Node)
 		return wait.Problem{Code: "all_pods_evicted", Cause: cause, Remedy: remedy}

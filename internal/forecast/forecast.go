@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
@@ -42,13 +43,17 @@ type Request struct {
 	MayEnd bool
 	// NoDrain means that another tool drains the nodes, so that only their data is checked.
 	NoDrain bool
+	// Only, unless it is nil, limits the drains to the pods of these workloads. The nodes then keep their disks.
+	Only []drain.Workload
 }
 
 // onlyData reports drains whose pods are not this run's to place, or that go nowhere.
 func (r Request) onlyData() bool { return r.NoDrain || r.Drain.IgnoreBudgets }
 
 // losesDisks reports a node whose machine may end.
-func (r Request) losesDisks(node Node) bool { return node.Fate != placement.Returns || r.MayEnd }
+func (r Request) losesDisks(node Node) bool {
+	return r.Only == nil && (node.Fate != placement.Returns || r.MayEnd)
+}
 
 func (r Request) nodes() []Node { return slices.Concat(r.Turns...) }
 
@@ -59,6 +64,8 @@ type Forecast struct {
 	// Delays make a drain wait, at most for its timeout. Delayed names the nodes that they are on.
 	Delays  wait.Problems
 	Delayed sets.Set[string]
+	// Occupied names the nodes that have a pod which must recover elsewhere.
+	Occupied sets.Set[string]
 	// Downtime is the workloads that will have fewer Ready pods for a while, or none.
 	Downtime wait.Problems
 	// DataLoss is the local volumes that the rules give up.
@@ -125,6 +132,15 @@ type inspection struct {
 	held []*corev1.Pod
 	// evicts means that the nodes have a pod to move.
 	evicts bool
+	// samples has one running pod of each revision that moves, and jobPods all those of Jobs.
+	samples map[string]*corev1.Pod
+	jobPods []*corev1.Pod
+	// canRunTwice holds the pods that Options.MayStartFirst accepts, and staying those that Only leaves out.
+	canRunTwice, staying sets.Set[types.UID]
+	// surging holds the Deployments that allow one pod more, and overQuota the workloads whose quota does not.
+	surging, overQuota sets.Set[drain.Workload]
+	// notFirst says why a pod's replacement does not start first, if it turns out not to.
+	notFirst map[*pod]string
 
 	*snapshot
 	withoutHostname sets.Set[string]
@@ -134,11 +150,15 @@ type inspection struct {
 func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err error) {
 	in := &inspection{
 		Request: request, client: f.Client, runner: thisProcess(), givenUp: &f.givenUp,
-		nodes: map[string]Node{}, verdicts: map[*placement.Pod]placement.Verdict{},
+		nodes: map[string]Node{}, verdicts: map[*placement.Pod]placement.Verdict{}, samples: map[string]*corev1.Pod{},
+		canRunTwice: sets.New[types.UID](), staying: sets.New[types.UID](),
+		surging: sets.New[drain.Workload](), overQuota: sets.New[drain.Workload](), notFirst: map[*pod]string{},
 	}
-	in.Delayed, in.withoutHostname = sets.New[string](), sets.New[string]()
+	in.Delayed, in.Occupied, in.withoutHostname = sets.New[string](), sets.New[string](), sets.New[string]()
+	in.Plan = drain.Plan{StartFirst: sets.New[types.UID](), MayWait: sets.New[types.UID](), Finish: sets.New[types.UID]()}
 	for _, node := range request.nodes() {
 		in.nodes[node.Name] = node
+		in.Plan.Fate = node.Fate
 		if !request.NoDrain {
 			in.Refusals = append(in.Refusals, drain.ProtectedNode(node.Node)...)
 		}
@@ -152,7 +172,7 @@ func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err
 	if err := f.read(ctx, in); err != nil {
 		return in.Forecast, err
 	}
-	steps := []func(context.Context) error{in.checkLocalVolumes, in.checkPlacement, in.foreseeDowntime, in.checkRecovery}
+	steps := []func(context.Context) error{in.checkLocalVolumes, in.checkSuccessors, in.checkPlacement, in.foreseeDowntime, in.checkRecovery}
 	if request.onlyData() {
 		steps = steps[:1]
 	}

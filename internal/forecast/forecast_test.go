@@ -56,7 +56,7 @@ func check(t *testing.T, scenarios map[string]scenario) {
 
 func TestDowntime(t *testing.T) {
 	const down, allDown, never = "only_pod_evicted", "all_pods_evicted", "budget_needs_every_replica"
-	single, startFirst := pods("web", "a"), drain.Options{StartReplacementsFirst: true}
+	single, startFirst := pods("web", "a"), drain.Options{StartReplacementsFirst: new(true)}
 	mounting := append(pods("web", "a", mountsData), deployment(1)...)
 	unready := func(pod *corev1.Pod) { pod.Status.Conditions = nil }
 	check(t, map[string]scenario{

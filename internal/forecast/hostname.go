@@ -18,11 +18,8 @@ func (in *inspection) pickWithoutHostname(ctx context.Context) error {
 	if in.KeepsHostname || !in.anyMoving(func(p *pod) bool { return p.SpreadsByHostname() }) {
 		return nil
 	}
-	var templates []corev1.PodSpec
-	err := kube.Visit(ctx, "DaemonSets", in.client.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
-		templates = append(templates, set.Spec.Template.Spec)
-	})
-	volumes := in.volumesByHostname()
+	templates, err := daemonTemplates(ctx, in.client)
+	volumes := in.volumesByHostname(in.losesDisks(in.Turns[0][0]))
 	for _, node := range in.allNodes {
 		_, drained := in.nodes[node.Name]
 		inFlight := slices.ContainsFunc(in.InFlight, func(other Node) bool { return other.Name == node.Name })
@@ -39,17 +36,35 @@ func (in *inspection) pickWithoutHostname(ctx context.Context) error {
 	return err
 }
 
+func daemonTemplates(ctx context.Context, client *kube.Client) (templates []corev1.PodSpec, _ error) {
+	err := kube.Visit(ctx, "DaemonSets", client.AppsV1().DaemonSets("").List, metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
+		templates = append(templates, set.Spec.Template.Spec)
+	})
+	return templates, err
+}
+
+// HoldsWithoutHostname reports whether a node that takes no workloads should lose its hostname label meanwhile, and can.
+func (f *Forecaster) HoldsWithoutHostname(ctx context.Context, node *corev1.Node) (bool, error) {
+	s, err := f.shared(ctx, nil)
+	if err != nil || !s.spreadsByHostname {
+		return false, err
+	}
+	templates, err := daemonTemplates(ctx, f.Client)
+	node = kube.WithHostname(node)
+	return !placement.NeedsHostname(node, templates, s.volumesByHostname(false)[node.Labels[corev1.LabelHostname]]), err
+}
+
 // volumesByHostname leaves out the volumes that are released. Where nodes end it also leaves out the local ones, since
 // each of those is either given up or refuses its node's drain.
-func (in *inspection) volumesByHostname() map[string][]*corev1.PersistentVolume {
+func (s *snapshot) volumesByHostname(nodesEnd bool) map[string][]*corev1.PersistentVolume {
 	ending := sets.New[*corev1.PersistentVolume]()
-	for _, volumes := range in.local {
-		if in.losesDisks(in.Turns[0][0]) {
+	for _, volumes := range s.local {
+		if nodesEnd {
 			ending.Insert(volumes...)
 		}
 	}
 	found := map[string][]*corev1.PersistentVolume{}
-	for _, volume := range in.volumes {
+	for _, volume := range s.volumes {
 		affinity := volume.Spec.NodeAffinity
 		if affinity == nil || affinity.Required == nil || ending.Has(volume) || volume.Status.Phase == corev1.VolumeReleased {
 			continue

@@ -25,11 +25,8 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 	if err := in.pickWithoutHostname(ctx); err != nil {
 		return err
 	}
-	mayStartFirst, err := in.mayStartFirst(ctx)
-	if err != nil || check == drain.Off && mayStartFirst.Len() == 0 {
-		return err
-	}
-	in.Plan.StartFirst = sets.New[types.UID]()
+	mayStartFirst := in.mayStartFirst()
+	in.Plan.Autoscaler = in.autoscaler
 	withoutHostname := in.alreadyWithoutHostname()
 	for _, turn := range in.Turns {
 		in.judgeTurn(in.drainOf(turn, withoutHostname), turn, mayStartFirst)
@@ -40,7 +37,7 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 // moves reports a pod that the drain evicts, and that needs a node afterwards.
 func (in *inspection) moves(p *pod) bool {
 	return !p.Daemon && !p.released && !kube.IsOwnPod(p.Labels) && p.Priority >= 0 && p.workload != drain.Workload{} &&
-		in.Drain.RuleFor(p.Namespace, p.Labels).Evicts()
+		in.Drain.RuleFor(p.Namespace, p.Labels).Evicts() && !in.staying.Has(p.uid) && !in.Plan.Finish.Has(p.uid)
 }
 
 func (in *inspection) anyMoving(is func(*pod) bool) bool {
@@ -65,7 +62,7 @@ func (in *inspection) drainOf(turn []Node, withoutHostname sets.Set[string]) pla
 		for _, p := range in.podsOn[node.Name] {
 			switch rule := in.Drain.RuleFor(p.Namespace, p.Labels); {
 			case node.Fate == placement.Held:
-			case rule.Action == drain.Leave:
+			case rule.Action == drain.Leave || in.staying.Has(p.uid):
 				d.Lingering.Insert(p.Pod)
 			case in.moves(p):
 				d.Pods = append(d.Pods, p.Pod)
@@ -112,12 +109,17 @@ func (in *inspection) judgeTurn(d placement.Drain, turn []Node, mayStartFirst se
 			if beside.Has(p.Pod) {
 				in.Plan.StartFirst.Insert(p.uid)
 			}
+			verdict, judged := in.verdicts[p.Pod]
+			mayWait := judged && verdict.Outcome != placement.Moves && (!verdict.Fits || verdict.MayWait)
+			if mayWait {
+				in.Plan.MayWait.Insert(p.uid)
+			}
 			// A pod that is not running, or whose node is down, loses nothing by its eviction.
-			if verdict, judged := in.verdicts[p.Pod]; judged && !p.pending && kube.NodeReady(node.Node) && in.Drain.CapacityCheck != drain.Off {
+			if judged && !p.pending && kube.NodeReady(node.Node) && in.Drain.CapacityCheck != drain.Off {
 				verdict.Reason += in.hostnameHint(p)
 				in.verdicts[p.Pod] = verdict
 				in.report(p, verdict)
-				in.MayWait = in.MayWait || verdict.Outcome != placement.Moves && (!verdict.Fits || verdict.MayWait)
+				in.MayWait = in.MayWait || mayWait
 			}
 		}
 		in.foreseeSpentBudgets(node)

@@ -17,6 +17,8 @@ func podProblem(code wait.Code, namespace, name, node, cause, remedy string) wai
 	return wait.Problem{Code: code, Object: "Pod " + namespace + "/" + name + " on node " + node, Cause: cause, Remedy: remedy}
 }
 
+const letFinish = `To let such pods finish first, add a rule with action = "wait" to drain.rules.`
+
 // seePod finds what the pod alone shows.
 func (in *inspection) seePod(pod *corev1.Pod) {
 	node, drained := in.nodes[pod.Spec.NodeName]
@@ -27,6 +29,10 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 		in.checkHostPaths(pod)
 	}
 	if !kube.PodActive(pod) {
+		return
+	}
+	if in.Only != nil && !slices.ContainsFunc(in.Only, func(w drain.Workload) bool { return w.Owns(pod) }) {
+		in.staying.Insert(pod.UID)
 		return
 	}
 	if in.NoDrain {
@@ -52,13 +58,32 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 	if !in.Drain.IgnoreBudgets && in.runner.is(pod) {
 		in.noteRunner(pod, rule)
 	}
-	const letFinish = `To let such pods finish first, add a rule with action = "wait" to drain.rules.`
-	switch workload := drain.WorkloadOf(pod); {
-	case rule.Action != "" || drain.Protected(pod):
-	case workload.Kind == drain.Job:
-		notice("job_interrupted", "is a running pod of "+workload.String()+", and will be evicted", letFinish)
+	in.noteMoving(pod, rule, node)
+	switch {
+	case rule.Action != "" || drain.Protected(pod) || drain.WorkloadOf(pod).Kind == drain.Job:
 	case strings.EqualFold(strings.TrimSpace(pod.Annotations[drain.SafeToEvict]), "false"):
 		notice("pod_not_safe_to_evict", "has the annotation "+drain.SafeToEvict+`: "false", and will be evicted`, letFinish)
+	}
+}
+
+// noteMoving keeps what the later checks need of a pod's whole spec.
+func (in *inspection) noteMoving(pod *corev1.Pod, rule drain.Rule, node Node) {
+	if kube.PodReady(pod) && in.Drain.MustRecover(pod) {
+		in.Occupied.Insert(node.Name)
+	}
+	if in.Drain.MayStartFirst(pod, in.budgets) {
+		in.canRunTwice.Insert(pod.UID)
+	}
+	// A pod that is not running, or whose node is down, loses nothing by its eviction.
+	if rule.Action == drain.Evict || !rule.Evicts() || pod.Status.Phase == corev1.PodPending || !kube.NodeReady(node.Node) {
+		return
+	}
+	isJob := drain.WorkloadOf(pod).Kind == drain.Job
+	if isJob && rule.Action != drain.Wait {
+		in.jobPods = append(in.jobPods, pod)
+	}
+	if revision := kube.Revision(pod); revision != "" && in.samples[revision] == nil && (isJob || kube.PodReady(pod)) {
+		in.samples[revision] = pod
 	}
 }
 

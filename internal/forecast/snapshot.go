@@ -24,8 +24,8 @@ type pod struct {
 	*placement.Pod
 	uid      types.UID
 	workload drain.Workload
-	// released, canRunTwice and safeToEvict are as in package drain.
-	ready, pending, released, canRunTwice, safeToEvict bool
+	// released and safeToEvict are as in package drain.
+	ready, pending, released, safeToEvict bool
 }
 
 // snapshot is the whole cluster. Nothing changes it once it is read.
@@ -40,6 +40,8 @@ type snapshot struct {
 	// formerUsers holds those of the finished ones.
 	formerUsers map[types.NamespacedName][]labels.Set
 	autoscaler  bool
+	// spreadsByHostname means that some running pod does.
+	spreadsByHostname bool
 
 	volumes []*corev1.PersistentVolume
 	// local holds the volumes whose data is on one node, by that node.
@@ -68,13 +70,17 @@ func (f *Forecaster) read(ctx context.Context, in *inspection) (err error) {
 			return err
 		}
 	}
+	in.snapshot, err = f.shared(ctx, in.AllNodes)
+	return err
+}
+
+func (f *Forecaster) shared(ctx context.Context, nodes []*corev1.Node) (_ *snapshot, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.snapshot == nil {
-		f.snapshot, err = readSnapshot(ctx, f.Client, in.AllNodes, func(*corev1.Pod) {})
+		f.snapshot, err = readSnapshot(ctx, f.Client, nodes, func(*corev1.Pod) {})
 	}
-	in.snapshot = f.snapshot
-	return err
+	return f.snapshot, err
 }
 
 func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node, see func(*corev1.Pod)) (*snapshot, error) {
@@ -82,11 +88,13 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 	s.users, s.formerUsers = map[types.NamespacedName][]labels.Set{}, map[types.NamespacedName][]labels.Set{}
 	var running []*placement.Pod
 	err := client.FollowPods(ctx, func(whole *corev1.Pod) {
+		if whole.Labels[kube.PlaceholderLabel] != "" { // it goes with the cordon
+			return
+		}
 		see(whole)
 		p := &pod{
 			Pod: placement.PodOf(whole), uid: whole.UID, workload: drain.WorkloadOf(whole), ready: kube.PodReady(whole),
-			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), canRunTwice: drain.CanRunTwice(whole),
-			safeToEvict: drain.IsSafeToEvict(whole),
+			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), safeToEvict: drain.IsSafeToEvict(whole),
 		}
 		users := s.users
 		if kube.PodFinished(whole) {
@@ -98,6 +106,7 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 		if kube.PodActive(whole) && p.Node != "" {
 			running, s.podsOn[p.Node] = append(running, p.Pod), append(s.podsOn[p.Node], p)
 			s.autoscaler = s.autoscaler || p.ready && isAutoscaler(whole)
+			s.spreadsByHostname = s.spreadsByHostname || p.SpreadsByHostname()
 		}
 	})
 	if err == nil && nodes == nil {
@@ -125,7 +134,9 @@ func (s *snapshot) complete(ctx context.Context, client *kube.Client, running []
 	s.hostnameRemoved = sets.New[string]()
 	for i, node := range s.allNodes {
 		s.autoscaler = s.autoscaler || node.Labels[kube.NodePoolLabel] != ""
-		if s.allNodes[i] = kube.WithHostname(node); s.allNodes[i] != node {
+		node = drain.Unheld(node) // no drain counts on a held node before that has passed
+		s.allNodes[i] = kube.WithHostname(node)
+		if s.allNodes[i] != node {
 			s.hostnameRemoved.Insert(node.Name)
 		}
 	}

@@ -1,30 +1,20 @@
 package forecast
 
 import (
-	"context"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 )
 
 // mayStartFirst returns the pods whose replacement can run beside them, room aside.
-func (in *inspection) mayStartFirst(ctx context.Context) (sets.Set[*placement.Pod], error) {
+func (in *inspection) mayStartFirst() sets.Set[*placement.Pod] {
 	pods := sets.New[*placement.Pod]()
-	if !in.Drain.StartReplacementsFirst || !in.anyMoving(func(p *pod) bool { return p.canRunTwice }) {
-		return pods, nil
+	if in.canRunTwice.Len() == 0 {
+		return pods
 	}
-	surging := sets.New[drain.Workload]()
-	err := kube.Follow(ctx, in.client, "Deployments", in.client.AppsV1().Deployments(""), func(d *appsv1.Deployment) {
-		if drain.MaxSurge(d) > 0 {
-			surging.Insert(drain.Workload{Kind: drain.Deployment, Namespace: d.Namespace, Name: d.Name})
-		}
-	})
 	shared := sets.New[types.NamespacedName]()
 	for _, volume := range in.volumes {
 		if claim, bound := placement.ClaimOf(volume); bound && !placement.OneNodeAtATime(volume) {
@@ -32,11 +22,28 @@ func (in *inspection) mayStartFirst(ctx context.Context) (sets.Set[*placement.Po
 		}
 	}
 	for _, node := range slices.Concat(in.InFlight, in.Request.nodes()) {
+		_, drained := in.nodes[node.Name]
 		for _, p := range in.podsOn[node.Name] {
-			if p.canRunTwice && surging.Has(p.workload) && shared.HasAll(p.claims()...) {
+			switch {
+			case drained && !in.canRunTwice.Has(p.uid): // one on another node in flight is taken to, which leaves less room
+			case !in.surging.Has(p.workload): // that is its own strategy
+			case in.overQuota.Has(p.workload):
+				in.notFirst[p] = "its ResourceQuota has no room for one pod more"
+			case !shared.HasAll(p.claims()...):
+				in.notFirst[p] = "its volume attaches to one node at a time"
+			default:
+				in.notFirst[p] = "no node could take the new pod while the old one runs"
 				pods.Insert(p.Pod)
 			}
 		}
 	}
-	return pods, err
+	return pods
+}
+
+// whyNotFirst is a clause to append, for a Deployment's pod that is evicted before its replacement starts.
+func (in *inspection) whyNotFirst(p *pod) string {
+	if in.notFirst[p] == "" {
+		return ""
+	}
+	return ". The new pod cannot start first, since " + in.notFirst[p]
 }

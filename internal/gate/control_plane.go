@@ -36,3 +36,15 @@ func OtherMembersDown(ctx context.Context, cluster Cluster, subject Subject) (wa
 	pods, err := cluster.PodsOn(ctx, names...)
 	return subject.Ignore.ControlPlane(subject.Node, members, pods), err
 }
+
+// controlPlaneBack wants a control plane node to run its own components again.
+func controlPlaneBack() Gate {
+	check := func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
+		if len(subject.Before.Components) == 0 {
+			return nil, nil
+		}
+		pods, err := cluster.PodsOn(ctx, subject.Node.Name)
+		return subject.Before.MissingComponents(subject.Node, pods, subject.Ignore), err
+	}
+	return Gate{Name: "control_plane_back", At: OnReplacement, Always: true, New: func(string) Check { return check }}
+}

@@ -49,7 +49,7 @@ func daemonPodsReady() Gate {
 				problems = append(problems, wait.Problem{
 					Code: "daemon_pod_not_ready", Object: "Pod " + kube.Key(pod),
 					Cause:  "is not Ready on node " + subject.Node.Name + ": " + kube.WhyNotReadyOn(pod, subject.Node),
-					Remedy: "Fix that pod, or the node's image, then apply again to continue.",
+					Remedy: "Fix that pod, or the node's image, then apply again to continue.", Source: kube.SourceOf(pod),
 				})
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
@@ -23,9 +24,10 @@ func All() []Gate {
 	return []Gate{
 		signalBefore(alarmGate), signalBefore(queryGate), probeAllowed(podNetworkGate), probeAllowed(jobGate), clusterHealthy(),
 		controlPlane(), canDrain(),
-		nodeReady(), podsReported(), daemonSetReady(), daemonPodsReady(), noWorse(),
+		nodeReady(), kubeletSupported(), podsReported(), controlPlaneBack(), daemonSetReady(), daemonPodsReady(), noWorse(), nodeWorks(),
 		probe(podNetworkGate), probe(jobGate),
-		workloadsRecovered(), signalAfter(alarmGate), signalAfter(queryGate), soak(),
+		workloadsMoved(), briefSoak(movedSoakGate, Drained),
+		notDisplaced(), workloadsRecovered(), signalAfter(alarmGate), signalAfter(queryGate), soak(), briefSoak(canarySoakGate, AfterMove),
 	}
 }
 
@@ -43,7 +45,9 @@ const (
 	OnReplacement
 	// Probe runs pods on that node once it has passed. It needs the Lease.
 	Probe
-	// AfterMove is once the pods have been evicted.
+	// Drained is once the pods have been evicted from a node that is to be changed or terminated before another serves.
+	Drained
+	// AfterMove is once the pods have been evicted, and the node that serves in the end has passed.
 	AfterMove
 )
 
@@ -54,6 +58,8 @@ type Gate struct {
 	At   Moment
 	// Always means that it holds for every node, with no Definition.
 	Always bool
+	// Watches means that it still looks while an earlier gate keeps it from passing.
+	Watches bool
 	// New returns the check for one node. The check may remember what it saw.
 	New func(argument string) Check
 }
@@ -87,6 +93,17 @@ type Subject struct {
 	InPlace   bool
 	Boot      Boot
 	Workloads []drain.Workload
+	// Displaced are those that had to be moved off Node again.
+	Displaced []Displaced
+	// Leaving names the old node while its pods do not count as recovered.
+	Leaving string
+	// Waits tells a workload with a pod that can only wait for the old node. It is set only for the moment Drained.
+	Waits func(drain.WorkloadStatus) bool
+	// IsNew tells the nodes that the roll has brought about, and IsUnproven those of them whose pool has yet to run a workload.
+	// That is nil when there is none.
+	IsNew, IsUnproven func(node string) bool
+	// Soaked means that another node of the pool has had the canary's soak.
+	Soaked bool
 	// Drain describes the old node's, before it is begun.
 	Drain forecast.Request
 	// Remedy says what to do about a bad replacement, and Limit names the argument that bounds the wait.
@@ -101,13 +118,14 @@ type Subject struct {
 	Old     *corev1.Node
 	OldName string
 	Peers   []*corev1.Node
-	// Daemons and Crashing are the baseline, and Ignore is what the user has excused.
+	// Daemons, Before and Crashing are the baseline, and Ignore is what the user has excused.
+	Before   health.Before
 	Daemons  health.ReadyDaemons
 	Crashing []string
 	Ignore   health.Ignored
 	// Moved means that the pods have been evicted, and SignalsWereQuiet that this run saw BeforeStart pass before that.
 	Moved, SignalsWereQuiet bool
-	// Skipped means that an earlier gate kept this one from the last look.
+	// Skipped means that an earlier gate kept this one from the last look, or keeps it from passing in this one.
 	Skipped bool
 }
 
@@ -128,6 +146,7 @@ type Reader interface {
 	Forecast(ctx context.Context, request forecast.Request) (forecast.Forecast, error)
 	// DaemonSetProblems says why the node lacks a Ready pod of the DaemonSet. One that is deleted has no problem.
 	DaemonSetProblems(ctx context.Context, key types.NamespacedName, node *corev1.Node) (wait.Problems, error)
+	ServerVersion(ctx context.Context) (*version.Version, error)
 	WorkloadStatus(ctx context.Context, workload drain.Workload) (drain.WorkloadStatus, error)
 	PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error)
 }
@@ -139,8 +158,8 @@ type namedCheck struct {
 	name   string
 	moment Moment
 	check  Check
-	// skipped is as in a Subject.
-	skipped bool
+	// watches is as in a Gate, and skipped as in a Subject.
+	watches, skipped bool
 }
 
 // Start makes the checks that hold always, and those that the definitions ask for. One that no gate answers to never passes.
@@ -152,7 +171,7 @@ func Start(gates []Gate, definitions []Definition) Checks {
 		}
 		for _, definition := range definitions {
 			if definition.Name == gate.Name {
-				checks = append(checks, namedCheck{name: gate.Name, moment: gate.At, check: gate.New(definition.Argument)})
+				checks = append(checks, namedCheck{name: gate.Name, moment: gate.At, check: gate.New(definition.Argument), watches: gate.Watches})
 			}
 		}
 	}
@@ -185,7 +204,7 @@ type Verdict struct {
 // Passed reports whether nothing is in the way.
 func (v Verdict) Passed() bool { return len(v.Problems) == 0 }
 
-// Run checks the gates of one moment. An error means that it could not tell. After the move, a later gate waits for the
+// Run checks the gates of one moment. An error means that it could not tell. Once the pods have left, a later gate waits for the
 // earlier ones. At any other moment, all that is wrong is reported at once.
 func (checks Checks) Run(ctx context.Context, moment Moment, cluster Cluster, subject Subject) (Verdict, error) {
 	var verdict Verdict
@@ -194,11 +213,15 @@ func (checks Checks) Run(ctx context.Context, moment Moment, cluster Cluster, su
 			continue
 		}
 		subject.Skipped = c.skipped
-		checks[i].skipped = moment == AfterMove && !verdict.Passed()
-		if checks[i].skipped {
+		checks[i].skipped = moment >= Drained && !verdict.Passed()
+		if checks[i].skipped && !c.watches {
 			continue
 		}
+		subject.Skipped = subject.Skipped || checks[i].skipped
 		problems, err := c.check(ctx, cluster, subject)
+		if checks[i].skipped {
+			problems = nil
+		}
 		failed, final := errors.AsType[failure](err)
 		switch {
 		case final && !verdict.Final: // it goes before those that might yet have passed

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -38,7 +39,7 @@ func podsReported() Gate {
 		}
 		pods, err := cluster.PodsOn(ctx, subject.Node.Name)
 		for _, pod := range pods {
-			if kube.IsDaemonPod(pod) && kube.PodReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, fromEarlierBoot) {
+			if drain.BelongsToNode(pod) && !kube.IsOwnPod(pod.Labels) && kube.PodReady(pod) && slices.ContainsFunc(pod.Status.ContainerStatuses, fromEarlierBoot) {
 				problems = append(problems, wait.Problem{
 					Code: "pod_not_reported", Object: "Pod " + kube.Key(pod), Cause: "has not been reported since node " + subject.Node.Name + " rebooted",
 					Remedy: "Check the node's kubelet and clock, or delete the pod, then apply again to continue.",

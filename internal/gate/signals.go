@@ -85,3 +85,17 @@ func outcomeOf(result check.Result, err error) (wait.Problems, error) {
 	}
 	return result.Problems, err
 }
+
+// Firing is the verdict of the first alarm or query among the definitions that fires. One that gives no answer does not.
+func Firing(ctx context.Context, cluster Cluster, definitions []Definition) Verdict {
+	for _, definition := range definitions {
+		c, ok := userCheckIn(definition)
+		if !ok || !definition.IsSignal() {
+			continue
+		}
+		if result, err := cluster.Signals.Of(ctx, c); err == nil && result.Failed {
+			return Verdict{Gate: definition.Name, Problems: result.Problems, Final: true}
+		}
+	}
+	return Verdict{}
+}

@@ -25,9 +25,11 @@ func Soak(period time.Duration) Definition {
 	return Definition{Name: "soak", Argument: period.String()}
 }
 
-// Soaks reports whether the definitions ask for a soak.
+// Soaks reports whether the definitions ask for a soak of any kind.
 func Soaks(definitions []Definition) bool {
-	return slices.ContainsFunc(definitions, func(definition Definition) bool { return definition.Name == Soak(0).Name })
+	return slices.ContainsFunc(definitions, func(definition Definition) bool {
+		return slices.Contains([]string{Soak(0).Name, canarySoakGate, movedSoakGate}, definition.Name)
+	})
 }
 
 type containerID struct {
@@ -52,7 +54,7 @@ type soaker struct {
 }
 
 func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
-	if subject.Node == nil && (!subject.Moved || len(subject.Workloads) == 0) {
+	if !subject.Moved || subject.Node == nil && len(subject.Workloads) == 0 {
 		return nil, nil
 	}
 	if subject.Skipped && s.baseline != nil && s.looked.Before(s.end) { // time in which a signal gave no answer proves nothing
@@ -72,10 +74,7 @@ func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (w
 			statuses[id] = status
 			cause := crashed(s.baseline[id], status)
 			if s.baseline != nil && cause != "" && !slices.Contains(subject.Crashing, health.CrashKey(pod, status.Name, subject.OldName)) {
-				trouble = append(trouble, wait.Problem{
-					Code: "container_crashed", Object: fmt.Sprintf("Container %s of pod %s on node %s", status.Name, kube.Key(pod), pod.Spec.NodeName),
-					Cause: cause + " during the soak", Remedy: "Fix the workload or the new node's image, then apply again to continue.",
-				})
+				trouble = append(trouble, crashedInSoak(pod, status, cause))
 			}
 		}
 	}
@@ -85,11 +84,23 @@ func (s *soaker) check(ctx context.Context, cluster Cluster, subject Subject) (w
 	if s.baseline == nil {
 		s.baseline, s.end = statuses, time.Now().Add(s.period)
 	}
+	return soaking(subject, s.end), nil
+}
+
+func soaking(subject Subject, end time.Time) wait.Problems {
 	what := "the workloads from node " + subject.OldName
 	if subject.Node != nil {
 		what = "node " + subject.Node.Name
 	}
-	return wait.Problems{{Code: Soaking, Object: "The soak of " + what, Cause: "lasts until " + s.end.UTC().Format(time.RFC3339)}}, nil
+	return wait.Problems{{Code: Soaking, Object: "The soak of " + what, Cause: "lasts until " + end.UTC().Format(time.RFC3339)}}
+}
+
+func crashedInSoak(pod *corev1.Pod, status corev1.ContainerStatus, cause string) wait.Problem {
+	return wait.Problem{
+		Code: "container_crashed", Object: fmt.Sprintf("Container %s of pod %s on node %s", status.Name, kube.Key(pod), pod.Spec.NodeName),
+		Cause: cause + " during the soak" + kube.LastExit(status), Source: kube.SourceOf(pod),
+		Remedy: "Fix the workload or the new node's image, then apply again to continue.",
+	}
 }
 
 func soakingPods(ctx context.Context, cluster Cluster, subject Subject) (pods []*corev1.Pod, err error) {

@@ -54,15 +54,46 @@ func (i Ignored) ControlPlane(leaving *corev1.Node, members []*corev1.Node, pods
 	return problems
 }
 
-// componentOf goes by the labels of kubeadm and kops. It is empty for a pod that is neither etcd nor an API server.
+// componentOf is ownComponentOf for etcd and the API server, of which a cluster cannot spare a second.
 func componentOf(pod *corev1.Pod) string {
+	if name := ownComponentOf(pod); name != "kube-scheduler" && name != "kube-controller-manager" {
+		return name
+	}
+	return ""
+}
+
+// ownComponentOf goes by the labels of kubeadm and kops. It is empty for a pod that is no part of its node's control plane.
+func ownComponentOf(pod *corev1.Pod) string {
 	name := cmp.Or(pod.Labels["component"], pod.Labels["k8s-app"])
-	isComponent := name == "etcd" || name == "kube-apiserver" || strings.HasPrefix(name, "etcd-manager-")
-	// A backup Job may carry the same labels.
-	if owner := metav1.GetControllerOf(pod); !isComponent || pod.Namespace != metav1.NamespaceSystem || owner != nil && owner.Kind == "Job" {
+	isComponent := isEtcd(name) || slices.Contains([]string{"kube-apiserver", "kube-scheduler", "kube-controller-manager"}, name)
+	// A backup Job, or a second scheduler, may carry the same labels.
+	owner := metav1.GetControllerOf(pod)
+	if !isComponent || pod.Namespace != metav1.NamespaceSystem || owner != nil && (owner.Kind == "Job" || owner.Kind == "ReplicaSet") {
 		return ""
 	}
 	return name
+}
+
+func isEtcd(component string) bool {
+	return component == "etcd" || strings.HasPrefix(component, "etcd-manager-")
+}
+
+// QuorumLost has a problem when etcd has too few members among these pods to do without the one on any of the leaving nodes.
+func QuorumLost(leaving []string, pods []*corev1.Pod) wait.Problems {
+	members := sets.New[string]()
+	for _, pod := range pods {
+		if isEtcd(ownComponentOf(pod)) {
+			members.Insert(pod.Spec.NodeName)
+		}
+	}
+	if members.Len() > 2 || !members.HasAny(leaving...) {
+		return nil
+	}
+	return wait.Problems{{
+		Code: "etcd_quorum_lost", Object: "etcd",
+		Cause:  "has " + wait.Count(members.Len(), "member") + ", so its quorum is lost and the API server is down while one is renewed: " + wait.Names(sets.List(members)),
+		Remedy: "To keep the API server up, run three control plane nodes.",
+	}}
 }
 
 // rolesOf reads "master" as "control-plane", which took its place.

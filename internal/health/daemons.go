@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -55,23 +56,54 @@ func (d *Daemon) Owns(pod *corev1.Pod) bool {
 }
 
 // trouble is empty when one of the node's pods is a Ready one of the DaemonSet.
-func (d *Daemon) trouble(node *corev1.Node, pods []*corev1.Pod, now time.Time) string {
-	cause := "has no pod on node " + node.Name
+func (d *Daemon) trouble(node *corev1.Node, pods []*corev1.Pod, now time.Time) (string, wait.Source) {
+	cause, source := "has no pod on node "+node.Name, wait.Source{Kind: "DaemonSet", Namespace: d.Namespace, Name: d.Name}
 	for _, pod := range pods {
-		restarted := slices.IndexFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
-			return status.RestartCount > 0 && status.State.Running != nil && now.Sub(status.State.Running.StartedAt.Time) < settling
-		})
-		switch where := "is not Ready on node " + node.Name + ": pod " + pod.Name + ": "; {
-		case !d.Owns(pod):
-		case !kube.PodReadyOn(pod, node):
-			cause = where + kube.WhyNotReadyOn(pod, node)
-		case restarted >= 0:
-			cause = where + "container " + pod.Status.ContainerStatuses[restarted].Name + " has only just restarted"
-		default:
-			return ""
+		if !d.Owns(pod) {
+			continue
+		}
+		why := justRestarted(pod, now)
+		if !kube.PodReadyOn(pod, node) {
+			why = kube.WhyNotReadyOn(pod, node)
+		}
+		if why == "" {
+			return "", wait.Source{}
+		}
+		cause, source = "is not Ready on node "+node.Name+": pod "+pod.Name+": "+why, kube.SourceOf(pod)
+	}
+	return cause, source
+}
+
+func justRestarted(pod *corev1.Pod, now time.Time) string {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.RestartCount > 0 && status.State.Running != nil && now.Sub(status.State.Running.StartedAt.Time) < settling {
+			return "container " + status.Name + " has only just restarted" + kube.LastExit(status)
 		}
 	}
-	return cause
+	return ""
+}
+
+// belongsOn reports a DaemonSet that has a pod on the node, or that is to have one and can.
+func (d *Daemon) belongsOn(node *corev1.Node, pods []*corev1.Pod) bool {
+	return slices.ContainsFunc(pods, d.Owns) || daemonset.RunsOn(d.DaemonSet, node) && d.affinityMetBy(pods)
+}
+
+// affinityMetBy reports whether a node with these pods is known to meet the DaemonSet's required pod affinity.
+func (d *Daemon) affinityMetBy(pods []*corev1.Pod) bool {
+	affinity := d.Spec.Template.Spec.Affinity
+	if affinity == nil || affinity.PodAffinity == nil {
+		return true
+	}
+	return !slices.ContainsFunc(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err != nil || !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) })
+	})
+}
+
+// Lacks reports a node that is to have a Ready pod of the DaemonSet, and has none among these.
+func (d *Daemon) Lacks(node *corev1.Node, pods []*corev1.Pod, now time.Time) bool {
+	cause, _ := d.trouble(node, pods, now)
+	return cause != "" && d.belongsOn(node, pods)
 }
 
 // ReadyDaemons maps the DaemonSets that were Ready on a node to how many pods each then lacked in the whole cluster. It is
@@ -82,7 +114,7 @@ type ReadyDaemons map[string]int
 func (ds Daemons) ReadyOn(node *corev1.Node, pods []*corev1.Pod, ignored Ignored, now time.Time) ReadyDaemons {
 	ready := ReadyDaemons{}
 	for key, daemon := range ds {
-		if !ignored.Has(key) && daemon.trouble(node, pods, now) == "" {
+		if cause, _ := daemon.trouble(node, pods, now); cause == "" && !ignored.Has(key) {
 			ready[key] = daemon.unavailable
 		}
 	}
@@ -101,15 +133,29 @@ type Regression struct {
 func (ds Daemons) Regressions(before ReadyDaemons, node *corev1.Node, pods []*corev1.Pod, ignored Ignored, now time.Time) (found []Regression) {
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		daemon := ds[key]
-		if daemon == nil || ignored.Has(key) || !slices.ContainsFunc(pods, daemon.Owns) && !daemonset.RunsOn(daemon.DaemonSet, node) {
+		if daemon == nil || ignored.Has(key) || !daemon.belongsOn(node, pods) {
 			continue
 		}
-		if cause := daemon.trouble(node, pods, now); cause != "" {
+		if cause, source := daemon.trouble(node, pods, now); cause != "" {
 			found = append(found, Regression{Daemon: daemon, lacked: before[key], Problem: wait.Problem{
 				Code: "daemonset_regressed", Object: "DaemonSet " + key, Cause: "was Ready on the old node, and " + cause,
-				Remedy: orIgnore("Fix that pod, or the node's image", key),
+				Remedy: orIgnore("Fix that pod, or the node's image", key), Source: source,
 			}})
 		}
+	}
+	return found
+}
+
+// Newcomers returns the DaemonSets that fail on the node, and of which the old node has shown neither that they work nor that they fail.
+func (ds Daemons) Newcomers(ready ReadyDaemons, before Before, node *corev1.Node, pods []*corev1.Pod, ignored Ignored, now time.Time) (found []Regression) {
+	for _, key := range slices.Sorted(maps.Keys(ds)) {
+		if _, worked := ready[key]; worked || ignored.Has(key) || slices.Contains(before.Failing, key) || !ds[key].Lacks(node, pods, now) {
+			continue
+		}
+		cause, source := ds[key].trouble(node, pods, now)
+		found = append(found, Regression{Daemon: ds[key], Problem: wait.Problem{
+			Code: "daemonset_not_ready", Object: "DaemonSet " + key, Cause: cause, Remedy: orIgnore("Fix that pod, or the node's image", key), Source: source,
+		}})
 	}
 	return found
 }

@@ -72,6 +72,6 @@ func (i Ignored) CriticalPodDown(pod *corev1.Pod) wait.Problems {
 	}
 	return wait.Problems{{
 		Code: "critical_pod_not_ready", Object: "Critical pod " + kube.Key(pod), Cause: "is not Ready: " + kube.WhyNotReady(pod),
-		Remedy: orIgnore("Fix the pod", name),
+		Remedy: orIgnore("Fix the pod", name), Source: kube.SourceOf(pod),
 	}}
 }

@@ -34,8 +34,12 @@ func (i Ignored) Has(name string) bool { return slices.Contains(i, name) }
 
 // HasPod goes by the pod and by its workload.
 func (i Ignored) HasPod(pod *corev1.Pod) bool {
-	workload := drain.WorkloadOf(pod)
-	return i.Has(kube.Key(pod)) || i.Has(workload.Namespace+"/"+workload.Name)
+	return len(i) > 0 && (i.Has(kube.Key(pod)) || i.HasWorkload(drain.WorkloadOf(pod)))
+}
+
+// HasWorkload goes by its namespace/name.
+func (i Ignored) HasWorkload(workload drain.Workload) bool {
+	return i.Has(workload.Namespace + "/" + workload.Name)
 }
 
 func orIgnore(fix, name string) string {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -138,17 +139,21 @@ func (c *Client) FollowPods(ctx context.Context, visit func(*corev1.Pod)) error 
 	return Follow(ctx, c, "pods", c.CoreV1().Pods(metav1.NamespaceAll), visit)
 }
 
-// trim takes out what is most of an object's size, and bears on neither scheduling, health nor data.
+// trim takes out what is most of an object's size, and bears on neither scheduling, admission, health nor data.
 func trim(object Object) {
 	object.SetManagedFields(nil)
 	switch object := object.(type) {
 	case *corev1.Node:
 		object.Status.Images = nil
+	case *batchv1.Job:
+		object.Spec.Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: object.Spec.Template.Spec.NodeName}}
 	case *corev1.Pod:
 		mountsHost := slices.ContainsFunc(object.Spec.Volumes, func(volume corev1.Volume) bool { return volume.HostPath != nil })
 		for _, containers := range [][]corev1.Container{object.Spec.InitContainers, object.Spec.Containers} {
 			for i, c := range containers {
-				containers[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy}
+				containers[i] = corev1.Container{
+					Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy, SecurityContext: c.SecurityContext,
+				}
 				if mountsHost && !IsDaemonPod(object) {
 					containers[i].VolumeMounts = c.VolumeMounts
 				}

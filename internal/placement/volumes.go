@@ -165,8 +165,16 @@ func NeedsHostname(node *corev1.Node, daemonSets []corev1.PodSpec, volumes []*co
 		return before != after
 	}
 	return slices.ContainsFunc(daemonSets, func(spec corev1.PodSpec) bool {
-		return differs(nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match)
+		return attractsByHostname(spec.Affinity) || differs(nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match)
 	}) || slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
 		return affinityOf(volume) != nil && differs(nodeaffinity.NewLazyErrorNodeSelector(affinityOf(volume)).Match)
 	})
+}
+
+// attractsByHostname reports a pod that can be bound only beside another, which takes the label.
+func attractsByHostname(affinity *corev1.Affinity) bool {
+	return affinity != nil && affinity.PodAffinity != nil &&
+		slices.ContainsFunc(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+			return term.TopologyKey == corev1.LabelHostname
+		})
 }

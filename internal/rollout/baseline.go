@@ -73,7 +73,7 @@ func (b *baseline) mayBeHeldBy(open record.Record, nodes []*corev1.Node) bool {
 
 // findCrashing reads every pod, so only a run that will soak does.
 func (r *run) findCrashing(ctx context.Context) error {
-	soaks := gate.Soaks(r.Gates) || r.renewals.Any(func(n *step.Renewal) bool { return gate.Soaks(n.Gates) })
+	soaks := r.roll.Procedure.Drains() && gate.Soaks(r.roll.Gates) || r.renewals.Any(func(n *step.Renewal) bool { return gate.Soaks(n.Gates) })
 	if !soaks || r.baseline.Crashing != nil {
 		return nil
 	}

@@ -33,10 +33,17 @@ func newCalls() calls {
 	return calls{permits: make(chan struct{}, mostCalls), answers: make(chan answer)}
 }
 
+func (r *run) newPass(ctx context.Context) *step.Pass {
+	pass := r.roll.NewPass(ctx, r.nodes, r.renewals)
+	pass.Progress = step.Progress{Queue: r.queue, Passed: r.passed, UpToDate: r.upToDate, Proven: r.proven}
+	pass.Crashing = r.baseline.Crashing
+	pass.Now = r.began.Add(r.elapsed())
+	return pass
+}
+
 // call returns the answers that have come in time, in the order of the records, with any to earlier passes.
 func (r *run) call(ctx context.Context, ready step.Renewals) (answered []answer) {
-	pass := r.roll.NewPass(ctx, r.nodes, r.renewals)
-	pass.Queue, pass.Crashing, pass.Now = r.queue, r.baseline.Crashing, r.began.Add(r.elapsed())
+	pass := r.newPass(ctx)
 	for _, n := range ready {
 		worked := new(*n)
 		worked.Seen.PassingSpare = nil

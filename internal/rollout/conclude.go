@@ -54,6 +54,13 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	}
 	left := r.putBack(cleanup, cause == nil)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
+	var notMoved []string
+	if r.failure != nil && left.Err() == nil && ctx.Err() == nil && r.hasFailedGate() {
+		notMoved = r.moveWorkloadsBack(ctx)
+		cleanup, cancel = wait.Cleanup(ctx)
+		defer cancel()
+		left = r.putBack(cleanup, false)
+	}
 	if _, isIdle := errors.AsType[idle](cause); isIdle || cause == nil {
 		if err := cmp.Or(left.Err(), stillProbing, cause); err != nil {
 			return err
@@ -75,8 +82,27 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	if stillProbing != nil {
 		outcome = append(outcome, "The Jobs of checks may stay until their time is up: "+wait.Explain(stillProbing)[0].Cause+".")
 	}
-	outcome = append(outcome, left.Sentences()...)
-	return &wait.Failure{Summary: failure.Summary, Err: slices.Concat(wait.Explain(failure.Err), r.failedGates(open)), Outcome: strings.Join(outcome, " ")}
+	if held := r.heldNodes(cleanup); len(held) > 0 {
+		outcome = append(outcome, "Kept from taking pods by the taint "+drain.HoldTaint+": "+wait.Names(held)+".")
+	}
+	outcome = slices.Concat(outcome, notMoved, left.Sentences())
+	causes := r.cluster.WithEvents(cleanup, wait.Explain(failure.Err))
+	return &wait.Failure{Summary: failure.Summary, Err: slices.Concat(causes, r.failedGates(open)), Outcome: strings.Join(outcome, " ")}
+}
+
+func (r *run) hasFailedGate() bool {
+	return r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Stopped && n.Failure.Gate != "" })
+}
+
+// heldNodes names none if the nodes cannot be read.
+func (r *run) heldNodes(ctx context.Context) (names []string) {
+	nodes, _ := r.cluster.FollowNodes(ctx)
+	for _, node := range nodes {
+		if drain.IsHeld(node) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
 }
 
 func (r *run) failedGates(open step.Renewals) wait.Problems {

@@ -165,11 +165,16 @@ func gaveUp(after time.Duration) wait.Problem {
 // fail stops the whole run: no further node starts, and no further pod is evicted.
 func (r *run) fail(n *step.Renewal, title string, failed gate.Verdict) {
 	r.roll.Halt()
+	r.blame(failed)
 	if n.Phase == step.Admitting { // nothing has been done to the node, so there is nothing to check again
 		failed.Gate = ""
 	}
 	n.Fail(failed)
 	r.end(n, step.Stopped)
+	r.noteFailure(title, failed)
+}
+
+func (r *run) noteFailure(title string, failed gate.Verdict) {
 	if r.failure == nil {
 		r.failure = &wait.Failure{Summary: title, Err: failed.Problems}
 		return
@@ -189,16 +194,21 @@ func (r *run) haltAfterFailure() {
 	}
 }
 
-// close is for a record that is done. It proves its pool only if this run brought about what has passed.
+// close is for a record that is done. What it has brought about stays watched.
 func (r *run) close(n *step.Renewal) {
 	r.end(n, step.Closed)
 	if n.Scope >= step.Own {
 		r.done++
 		r.Tally.Durations[n.String()] = r.elapsed() - r.of(n).began
 		r.tell(n, Event{Doing: "done", EventReason: Renewed})
-		if n.TestedPool() && n.Origin == step.FromQueue && !n.Queued.Rank.ControlPlane {
-			r.prove(n)
-		}
+	}
+	if n.IsCanary() && n.IsReplaced() && n.Replacement.UID != "" {
+		r.canaries[n.Pool] = n.Replacement.UID
+	}
+	if n.Repairs == "" && (n.NewNode() != nil || n.Launched) {
+		passed := new(*n)
+		passed.Shrink()
+		r.passed = append(slices.Clip(r.passed), passed)
 	}
 	spendReplacement(n, r.renewals)
 	for _, other := range r.renewals {

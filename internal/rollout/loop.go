@@ -51,6 +51,9 @@ func (r *run) pass(ctx context.Context) error {
 	if err := r.poll(ctx); err != nil {
 		return err
 	}
+	if err := r.countCanaries(ctx); err != nil {
+		return err
+	}
 	r.fillSlots()
 	ready := r.renewals.Where(func(n *step.Renewal) bool { return n.Watched() && !r.of(n).busy })
 	if err := r.observe(ctx, r.cluster, ready, r.renewals, r.nodes); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -26,7 +25,8 @@ func (r *Rollout) ReadRules() []kube.Rule {
 		kube.Allow("policy", "poddisruptionbudgets", "list"),
 	}
 	if procedure.Drains() {
-		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"))
+		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("", "resourcequotas", "list"), kube.Allow("batch", "jobs", "list"),
+			kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"), kube.Allow("apps", "statefulsets", "list"))
 	}
 	if len(r.DaemonSets()) > 0 {
 		rules = append(rules, kube.Allow("apps", "daemonsets", "get", "list"), kube.Allow("apps", "controllerrevisions", "list"))
@@ -50,14 +50,8 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 	for _, s := range slices.Concat(procedure.Steps, procedure.SurgeSteps) {
 		rules = append(rules, s.Rules...)
 	}
-	if slices.ContainsFunc(r.Drain.Rules, func(rule drain.Rule) bool { return rule.ForceAfter > 0 }) {
-		rules = append(rules, kube.Allow("", "pods", "delete"))
-	}
 	if r.Drain.DeletesLocalVolumes() {
-		rules = append(rules, kube.Allow("", "persistentvolumeclaims", "delete"), kube.Allow("", "pods", "delete"))
-	}
-	if r.Drain.StartReplacementsFirst {
-		rules = append(rules, kube.Allow("", "pods", "get", "patch"), kube.Allow("apps", "replicasets", "list"))
+		rules = append(rules, kube.Allow("", "persistentvolumeclaims", "delete"))
 	}
 	_, namespaces := gate.ProbesIn(r.Gates)
 	for _, namespace := range namespaces {

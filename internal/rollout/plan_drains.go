@@ -11,6 +11,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -22,8 +24,8 @@ import (
 const clockSkew = time.Minute
 
 // checkDrains finds what the renewal of the plan's nodes would take down, and what would stop or delay it. It moves the nodes with
-// a delay to the back, and returns the one that this process runs on. It reads every pod in the cluster.
-func (r *Rollout) checkDrains(ctx context.Context, roll *step.Roll, p *Plan) (runnerNode string, _ error) {
+// a delay to the back, and returns the hints that it went by. It reads every pod in the cluster.
+func (r *Rollout) checkDrains(ctx context.Context, roll *step.Roll, p *Plan) (schedule.Hints, error) {
 	var found forecast.Forecast
 	before := p.Findings
 	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
@@ -35,12 +37,12 @@ func (r *Rollout) checkDrains(ctx context.Context, roll *step.Roll, p *Plan) (ru
 		return err
 	})
 	if err != nil {
-		return "", err
+		return schedule.Hints{}, err
 	}
 	hints := p.hints(roll)
-	hints.Delayed, hints.RunnerNode = found.Delayed, found.RunnerNode
+	hints.Delayed, hints.RunnerNode, hints.Occupied = found.Delayed, found.RunnerNode, found.Occupied
 	schedule.Sort(p.Nodes, hints)
-	return found.RunnerNode, nil
+	return hints, nil
 }
 
 // checkMachines asks the method and the inventory, and checks the arguments that only a cluster or a clock can fault.
@@ -108,7 +110,27 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 	}
 	down, err := r.otherMembersDown(ctx, roll, p)
 	p.Findings.add(refusal, down...)
-	return found, err
+	if err != nil {
+		return found, err
+	}
+	return found, r.checkQuorum(ctx, roll, p)
+}
+
+// checkQuorum is for a roll that takes a control plane node's etcd down.
+func (r *Rollout) checkQuorum(ctx context.Context, roll *step.Roll, p *Plan) error {
+	leaving := slices.DeleteFunc(slices.Clone(p.Nodes), func(node selection.Node) bool { return !node.Rank.ControlPlane })
+	if len(leaving) == 0 || !roll.Procedure.Drains() || roll.Procedure.KeepsHostRunning {
+		return nil
+	}
+	var members []string
+	for _, node := range p.nodes {
+		if kube.IsControlPlane(node) {
+			members = append(members, node.Name)
+		}
+	}
+	pods, err := roll.Cluster.PodsOn(ctx, members...)
+	p.Findings.add(Downtime, health.QuorumLost(selection.Names(leaving), pods)...)
+	return err
 }
 
 // surgeObstacles asks about the first node of each pool.

@@ -19,11 +19,12 @@ import (
 // NotUndone holds the errors of PutBack.
 type NotUndone struct{ Pods, Marks error }
 
-// PutBack is how a roll or a guard that stops returns nodes to service: it gives pods back to their ReplicaSets, and then has lift
-// take the marks off each node. It does the second even if the first fails.
+// PutBack is how a roll or a guard that stops returns nodes to service: it gives pods back to their ReplicaSets, removes the
+// placeholders, and then has lift take the marks off each node. It does the last even if the others fail.
 func PutBack(ctx context.Context, client *kube.Client, nodes []*corev1.Node, lift func(*corev1.Node)) NotUndone {
 	pods := drain.RestorePods(ctx, client)
-	return NotUndone{Pods: pods, Marks: liftMarks(ctx, client, nodes, lift)}
+	placeholders := drain.RemovePlaceholders(ctx, client, "")
+	return NotUndone{Pods: pods, Marks: cmp.Or(liftMarks(ctx, client, nodes, lift), placeholders)}
 }
 
 func liftMarks(ctx context.Context, client *kube.Client, nodes []*corev1.Node, lift func(*corev1.Node)) error {
@@ -50,7 +51,7 @@ func (n NotUndone) Sentences() (sentences []string) {
 func (r *run) putBack(ctx context.Context, succeeded bool) NotUndone {
 	r.inspectInPlace(ctx, slices.Concat(r.ended, r.renewals.Where((*step.Renewal).InFlight)))
 	nodes, err := r.cluster.AllNodes(ctx)
-	if succeeded && !r.roll.Procedure.VerifiesNode() && r.roll.Procedure.Drains() {
+	if succeeded && r.roll.Procedure.OnlyEmpties() {
 		nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return len(r.roll.Procedure.Marks.On(node)) > 0 })
 	}
 	if succeeded {
@@ -93,24 +94,51 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 		kept.Insert(n.UID)
 	}
 	for _, node := range nodes {
-		if !kept.Has(node.UID) && (len(step.Marker.On(node)) > 0 || selected.Has(node.UID) && len(own.On(node)) > 0) {
+		if !kept.Has(node.UID) && (hasMarksToLift(node, r.renewals) || own != step.Marker && selected.Has(node.UID) && len(own.On(node)) > 0) {
 			marked = append(marked, node)
 		}
 	}
 	// Cordons go first, in case time runs out.
 	slices.SortStableFunc(marked, func(a, b *corev1.Node) int { return len(own.On(b)) - len(own.On(a)) })
 	return marked, func(node *corev1.Node) {
-		step.Marker.Removing()(node)
+		r.liftRollMarks(node)
 		if selected.Has(node.UID) {
-			own.Removing()(node)
+			r.roll.Procedure.Marks.Undo(node)
 		}
 	}
 }
 
-// notResumed returns the nodes whose marks a run that is starting does not need. Unless a record has yet to pass, only a cordon harms.
+// liftRollMarks leaves the hold of a node whose record is open.
+func (r *run) liftRollMarks(node *corev1.Node) {
+	drain.LiftAllButHold(node)
+	if !r.renewals.Hold(node.UID) {
+		drain.LiftHold(node)
+	}
+}
+
+func hasMarksToLift(node *corev1.Node, open step.Renewals) bool {
+	marks := step.Marker.On(node)
+	if len(marks) > 0 && open.Hold(node.UID) {
+		node = node.DeepCopy()
+		drain.LiftHold(node)
+		marks = step.Marker.On(node)
+	}
+	return len(marks) > 0
+}
+
+// removePlaceholders is for those of a run that was killed.
+func (r *run) removePlaceholders(ctx context.Context) error {
+	if !r.roll.Procedure.Drains() {
+		return nil
+	}
+	return wait.Fail("Cannot remove the placeholders of an earlier run", drain.RemovePlaceholders(ctx, r.cluster.Client, ""))
+}
+
+// notResumed returns the nodes whose marks a run that is starting does not need. Unless a record has yet to pass, only a cordon
+// or a hold harms.
 func (r *run) notResumed() []*corev1.Node {
 	rechecks := r.renewals.Any(isRechecking)
 	return slices.DeleteFunc(slices.Clone(r.nodes), func(node *corev1.Node) bool {
-		return r.renewals.KeepOutOfService(node.UID) || !rechecks && !slices.Contains(step.Marker.On(node), drain.Cordon)
+		return r.renewals.KeepOutOfService(node.UID) || !rechecks && !slices.Contains(step.Marker.On(node), drain.Cordon) && !drain.IsHeld(node)
 	})
 }

@@ -30,8 +30,10 @@ type run struct {
 	nodes  []*corev1.Node
 
 	renewals step.Renewals
-	tracks   map[*step.Renewal]*track
-	calls    calls
+	// passed holds the records that it has closed. Steps read it, so it is never changed in place.
+	passed step.Renewals
+	tracks map[*step.Renewal]*track
+	calls  calls
 	slots
 	baseline baseline
 	// stored is what the cluster's ConfigMap holds.
@@ -44,6 +46,8 @@ type run struct {
 	started, done, total int
 	// failure is the first one, with the problems of any that followed.
 	failure *wait.Failure
+	// failedOn holds the pods and nodes that its failed gates come down to.
+	failedOn []wait.Source
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
 	began           time.Time
@@ -108,6 +112,9 @@ func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) 
 	if err := drain.RestorePods(ctx, cluster.Client); err != nil {
 		return err
 	}
+	if err := this.removePlaceholders(ctx); err != nil {
+		return err
+	}
 	if err := this.removeLeftProbes(ctx); err != nil {
 		return err
 	}
@@ -138,13 +145,13 @@ func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed 
 
 func (r *run) proceed(ctx context.Context) error {
 	plan := &Plan{Status: r.status, Nodes: r.chooseNodes()}
-	runnerNode, err := r.checkDrains(ctx, r.roll, plan)
+	hints, err := r.checkDrains(ctx, r.roll, plan)
 	if err := cmp.Or(err, plan.Findings.Refusals().Err()); err != nil {
 		return err
 	}
 	marking, onlyMarks := r.By.(Marking)
 	if !onlyMarks {
-		r.queue, r.runnerNode = plan.Nodes, runnerNode
+		r.queue, r.hints = plan.Nodes, hints
 		if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
 			return err
 		}
@@ -162,10 +169,13 @@ func (r *run) proceed(ctx context.Context) error {
 	if err := r.unmark(ctx, r.notResumed()); err != nil {
 		return err
 	}
-	if err := r.loop(ctx); err != nil || !onlyMarks {
+	if err := r.loop(ctx); err != nil {
 		return err
 	}
-	return r.mark(ctx, marking, plan.Nodes)
+	if onlyMarks {
+		return r.mark(ctx, marking, plan.Nodes)
+	}
+	return r.watchOnceMore(ctx)
 }
 
 // chooseNodes fixes the nodes of this run. While no maintenance window is open, those are only the ones that earlier runs began.

@@ -25,17 +25,20 @@ import (
 type slots struct {
 	// queue holds the nodes that the run has yet to take. It never grows, so the run ends. Steps read it, so it is never changed in place.
 	queue []selection.Node
-	// taken counts those that have left it, and runnerNode is the one that this process runs on.
-	taken      int
-	runnerNode string
+	// taken counts those that have left it, and hints are those that it is sorted by.
+	taken int
+	hints schedule.Hints
 	// marked means that its nodes have their marks.
 	marked bool
 
 	paces        schedule.Paces
 	mostInFlight int
-	// proven holds the pools whose canary has passed in this run, and canaries the latest replacement that has passed in each.
+	// proven holds the pools whose canary has counted in this run, and canaries the latest replacement that has passed in each.
+	// Steps read proven, so it is never changed in place.
 	proven   sets.Set[string]
 	canaries map[string]types.UID
+	// upToDate holds the selected nodes that the watch takes as renewed by an earlier run.
+	upToDate sets.Set[types.UID]
 
 	budgets       schedule.Budgets
 	stopRequested bool
@@ -44,7 +47,9 @@ type slots struct {
 }
 
 func (r *Rollout) newSlots(status *Status) slots {
-	return slots{paces: r.pacesOf(status), mostInFlight: r.mostRecords(), proven: sets.New[string](), canaries: map[string]types.UID{}}
+	return slots{
+		paces: r.pacesOf(status), mostInFlight: r.mostRecords(), proven: sets.New[string](), canaries: map[string]types.UID{}, upToDate: status.upToDate(),
+	}
 }
 
 // readLimits reads the stop annotation, the maintenance windows, and the budgets of the pools that have nodes yet to start.
@@ -126,7 +131,7 @@ func (r *run) fillSlots() {
 func (r *run) schedule(lost int) schedule.State {
 	state := schedule.State{
 		Queue: r.queue, Lost: lost, Paces: r.paces, Budgets: r.budgets, Proven: r.proven,
-		MostInFlight: r.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.runnerNode,
+		MostInFlight: r.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.hints.RunnerNode,
 	}
 	for _, n := range r.renewals {
 		begun := schedule.Begun{UID: n.UID, Pool: n.Pool, Rank: n.Queued.Rank, Replacement: n.Replacement, SurgeSlot: n.SurgeSlot}
@@ -138,13 +143,6 @@ func (r *run) schedule(lost int) schedule.State {
 		}
 	}
 	return state
-}
-
-func (r *run) prove(n *step.Renewal) {
-	r.proven.Insert(n.Pool)
-	if n.IsReplaced() && n.Replacement.UID != "" {
-		r.canaries[n.Pool] = n.Replacement.UID
-	}
 }
 
 func (r *run) dequeue(i int) selection.Node {
@@ -220,7 +218,7 @@ func (r *run) repair(n *step.Renewal, method Method) {
 	}
 	recovery.DropSignals(r.roll, n)
 	n.Launched, n.Repaired = true, true
-	n.FailedUnder = ""
+	n.FailedUnder, n.Displaced = "", nil
 
 	repair := r.begin(replacement, method)
 	repair.Repairs, repair.Origin, repair.SurgeSlot = n.ID, step.Repair, false

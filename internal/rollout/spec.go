@@ -21,8 +21,12 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
-// DefaultGateTimeout is how long a gate is waited for.
-const DefaultGateTimeout = 15 * time.Minute
+const (
+	// DefaultGateTimeout is how long a gate is waited for.
+	DefaultGateTimeout = 15 * time.Minute
+	// DefaultCanarySoak is how long a canary soaks while Soak is unset.
+	DefaultCanarySoak = 30 * time.Second
+)
 
 // Spec is all that a user asks of a roll. WithDefaults fills in what is unset.
 type Spec struct {
@@ -50,6 +54,9 @@ type Spec struct {
 	WaitFor []types.NamespacedName
 	// Gates are asked for beside those of WaitFor and the criteria's DaemonSets.
 	Gates []gate.Definition
+	// Soak is for every node. While it is nil only the canary soaks, for CanarySoak.
+	Soak       *time.Duration
+	CanarySoak time.Duration
 	// TimeoutArgument is the user's name for GateTimeout.
 	GateTimeout     time.Duration
 	TimeoutArgument string
@@ -83,7 +90,9 @@ func (s Spec) WithDefaults() Spec {
 	s.MaxParallelGroups = cmp.Or(s.MaxParallelGroups, 1)
 	s.GateTimeout = cmp.Or(s.GateTimeout, DefaultGateTimeout)
 	s.TimeoutArgument = cmp.Or(s.TimeoutArgument, "gate_timeout")
+	s.CanarySoak = cmp.Or(s.CanarySoak, DefaultCanarySoak)
 	s.Drain = s.Drain.WithDefaults()
+	s.Drain.StartTimeout = s.GateTimeout
 	s.LoadBalancerDelay = cmp.Or(s.LoadBalancerDelay, new(evacuate.DefaultLoadBalancerDelay))
 	return s
 }
@@ -127,6 +136,15 @@ func (s Spec) definitions() []gate.Definition {
 	definitions := slices.Clone(s.Gates)
 	for _, key := range s.DaemonSets() {
 		definitions = append(definitions, gate.DaemonSetReady(key))
+	}
+	if s.Health.Require != health.Off {
+		definitions = append(definitions, gate.NodeWorks())
+	}
+	switch {
+	case s.Soak == nil:
+		definitions = append(definitions, gate.CanarySoak(s.CanarySoak), gate.MovedSoak(s.CanarySoak))
+	case *s.Soak > 0:
+		definitions = append(definitions, gate.Soak(*s.Soak), gate.MovedSoak(min(*s.Soak, s.CanarySoak)))
 	}
 	return definitions
 }

@@ -60,6 +60,12 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 	s := &Status{nodes: nodes, stored: stored, unreadable: unreadable}
 	s.Findings.add(Refusal, unreadable...)
 
+	roll.Relabelled = sets.New[types.UID]()
+	for _, open := range records {
+		if open.Command.Criteria == r.Criteria.Digest() && open.Command.Selector == r.SelectorText() {
+			roll.Relabelled.Insert(open.UID)
+		}
+	}
 	all := make([]selection.Node, len(nodes))
 	for i, node := range nodes {
 		all[i].Node = node
@@ -107,7 +113,7 @@ func (r *Rollout) sortOut(roll *step.Roll, s *Status, all []selection.Node) {
 		open[n.UID] = append(open[n.UID], n)
 	}
 	for _, node := range all {
-		if len(step.Marker.On(node)) > 0 && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
+		if hasMarksToLift(node.Node, s.renewals) && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
 			s.Cordoned = append(s.Cordoned, node.Name)
 		}
 		if !roll.InScope(node) {
@@ -171,7 +177,7 @@ func leftOut(controlPlane, hybrid, skipped []string) (problems wait.Problems) {
 	}
 	if len(skipped) > 0 {
 		problems = append(problems, wait.Problem{
-			Code: "kubelet_silent", Object: "No pod", Cause: "can be restarted on " + wait.Names(skipped) + ". Their kubelets have stopped reporting",
+			Code: "kubelet_silent", Object: "No pod", Cause: "can be started on " + wait.Names(skipped) + ". Their kubelets have stopped reporting",
 			Remedy: "Bring each back or remove it, then apply again.",
 		})
 	}

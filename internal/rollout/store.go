@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
@@ -43,7 +45,7 @@ func (r *run) cleanUpEnded(ctx context.Context) error {
 		}
 	}
 	// A paused run cleans up only where it finds a cordon, so the pods go back before that goes.
-	if r.failure != nil && r.Drain.StartReplacementsFirst {
+	if r.failure != nil {
 		if err := drain.RestorePods(ctx, r.cluster.Client); err != nil {
 			return err
 		}
@@ -62,16 +64,28 @@ func (r *run) cleanUp(ctx context.Context, n *step.Renewal) error {
 	if err := methodIn(n).CleanUp(ctx, n.Record); err != nil {
 		return err
 	}
-	marks := n.Procedure.Marks
-	if n.Seen.Old != nil && marks.Marker == step.Marker && !r.renewals.KeepOutOfService(n.UID) {
-		if err := r.cluster.EditNode(ctx, n.NodeRef, marks.Removing()); err != nil {
+	if n.Seen.Old != nil {
+		if err := drain.RemovePlaceholders(ctx, r.cluster.Client, n.Name); err != nil {
 			return err
 		}
 	}
-	if len(marks.Surge) == 0 || n.Replacement.Name == "" {
+	marks := n.Procedure.Marks
+	if n.Seen.Old != nil && marks.Marker == step.Marker && !r.renewals.KeepOutOfService(n.UID) {
+		if err := r.cluster.EditNode(ctx, n.NodeRef, r.liftRollMarks); err != nil {
+			return err
+		}
+	}
+	if n.Replacement.Name == "" {
 		return nil
 	}
-	return r.cluster.EditNode(ctx, n.Replacement.NodeRef, marks.Removing(slices.Concat(marks.Surge, marks.Replacement)...))
+	return r.cluster.EditNode(ctx, n.Replacement.NodeRef, func(node *corev1.Node) {
+		if len(marks.Surge) > 0 {
+			marks.Removing(slices.Concat(marks.Surge, marks.Replacement)...)(node)
+		}
+		if !r.renewals.Hold(node.UID) {
+			drain.LiftHold(node)
+		}
+	})
 }
 
 // writeRecords writes every record that has changed, and removes those that are closed, accepted or of an earlier format.

@@ -25,7 +25,8 @@ func (u unreachable) Procedure() step.Procedure {
 	cannot := func(_ context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
 		return u.problem(open), nil
 	}
-	return step.NewProcedure(u.name, step.Admit(), step.Cordon(), step.Drain(), step.TerminateFirst("being terminated", cannot),
+	return step.NewProcedure(u.name, step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.TerminateFirst("being terminated", cannot),
 		step.VerifyNode(), step.VerifyWorkloads())
 }
 

@@ -47,6 +47,9 @@ type Group struct {
 	// Health and Gates are as in a rollout.
 	Health health.Options
 	Gates  []gate.Definition
+	// Soak and CanarySoak are as in a rollout.Spec.
+	Soak       *time.Duration
+	CanarySoak time.Duration
 	// RequireCapacity refuses to begin unless the other nodes can take all the pods now.
 	RequireCapacity bool
 	// WholeCluster means that every group is going: budgets, capacity and gates do not count.

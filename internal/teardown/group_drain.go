@@ -190,7 +190,7 @@ func (g *Group) roll(found members) *rollout.Rollout {
 	}}
 	r := clients.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud}, rollout.Spec{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
-		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates,
+		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates, Soak: g.Soak, CanarySoak: g.CanarySoak,
 	})
 	r.Progress = func(event rollout.Event) { g.Progress(event.String()) }
 	return nodegroup.Rollout(r, found.instances)

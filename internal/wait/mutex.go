@@ -16,3 +16,14 @@ func (m *Mutex) Lock() {
 
 // Unlock implements sync.Locker.
 func (m *Mutex) Unlock() { <-m.held }
+
+// Once is sync.OnceValues for a function that makes requests.
+func Once[T any](get func() (T, error)) func() (T, error) {
+	var mu Mutex
+	once := sync.OnceValues(get)
+	return func() (T, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		return once()
+	}
+}

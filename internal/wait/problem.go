@@ -19,6 +19,17 @@ type Problem struct {
 	Object string
 	Cause  string
 	Remedy string
+	// Source is zero unless some object's Events may say more.
+	Source Source
+}
+
+// Source is the pod that a Problem comes down to, or the controller that has not made one.
+type Source struct {
+	Kind, Namespace, Name string
+	// UID tells a pod from an earlier one of its name.
+	UID string
+	// Node is empty for anything but a node, and a pod that is bound to one.
+	Node string
 }
 
 func (p Problem) Error() string { return Problems{p}.Error() }

@@ -27,6 +27,7 @@ func TestNodeRuntimeMigrationLifecycle(t *testing.T) {
   runtime         = "containerd"
   runtime_version = ">= 2.0, != 2.2.3"
   method          = "External"
+  soak            = "0s"
   paused          = ` + paused + "\n}"
 	}
 	accept(t,

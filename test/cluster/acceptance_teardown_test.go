@@ -49,6 +49,7 @@ resource "kubecycle_network_sweep" "this" {
 }
 resource "kubecycle_node_group_guard" "this" {
   count        = 1
+  soak         = "0s"
   cluster_name = local.late.name
   node_group   = local.late.on ? %q : ""
   drain        = local.late.drain

@@ -160,6 +160,6 @@ func TestAWebhooksRefusalIsNotYetAndALackOfPermissionIsFatal(t *testing.T) {
 
 // passes returns those of one drain.
 func passes(c *labtest.Cluster, client *kube.Client, node kube.NodeRef) wait.Check {
-	drainer := drain.Start(client, patient, drain.Plan{})
-	return func(ctx context.Context) (wait.Problems, error) { return drainer.Pass(ctx, c.Node(node.Name)) }
+	drainer := drain.Start(client, patient, drain.Plan{}, &drain.Turns{})
+	return func(ctx context.Context) (wait.Problems, error) { return drainer.Pass(ctx, c.Node(node.Name), nil) }
 }

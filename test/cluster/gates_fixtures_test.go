@@ -97,7 +97,7 @@ func (c *gateCluster) requireStoppedAtTheCanary() {
 	c.T.Helper()
 	require.Equal(c.T, len(c.old)+1, c.launched())
 	require.Subset(c.T, c.NodeNames(), c.old)
-	c.RequireUnmarked()
+	c.RequireOneHeld()
 	c.requireNoChecksLeft()
 }
 

@@ -83,7 +83,8 @@ func TestABadReplacementCostsOneNodeHoweverOftenOneApplies(t *testing.T) {
 				require.Contains(t, c.FailAt(o, bad.want), "Done: 0 of")
 				c.requireInstances(3, 2+int(bad.surge))
 				require.Contains(t, c.NodeNames(), second)
-				c.RequireUnmarked()
+				require.Len(t, c.Held(), len(c.NodeNames())-1-int(bad.surge), "a replacement that has joined is held")
+				c.RequireUnmarkedBut(c.Held()...)
 			}
 
 			c.Must(c.SetImage(t.Context(), workers, lab.Containerd))

@@ -45,6 +45,7 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 	c, o := patching(t)
 	c.commandPodsAre(corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "no such image"}})
 	c.FailAt(o, "cannot be started or followed by its pod: ImagePullBackOff: no such image")
+	c.RequireUnmarked()
 	c.commandPodsAre(reporting("1 boot\njoining with a-join-token"))
 	require.ErrorContains(t, c.ApplyRoll(o), "failed with exit code 1.\nOn the host, its log ends:\n  joining with $TOKEN")
 	records, err := c.Kube.CoreV1().ConfigMaps("kube-system").Get(t.Context(), record.ConfigMap, metav1.GetOptions{})
@@ -77,7 +78,9 @@ func TestInPlaceFollowsAHostThatRegistersAgain(t *testing.T) {
 	c, o := patching(t)
 	done := make(chan error, 1)
 	go func() { done <- c.ApplyRoll(o) }()
-	c.PodOn("a", kube.InPlaceLabel)
+	c.Eventually("the command runs", func() bool {
+		return strings.HasPrefix(c.PodOn("a", kube.InPlaceLabel).Labels[kube.InPlaceLabel], "run-")
+	})
 	c.Must(c.Nodes.Remove(t.Context(), "a"))
 	c.Eventually("the roll has missed it", func() bool { return strings.Contains(c.status(o).Records[0].Problem().Cause, "has left the cluster") })
 	require.False(t, c.Node("b").Spec.Unschedulable)

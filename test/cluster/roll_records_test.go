@@ -70,7 +70,7 @@ func TestNoEditTakesAnotherNodeBeforeAFailedGatePasses(t *testing.T) {
 				require.Contains(t, c.FailAt(edited, want), "set accept_failure = [\""+c.status(o).Records[0].ID)
 				c.requireInstances(4, 3)
 			}
-			c.RequireUnmarked()
+			c.RequireOneHeld()
 		})
 	}
 }

@@ -32,7 +32,8 @@ type reimage struct {
 
 func (m reimage) Procedure() step.Procedure {
 	return step.NewProcedure("reimage",
-		step.Admit(), step.Cordon(), step.Drain(), step.Update("reimaging", m.reimage), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Update("reimaging", m.reimage), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 }
 
 func (m reimage) reimage(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
@@ -84,10 +85,12 @@ func TestAPodThatWillNotLeaveHoldsOnlyItsOwnSlot(t *testing.T) {
 	// A plan foresees the annotation, so that node goes last. It cannot foresee the finalizer.
 	for name, stuck := range map[string]struct{ node, metadata string }{
 		"annotation on the first node": {"a", `annotations: {karpenter.sh/do-not-disrupt: "true"}`},
-		"finalizer after the canary":   {"b", "finalizers: [example.com/hold]"},
+		"finalizer after the canary":   {"c", "finalizers: [example.com/hold]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, o := onMetal(t, "a", "b", "c", "d", "e"), migration(external)
+			c.Install(lab.Workload("web", 5, 2))
+			c.Settled(5)
 			c.Install(fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, metadata: {name: stuck, namespace: shop, %s}, "+
 				"spec: {nodeName: %s, containers: [{name: c, image: c}]}}", stuck.metadata, stuck.node))
 			o.MaxUnavailable, o.Drain.EvictUnmanagedPods = new(intstr.FromInt32(2)), true

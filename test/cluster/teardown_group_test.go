@@ -34,7 +34,7 @@ var (
 )
 
 func (p prod) groupGuard(timeout time.Duration) *teardown.Group {
-	return &teardown.Group{Target: p.target(), Drain: drain.Options{Timeout: timeout}, MaxUnavailable: 1, RequireCapacity: true}
+	return &teardown.Group{Target: p.target(), Drain: drain.Options{Timeout: timeout}, MaxUnavailable: 1, RequireCapacity: true, Soak: new(time.Duration(0))}
 }
 
 func (p prod) groupsRunning(selector string) []string {
@@ -78,7 +78,7 @@ func TestEmptiesAManagedGroupWithinBudgetsAndTouchesNoOther(t *testing.T) {
 
 func TestABlockedDrainPutsTheGroupBackInService(t *testing.T) {
 	p := newProd(t, 2)
-	p.Install(lab.Workload("db", 1, 1), lab.LoadBalancerService("db"))
+	p.Install(strings.Replace(lab.Workload("db", 1, 1), "minAvailable: 1", "maxUnavailable: 0", 1), lab.LoadBalancerService("db"))
 	p.Settled(2)
 	p.Must(p.CreateGroup(t.Context(), p.network.Group("green", 1)))
 	p.Settled(3)
@@ -145,8 +145,8 @@ func TestStopsWhenTheEvictedWorkloadDoesNotRecover(t *testing.T) {
 	})
 	for range 3 {
 		_, err := p.groupGuard(4*time.Second).Empty(t.Context(), plain)
-		require.ErrorContains(t, err, "Deployment shop/web has 1 of the 2 Ready pods")
-		require.Equal(t, []string{"green", "nodes"}, p.groupsRunning("app=web"))
+		require.ErrorContains(t, err, "was kept, since its replacement was not available within 4s")
+		require.Equal(t, []string{"nodes"}, p.groupsRunning("app=web"))
 	}
 
 	guard := p.groupGuard(labtest.Patience)
@@ -156,7 +156,7 @@ func TestStopsWhenTheEvictedWorkloadDoesNotRecover(t *testing.T) {
 	require.NotNil(t, id, preview.Cautions.Error())
 	guard.AcceptFailures, guard.Drain.Timeout = id[1:], 4*time.Second
 	_, err = guard.Empty(t.Context(), plain)
-	require.ErrorContains(t, err, "Deployment shop/web has 0 of the 1 Ready pods", "accepting one failure accepts no other")
+	require.ErrorContains(t, err, "was kept, since its replacement was not available", "accepting one failure accepts no other")
 }
 
 func TestPodsThatTolerateTheCordonKeepTheirBudget(t *testing.T) {

@@ -83,7 +83,7 @@ func TestAGuardThatStopsSaysWhichPodsItCouldNotGiveBack(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	guard := p.groupGuard(labtest.Brief)
-	guard.Drain.StartReplacementsFirst = true
+	guard.Drain.StartReplacementsFirst = new(true)
 	_, err := guard.Empty(t.Context(), teardown.GroupName{Name: "nodes"})
 	require.ErrorContains(t, err, "Pods may run outside their ReplicaSets")
 }

@@ -58,7 +58,7 @@ func TestALocalLoadBalancerIsNeverDark(t *testing.T) {
 			c.installOn("a", lab.Workload("web", test.replicas, test.minAvailable))
 			c.newAgent()
 			o, watcher := c.slowBalancer(restarting("a")), c.WatchDowntime()
-			o.Drain.StartReplacementsFirst = test.startFirst
+			o.Drain.StartReplacementsFirst = &test.startFirst
 			var excludedAtEviction []bool
 			c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 				if strings.HasSuffix(r.URL.Path, "/eviction") {
@@ -89,6 +89,7 @@ func TestTheOnlyReplicaMovesBeforeItsNodeLeavesTheLoadBalancer(t *testing.T) {
 	c.installOn("a", lab.Workload("web", 1, 0))
 	c.newAgent()
 	o := c.slowBalancer(restarting("a"))
+	o.Drain.StartReplacementsFirst = new(false)
 	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Downtime), "The load balancer of Service shop/web will have no healthy target until")
 	var atEviction *corev1.Node
 	c.BeforeEviction(func() { atEviction = c.Node("a") })

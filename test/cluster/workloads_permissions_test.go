@@ -16,7 +16,7 @@ func TestARollAsksForEveryPermissionThatItUses(t *testing.T) {
 	c, o := inGroup(t, 1), replacing()
 	c.Install(lab.Workload("web", 2, 1), lab.BoundVolume("data", "csi: {driver: example.com, volumeHandle: data}"), shaped("db", 1, 0, mountsData))
 	c.Settled(1)
-	o.Drain.StartReplacementsFirst = true
+	o.Drain.StartReplacementsFirst = new(true)
 	c.GrantOnly(append(c.Engine(o).ApplyRules(), kube.Allow("", "events", "create")))
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())

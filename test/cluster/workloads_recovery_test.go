@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
@@ -38,7 +39,9 @@ spec:
 			lab.SetReady(status, corev1.ConditionFalse)
 		}
 	})
-	c.FailAt(restarting(), "ReplicationController shop/legacy has 0 of the 2 Ready pods that it had before the drain")
+	evicting := restarting()
+	evicting.Drain.Rules = []drain.Rule{{Action: drain.Evict}}
+	c.FailAt(evicting, "ReplicationController shop/legacy has 0 of the 2 Ready pods that it had before the drain")
 
 	c.Nodes.Behave(nil)
 	require.NoError(t, c.ApplyRoll(restarting("a")))

@@ -22,7 +22,7 @@ import (
 const released = "kubecycle.io/pod-template-hash"
 
 func startingFirst(o labtest.Roll) labtest.Roll {
-	o.Drain.StartReplacementsFirst = true
+	o.Drain.StartReplacementsFirst = new(true)
 	return o
 }
 
@@ -60,7 +60,10 @@ func TestASingleReplicaMovesWithNoGapUnderEveryKindOfBudget(t *testing.T) {
 	c.installOn("a", lab.Workload("one", 1, 1), budget("none", "maxUnavailable: 0"), budget("all", "minAvailable: 100%"),
 		lab.Workload("many", 3, 3), lab.Workload("unprotected", 1, 0))
 	c.newAgent()
-	require.Len(t, c.PlanRoll(restarting("a")).Findings.Of(rollout.Delay), 6)
+	evicting := restarting("a")
+	evicting.Drain.StartReplacementsFirst = new(false)
+	require.Len(t, c.PlanRoll(evicting).Findings.Of(rollout.Delay), 6)
+	require.Len(t, c.PlanRoll(restarting("a")).Findings.Of(rollout.Delay), 2, "by default, the two budgets that forbid every eviction still block")
 	require.Empty(t, c.PlanRoll(startingFirst(restarting("a"))).Findings.Of(rollout.Delay))
 
 	c.Nodes.SetPodTimes(labtest.Brief/10, labtest.Brief/10)
@@ -98,16 +101,15 @@ func TestTwoCopiesNeverRunWhereThatCouldDoHarm(t *testing.T) {
 	}
 }
 
-func TestAReplacementThatNeverTurnsReadyGivesWayToTheBudget(t *testing.T) {
+func TestAPodWhoseReplacementNeverTurnsReadyIsKept(t *testing.T) {
 	c := withoutAWS(t, "a", "b")
-	c.installOn("a", lab.Workload("web", 1, 1))
+	c.installOn("a", lab.Workload("web", 1, 0))
 	c.newAgent()
 	c.neverReadyOn("b")
-	o, before, watcher := startingFirst(restarting("a")), c.PodNames("app=web"), c.WatchDowntime()
-	o.Drain.Timeout = 2 * labtest.Brief
+	before, watcher := c.PodNames("app=web"), c.WatchDowntime()
 
-	require.ErrorContains(t, c.ApplyRoll(o), "Cannot drain node a")
-	require.Positive(t, c.Evictions(), "it went on to evict as usual")
+	require.Contains(t, c.FailAt(restarting("a"), "was kept, since its replacement was not available within 3s"), `action = "evict"`)
+	require.Zero(t, c.Evictions())
 	c.requireOwned(1)
 	require.Equal(t, before, c.PodNames("app=web"))
 	require.Zero(t, watcher.Report().PodSeconds())
@@ -137,7 +139,10 @@ func TestAKillAtAnyWriteLeavesNothingAfterTheNextApply(t *testing.T) {
 	for writes, killed := 0, true; killed; writes++ {
 		for _, next := range []func(labtest.Roll) labtest.Roll{
 			func(o labtest.Roll) labtest.Roll { return o },
-			func(o labtest.Roll) labtest.Roll { o.Paused, o.Drain.StartReplacementsFirst = true, false; return o },
+			func(o labtest.Roll) labtest.Roll {
+				o.Paused, o.Drain.StartReplacementsFirst = true, new(false)
+				return o
+			},
 		} {
 			c.newAgent()
 			node := c.Pods("app=web")[0].Spec.NodeName

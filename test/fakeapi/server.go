@@ -105,6 +105,9 @@ func (s *Server) RoundTrip(original *http.Request) (*http.Response, error) {
 	if err := r.Context().Err(); err != nil {
 		return nil, err
 	}
+	if r.URL.Path == "/version" {
+		return response(http.StatusOK, runtime.ContentTypeJSON, io.NopCloser(strings.NewReader(`{"gitVersion": "v1.34.0"}`))), nil
+	}
 	if r.URL.Query().Get("watch") == "true" {
 		return response(http.StatusOK, runtime.ContentTypeJSON, s.Store.watch(r)), nil
 	}

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,12 +107,19 @@ func (n *Nodes) sync(ctx context.Context, pod *corev1.Pod) error {
 	if n.takesTime(pod, machine) {
 		holdUnready(&updated.Status)
 	}
-	if n.hasRunItsTime(pod) {
+	if n.hasRunItsTime(pod) || strings.HasPrefix(pod.Labels["kubecycle.io/in-place"], "rehearsal") {
 		complete(&updated.Status)
+	}
+	if pod.Spec.Containers[0].ImagePullPolicy == corev1.PullNever {
+		NeverStart(&updated.Status, "ErrImageNeverPull")
+	}
+	if n.lacksAddress(ctx, pod) {
+		NeverStart(&updated.Status, "ContainerCreating")
 	}
 	if behave != nil {
 		behave(pod, machine, &updated.Status)
 	}
+	timeReadiness(pod, &updated.Status)
 	if !equality.Semantic.DeepEqual(pod.Status, updated.Status) {
 		_, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 		return ignoreOutdated(err)
@@ -189,6 +197,19 @@ func HoldInInit(status *corev1.PodStatus, state corev1.ContainerState) {
 	}
 	status.InitContainerStatuses[0].State = state
 	SetReady(status, corev1.ConditionFalse)
+}
+
+// timeReadiness gives the Ready condition the time of its last change.
+func timeReadiness(pod *corev1.Pod, status *corev1.PodStatus) {
+	isReady := func(condition corev1.PodCondition) bool { return condition.Type == corev1.PodReady }
+	before, now := slices.IndexFunc(pod.Status.Conditions, isReady), slices.IndexFunc(status.Conditions, isReady)
+	switch {
+	case before < 0 || now < 0:
+	case pod.Status.Conditions[before].Status == status.Conditions[now].Status:
+		status.Conditions[now].LastTransitionTime = pod.Status.Conditions[before].LastTransitionTime
+	default:
+		status.Conditions[now].LastTransitionTime = metav1.Now().Rfc3339Copy()
+	}
 }
 
 // SetReady sets a pod's Ready condition.

@@ -29,6 +29,8 @@ type Machine struct {
 	NeedsCNI bool
 	// Dead machines neither start pods nor finish deleting them.
 	Dead bool
+	// Conditions are reported beside Ready.
+	Conditions []corev1.NodeCondition
 	// StopTime is how long its deleted pods linger, in place of the time of SetPodTimes.
 	StopTime time.Duration
 	// Detailed machines give pods addresses, and start them only once their CSI volumes are attached.
@@ -51,6 +53,9 @@ type Nodes struct {
 	// reporting orders the changes to one machine, so that an older status cannot be written over a newer one.
 	reporting keymutex.KeyMutex
 	addresses atomic.Uint32
+	// supplied holds the names of the nodes that have addresses, while those are rationed. Warned holds the Events that were written.
+	rationed         atomic.Bool
+	supplied, warned sync.Map
 }
 
 // Add registers a machine.
@@ -126,6 +131,9 @@ func (n *Nodes) forget() {
 	defer n.mu.Unlock()
 	n.machines, n.behave = map[string]Machine{}, nil
 	clear(n.removed)
+	n.rationed.Store(false)
+	n.supplied.Clear()
+	n.warned.Clear()
 	n.SetPodTimes(0, 0)
 }
 
@@ -145,7 +153,7 @@ func (m Machine) status() corev1.NodeStatus {
 	}
 	maps.Copy(capacity, m.Allocatable)
 	return corev1.NodeStatus{
-		Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{ready},
+		Capacity: capacity, Allocatable: capacity, Conditions: append([]corev1.NodeCondition{ready}, m.Conditions...),
 		NodeInfo: corev1.NodeSystemInfo{
 			ContainerRuntimeVersion: m.Image.Runtime, OSImage: m.Image.OS, KubeletVersion: m.Image.Kubelet,
 			OperatingSystem: "linux", Architecture: "amd64", BootID: m.BootID,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -89,8 +91,33 @@ func (c *Cluster) GroupSizes(name string) [4]int32 {
 // RequireUnmarked fails if a roll has left a cordon, taint, label or annotation on any node.
 func (c *Cluster) RequireUnmarked() {
 	c.T.Helper()
+	c.RequireUnmarkedBut()
+}
+
+// Held names the nodes that a roll keeps from taking pods.
+func (c *Cluster) Held() (names []string) {
+	c.T.Helper()
 	for _, node := range c.AllNodes() {
+		if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "kubecycle.io/unproven" }) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}
+
+// RequireOneHeld is RequireUnmarked after a failed gate, whose node must be held.
+func (c *Cluster) RequireOneHeld() {
+	c.T.Helper()
+	require.Len(c.T, c.Held(), 1)
+	c.RequireUnmarkedBut(c.Held()...)
+}
+
+// RequireUnmarkedBut is RequireUnmarked for all other nodes.
+func (c *Cluster) RequireUnmarkedBut(names ...string) {
+	c.T.Helper()
+	for _, node := range slices.DeleteFunc(c.AllNodes(), func(node *corev1.Node) bool { return slices.Contains(names, node.Name) }) {
 		require.False(c.T, node.Spec.Unschedulable, node.Name)
+		require.NotContains(c.T, node.Labels, "kubecycle.io/leaving", node.Name)
 		require.NotContains(c.T, node.Labels, "node.kubernetes.io/exclude-from-external-load-balancers", node.Name)
 		require.NotContains(c.T, node.Annotations, "kubecycle.io/rollout-marks", node.Name)
 		require.NotContains(c.T, node.Annotations, "kubecycle.io/hostname", node.Name)

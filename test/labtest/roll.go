@@ -29,11 +29,12 @@ type Roll struct {
 // Brief is the limit of a wait that is meant to fail.
 const Brief = 3 * time.Second
 
-// RollBy has limits that no wait reaches unless something is wrong.
+// RollBy has limits that no wait reaches unless something is wrong, and no soak.
 func RollBy(method string, criteria ...selection.Criterion) Roll {
 	return Roll{Spec: rollout.Spec{
 		Method: method, Selectors: selection.Selectors{Criteria: criteria},
 		GateTimeout: Patience, Drain: drain.Options{Timeout: Patience}, LoadBalancerDelay: new(time.Duration(0)),
+		Soak: new(time.Duration(0)),
 	}}
 }
 

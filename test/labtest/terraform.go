@@ -2,6 +2,7 @@ package labtest
 
 import (
 	"flag"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,11 +20,23 @@ type Terraform struct {
 	T testing.TB
 }
 
+var rollBlock = regexp.MustCompile(
+	`(?m)^(resource "kubecycle_node_(rollout|runtime_migration|group_guard)" "\w+" \{|action "kubecycle_roll_nodes" "\w+" \{\s+config \{)\n`)
+
+// WithoutSoak spares a configuration that does not mention soak the canary's half minute. Terraform and Configure apply it,
+// so a test of the default calls Write.
+func WithoutSoak(configuration string) string {
+	if strings.Contains(configuration, "soak") {
+		return configuration
+	}
+	return rollBlock.ReplaceAllString(configuration, "${0}soak = \"0s\"\n")
+}
+
 // Terraform returns an initialised workspace that runs as the Applier.
 func (c *Cluster) Terraform(configuration string) *Terraform {
 	c.T.Helper()
 	dir := c.T.TempDir()
-	c.Must((&lab.Workspace{Dir: dir}).Write(lab.Requirements + configuration))
+	c.Must((&lab.Workspace{Dir: dir}).Write(lab.Requirements + WithoutSoak(configuration)))
 	return c.TerraformIn(dir)
 }
 
@@ -47,7 +60,7 @@ func (c *Cluster) TerraformIn(dir string, mirrors ...string) *Terraform {
 // Configure replaces the configuration.
 func (tf *Terraform) Configure(configuration string) {
 	tf.T.Helper()
-	require.NoError(tf.T, tf.Write(lab.Requirements+configuration))
+	require.NoError(tf.T, tf.Write(lab.Requirements+WithoutSoak(configuration)))
 }
 
 // Background starts a command that the test waits for, interrupts or kills.

@@ -59,7 +59,8 @@ type Method struct {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("auto_scaling",
-		step.Admit(), step.Cordon(), step.Drain(), step.TerminateFirst("being terminated", m.terminate), step.VerifyNode(), step.VerifyWorkloads())
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.TerminateFirst("being terminated", m.terminate), step.VerifyNode(), step.VerifyWorkloads())
 	procedure.SurgeSteps = step.List{
 		step.Admit(), step.Surge(m.detach), step.VerifySurge(), step.Cordon(), step.Drain(),
 		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),

@@ -19,9 +19,11 @@ if [ ! -e "$RUN_ID/started" ]; then
 		*) [ ! -e "$entry" ] || cp -ax "$entry" "$RUN_ID/files/" ;;
 		esac
 	done
-	printf %s "$BOOT_ID" >"$RUN_ID/boot"
+	# The host may have booted since its Node last said. Neither boot counts as the one after the command.
+	printf %s "$BOOT_ID,$(cat /proc/sys/kernel/random/boot_id)" >"$RUN_ID/boot"
 	printf %s "$RUN" >"$RUN_ID/run"
-	systemd-run --unit="kubecycle-in-place-$RUN_ID-$$" /bin/sh "$PWD/$RUN_ID/run" >&2 9>&-
+	# After an upgrade of libc, needrestart restarts the unit under the very command that runs it. That ends only the outer shell.
+	systemd-run --property=KillMode=process --unit="kubecycle-in-place-$RUN_ID-$$" /bin/sh -c "/bin/sh $PWD/$RUN_ID/run; exit" >&2 9>&-
 	flock -u 9
 	tries=0
 	until [ -e "$RUN_ID/started" ]; do

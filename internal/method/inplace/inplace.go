@@ -66,7 +66,8 @@ func New(api API, spec rollout.Spec) Method {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("in_place",
-		step.Admit(), step.Cordon(), step.Drain(), step.Command(m.digest, m.follow), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
+		step.Admit(), step.Rehearse("starting the command's image", m.rehearse), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Command(m.digest, m.follow), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 	procedure.KeepsMachine = true
 	procedure.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
 	procedure.Writes = []kube.Rule{kube.Allow("", "pods", "create", "get", "delete").InSystem("")}
@@ -75,6 +76,9 @@ func (m Method) Procedure() step.Procedure {
 	}
 	return procedure
 }
+
+// Skips a node whose kubelet starts no pod, as when its machine is switched off.
+func (Method) Skips(node *corev1.Node) bool { return kube.NodeSilent(node) }
 
 // Refusals implements rollout.Method.
 func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.Node) (problems wait.Problems, _ error) {
@@ -180,12 +184,7 @@ func (m Method) run(ctx context.Context, node *corev1.Node, runID string) (wait.
 	working := pod != nil && pod.Status.Phase == corev1.PodRunning && seen == report{}
 	switch lasting := m.troubles.note(runID, seen.trouble, working || seen.exit != ""); {
 	case lasting.cause != "":
-		problems := problem("command_not_delivered", "cannot be started or followed by its pod: "+lasting.cause,
-			"The image needs sh and chroot, and the host systemd and util-linux. Fix that or in_place.image, then apply again to continue.")
-		if time.Since(lasting.since) > patience {
-			return nil, problems
-		}
-		return problems, nil
+		return lasting.report(node.Name)
 	case seen.exit == "":
 		return problem("command_running", "has not been seen to end",
 			"Its log on the host is /var/lib/kubecycle/in-place/"+runID+"/log. Apply again to go on waiting."), nil
@@ -193,11 +192,24 @@ func (m Method) run(ctx context.Context, node *corev1.Node, runID string) (wait.
 		return nil, problem("command_failed", "was cut short, as by a reboot, which it must leave to in_place.reboot."+log, correct)
 	case seen.exit != "0":
 		return nil, problem("command_failed", "failed with exit code "+seen.exit+"."+log, correct)
-	case m.command.Reboot && seen.boot == node.Status.NodeInfo.BootID:
+	case m.command.Reboot && slices.Contains(strings.Split(seen.boot, ","), node.Status.NodeInfo.BootID):
 		return problem("node_not_rebooted", "has succeeded, but the node has not come back from a reboot",
 			"Check the host, and reboot it if it has not. Then apply again to continue."), nil
 	}
 	return nil, nil
+}
+
+// report fails once the trouble has lasted.
+func (t trouble) report(node string) (wait.Problems, error) {
+	problems := wait.Problems{{
+		Code: "command_not_delivered", Object: "The command on node " + node, Cause: "cannot be started or followed by its pod: " + t.cause,
+		Remedy: "The image needs sh and chroot, and the host systemd and util-linux. Fix that or in_place.image, then apply again to continue.",
+		Source: wait.Source{Kind: "Pod", Namespace: metav1.NamespaceSystem, Name: podName(node)},
+	}}
+	if time.Since(t.since) > patience {
+		return nil, problems
+	}
+	return problems, nil
 }
 
 // note remembers a trouble from one pod to the next, until one works.

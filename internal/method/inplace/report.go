@@ -14,7 +14,7 @@ import (
 
 // report is what a pod says of the command. It is zero while the pod waits for it.
 type report struct {
-	// exit is the command's code, or "none" if it started and never ended. Boot is the node's boot ID from before it.
+	// exit is the command's code, or "none" if it started and never ended. Boot has the node's boot IDs from before it.
 	exit, boot, log string
 	// lost means that the pod has ended with no answer, so that another must ask.
 	lost bool
@@ -24,13 +24,18 @@ type report struct {
 
 var reportLine = regexp.MustCompile(`^(\d+|none) (\S*)\n?`)
 
-func reportOf(pod *corev1.Pod) report {
-	var state corev1.ContainerState
+// stateOf is that of the provider's own container. Admission may have added others.
+func stateOf(pod *corev1.Pod) corev1.ContainerState {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == pod.Spec.Containers[0].Name {
-			state = status.State
+			return status.State
 		}
 	}
+	return corev1.ContainerState{}
+}
+
+func reportOf(pod *corev1.Pod) report {
+	state := stateOf(pod)
 	switch ended, waiting := state.Terminated, state.Waiting; {
 	case ended != nil && ended.ExitCode == 0 && reportLine.MatchString(ended.Message):
 		line := reportLine.FindStringSubmatch(ended.Message)

@@ -40,7 +40,8 @@ func (m Method) Procedure() step.Procedure {
 	const deleting = "being deleted through Karpenter"
 	admit := step.AdmitOnDemand(m.SurgeObstacles)
 	procedure := step.NewProcedure("karpenter",
-		admit, step.Cordon(), step.Drain(), step.TerminateFirst(deleting, m.deleteNode), step.VerifyNode(), step.VerifyWorkloads())
+		admit, step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.TerminateFirst(deleting, m.deleteNode), step.VerifyNode(), step.VerifyWorkloads())
 	procedure.SurgeSteps = step.List{
 		admit, step.Surge(m.createClaim), step.VerifySurge(), step.Cordon(), step.Drain(),
 		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate(deleting, m.deleteNode),
@@ -49,7 +50,7 @@ func (m Method) Procedure() step.Procedure {
 	procedure.Remedy = remedy
 	procedure.Reads = []kube.Rule{kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list")}
 	if !m.spec.ForbidsSurge() {
-		procedure.Writes = []kube.Rule{kube.Allow(group, "nodeclaims", "create", "patch", "delete"), kube.Allow("", "events", "list")}
+		procedure.Writes = []kube.Rule{kube.Allow(group, "nodeclaims", "create", "patch", "delete")}
 	}
 	return procedure
 }

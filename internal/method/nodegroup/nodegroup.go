@@ -53,7 +53,7 @@ type Method struct {
 func (Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("node_group_guard",
 		step.Admit(), step.VerifyDestination(), step.Cordon(), step.Drain(), step.VerifyWorkloads(), step.Finish("stopping its DaemonSet pods", taint))
-	procedure.Marks = step.Marks{Marker: Marker, Next: []drain.Mark{drain.Cordon, drain.NoSchedule}}
+	procedure.Marks = step.Marks{Marker: Marker, Next: []drain.Mark{drain.Cordon, drain.NoSchedule, drain.Repels}, Undo: Restore}
 	return procedure
 }
 
@@ -82,7 +82,6 @@ func Rollout(r *rollout.Rollout, instances []string) *rollout.Rollout {
 	r.Criteria = selection.Criteria{members(instances)}
 	r.Inventory = members(instances)
 	r.IncludeControlPlane = true
-	r.IsDestination = func(*corev1.Node) bool { return true }
 	r.TimeoutArgument = "drain.timeout"
 	return r
 }

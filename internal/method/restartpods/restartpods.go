@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -24,9 +25,11 @@ type Method struct {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("restart_pods",
-		step.Admit(), step.Cordon(), step.Drain(), step.Update("restarting its stale DaemonSet pods", m.restart),
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Update("restarting its stale DaemonSet pods", m.restart),
 		step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 	procedure.KeepsMachine = true
+	procedure.KeepsHostRunning = true
 	procedure.Remedy = "Fix the DaemonSet or the node, then apply again to continue."
 	procedure.Writes = []kube.Rule{kube.Allow("", "pods", "delete")}
 	return procedure
@@ -67,7 +70,7 @@ func (m Method) MachineRefusals(ctx context.Context, cluster *step.Cluster, open
 		if err != nil {
 			return nil, err
 		}
-		problems := family.NotRecreatedOn(open.Live)
+		problems := family.NotRecreatedOn(drain.Unheld(open.Live))
 		if len(problems) == 0 {
 			return nil, nil
 		}

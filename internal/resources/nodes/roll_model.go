@@ -88,6 +88,7 @@ func (a rollArguments) spec(ctx context.Context, c criteria) rollout.Spec {
 		Drain:             tf.DrainOptions(a.Drain),
 		Health:            a.HealthOptions(),
 		Gates:             a.Definitions(ctx),
+		Soak:              a.SoakPeriod(),
 		AcceptFailures:    tf.AcceptedFailures(a.AcceptFailure, nil),
 		NoReplacement:     a.ExpectReplacement.Equal(types.BoolValue(false)),
 		Command:           commandOf(a.InPlace),

@@ -84,7 +84,7 @@ func (m nodeGroupGuardModel) engine(ctx context.Context, target teardown.Target)
 	return &teardown.Group{
 		Target: m.own(target), MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)),
 		RequireCapacity: options.CapacityCheck == "", LoadBalancerDelay: tf.LoadBalancerDelay(m.Drain), Drain: options,
-		Health: m.HealthOptions(), Gates: m.Definitions(ctx),
+		Health: m.HealthOptions(), Gates: m.Definitions(ctx), Soak: m.SoakPeriod(),
 	}
 }
 

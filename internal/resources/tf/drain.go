@@ -20,7 +20,7 @@ func DrainOptions(settings types.Object) drain.Options {
 		Timeout:                Parsed(ParseTimeout, f.Text("timeout").ValueString()),
 		DeleteEmptyDirData:     f.Flag("delete_emptydir_data").ValueBool(),
 		EvictUnmanagedPods:     f.Flag("evict_unmanaged_pods").ValueBool(),
-		StartReplacementsFirst: f.Flag("start_replacements_first").ValueBool(),
+		StartReplacementsFirst: startsFirst(f.Flag("start_replacements_first")),
 		CapacityCheck:          Parsed(parseCapacityCheck, f.Text("capacity_check").ValueString()),
 	}
 	for _, rule := range FieldsOfEach(f.list("rules")) {
@@ -49,13 +49,26 @@ func ruleOf(f Fields) drain.Rule {
 	return rule
 }
 
-// LoadBalancerDelay reads drain.load_balancer_delay, which may be zero. It is nil while that is unset or unknown.
+// startsFirst is nil while the argument is unset or unknown.
+func startsFirst(flag types.Bool) *bool {
+	if flag.IsUnknown() {
+		return nil
+	}
+	return flag.ValueBoolPointer()
+}
+
+// LoadBalancerDelay reads drain.load_balancer_delay.
 func LoadBalancerDelay(settings types.Object) *time.Duration {
-	delay, err := ParseDuration(Fields{settings}.Text("load_balancer_delay").ValueString())
+	return optionalDuration(Fields{settings}.Text("load_balancer_delay"))
+}
+
+// optionalDuration may be zero. It is nil while the argument is unset or unknown.
+func optionalDuration(text types.String) *time.Duration {
+	duration, err := ParseDuration(text.ValueString())
 	if err != nil {
 		return nil
 	}
-	return &delay
+	return &duration
 }
 
 // ValidateDrain reports the rules whose arguments are each well formed, and together cannot mean what was intended.

@@ -41,11 +41,11 @@ func (g Gates) Definitions(ctx context.Context) (definitions []gate.Definition) 
 			definitions = append(definitions, gate.UserCheck(checkOf(name, Fields{object})))
 		}
 	}
-	if soak := Parsed(ParseDuration, g.Soak.ValueString()); soak > 0 {
-		definitions = append(definitions, gate.Soak(soak))
-	}
 	return definitions
 }
+
+// SoakPeriod is nil while soak is unset or unknown.
+func (g Gates) SoakPeriod() *time.Duration { return optionalDuration(g.Soak) }
 
 func checkOf(name string, f Fields) check.Check {
 	c := check.Check{Name: name, Alarm: Parsed(check.ParseAlarm, f.Text("cloudwatch_alarm").ValueString())}

@@ -76,6 +76,10 @@ type Record struct {
 	FailedUnder string `json:"failedUnder,omitempty"`
 	// Daemons were Ready on the node when it was begun, and must be on the one that serves in the end.
 	Daemons health.ReadyDaemons `json:"daemons,omitempty"`
+	// Before is what else that node was like.
+	Before health.Before `json:"before,omitzero"`
+	// Displaced are the workloads that failed on the node that serves in the end, and were moved off it.
+	Displaced []gate.Displaced `json:"displaced,omitempty"`
 	// Probed is a digest of the checks that have run pods and passed, and of the node that they ran on.
 	Probed string `json:"probed,omitempty"`
 	// Baseline is the whole roll's.
@@ -137,6 +141,8 @@ type CommandRun struct {
 	// Criteria is a digest of those that called for the command, and Digest one of the command.
 	Criteria string `json:"criteria"`
 	Digest   string `json:"digest"`
+	// Selector is that roll's. It goes on selecting the node, whatever labels the command has set.
+	Selector string `json:"selector,omitempty"`
 	// Unconfirmed means that it has not been seen to succeed.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }

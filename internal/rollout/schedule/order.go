@@ -59,11 +59,13 @@ type Hints struct {
 	// Delayed names the nodes whose drain will be held up, and RunnerNode the one that this process runs on.
 	Delayed    sets.Set[string]
 	RunnerNode string
+	// Occupied names those that have a workload to move.
+	Occupied sets.Set[string]
 }
 
 // Sort goes rank by rank, with the runner's own node last of all. Within a rank, a pool that was begun goes first.
 // Within a pool, a node whose drain will be held up goes last, so that it is not the canary. One that was begun, or that
-// serves badly already, goes first.
+// serves badly already, goes first. Then come those with a workload, since only that can prove a canary.
 func Sort(nodes []selection.Node, hints Hints) {
 	slices.SortFunc(nodes, func(a, b selection.Node) int {
 		first := func(is func(selection.Node) bool) int { return trueFirst(is(a), is(b)) }
@@ -76,6 +78,7 @@ func Sort(nodes []selection.Node, hints Hints) {
 			first(func(n selection.Node) bool { return hints.Begun.Has(n.UID) || n.Machine.Detached }),
 			cmp.Compare(hints.joinedOutOfDate(b), hints.joinedOutOfDate(a)),
 			first(func(n selection.Node) bool { return !kube.NodeReady(n.Node) || n.Spec.Unschedulable }),
+			first(func(n selection.Node) bool { return hints.Occupied.Has(n.Name) }),
 			cmp.Compare(a.Name, b.Name))
 	})
 }

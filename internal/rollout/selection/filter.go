@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
@@ -43,11 +45,13 @@ type Filter struct {
 	KeepsMachines, Surges bool
 	// IsDone tells a node that the method has nothing left to do on, whatever the criteria say.
 	IsDone func(*corev1.Node) bool
+	// Relabelled holds the nodes that matched when the roll's command began on them, and so still count as matching.
+	Relabelled sets.Set[types.UID]
 }
 
 // InScope is Selects, but also true for the control plane and for hybrid nodes.
 func (f Filter) InScope(node Node) bool {
-	return f.Matches(node.Node) && !kube.IsServerless(node) && !node.Machine.Excluded && !node.Terminating()
+	return (f.Matches(node.Node) || f.Relabelled.Has(node.UID)) && !kube.IsServerless(node) && !node.Machine.Excluded && !node.Terminating()
 }
 
 // Selects reports a node that the roll covers.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -22,7 +23,8 @@ type admission struct {
 	NotDue bool
 	// skipsSurge means that the node holds a surge slot, and that no surge is needed or none can be had.
 	skipsSurge bool
-	// daemons were Ready on the node, and tolerance is that of its pods.
+	// daemons were Ready on the node, before is what else it was like, and tolerance is that of its pods.
+	before    health.Before
 	daemons   health.ReadyDaemons
 	tolerance health.Tolerance
 }
@@ -70,6 +72,9 @@ func admitting(chooseSurge func(context.Context, *Pass, *Renewal) (wait.Problems
 		if n.Origin != Repair { // a revert must not be blocked by the failure that it cures
 			if verdict, err := p.checkCluster(); err != nil || !verdict.Passed() {
 				return Result{Verdict: verdict}, err
+			}
+			if result, err := p.watchRenewed(); err != nil || !result.Passed() {
+				return result, err
 			}
 		}
 		if problems, err := chooseSurge(ctx, p, n); err != nil || len(problems) > 0 {
@@ -127,11 +132,11 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 		return err
 	}
 	n.tolerance = health.ToleranceOf(old, pods)
-	if p.Health.Require == health.Off || !kube.NodeReady(old) {
-		return nil
-	}
 	daemons, err := p.Cluster.Daemons(ctx)
-	n.daemons = daemons.ReadyOn(old, pods, p.Health.Ignore, time.Now())
+	n.before = health.BeforeOf(drain.Unheld(old), pods, daemons, time.Now())
+	if p.Health.Require != health.Off && kube.NodeReady(old) {
+		n.daemons = daemons.ReadyOn(old, pods, p.Health.Ignore, time.Now())
+	}
 	return err
 }
 
@@ -150,6 +155,10 @@ func (n *Renewal) beginWork() {
 		maps.Copy(daemons, n.Daemons)
 		n.Daemons = daemons
 	}
+	if !n.Stored() {
+		n.Before = n.before
+	}
+	n.Displaced = nil
 	n.Surge = n.willSurge()
 	n.InPlace = n.InPlace || n.Procedure.Uncordons()
 	if n.InPlace && n.Seen.Old != nil {
@@ -157,6 +166,7 @@ func (n *Renewal) beginWork() {
 		n.Probed = ""
 	}
 	n.evacuation = nil
+	n.passed = false
 	n.Phase = Working
 }
 

@@ -58,6 +58,11 @@ func Holding(ctx context.Context, lease *kube.Lease) *Cluster {
 	return c
 }
 
+// StartMovingBack is as on an evacuate.Evacuator.
+func (c *Cluster) StartMovingBack(ctx context.Context, request forecast.Request) (*drain.Drainer, error) {
+	return c.evacuator.StartMovingBack(ctx, request)
+}
+
 // Forget has the next calls read the cluster again.
 func (c *Cluster) Forget() {
 	c.mu.Lock()

@@ -22,7 +22,7 @@ func Command(digest string, follow Action) Step {
 	s.Begin = func(r *Roll, n *Renewal) {
 		beginRenewal(r, n)
 		if n.Seen.Old != nil {
-			n.Command = record.CommandRun{Criteria: r.Criteria.Digest(), Digest: digest, Unconfirmed: true}
+			n.Command = record.CommandRun{Criteria: r.Criteria.Digest(), Digest: digest, Selector: r.SelectorText(), Unconfirmed: true}
 		}
 	}
 	s.Run = func(ctx context.Context, p *Pass, n *Renewal) (Result, error) {

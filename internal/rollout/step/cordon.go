@@ -24,7 +24,7 @@ const MostWorkloads = 3000
 func Cordon() Step {
 	return Step{
 		Name: cordon, Stage: record.Drain, Doing: "draining", EventReason: "Draining", Title: "Cannot drain node %s", Run: runCordon,
-		Rules: []kube.Rule{kube.Allow("", "services", "watch"), kube.Allow("apps", "replicasets", "get"), kube.Allow("apps", "statefulsets", "get")},
+		Rules: []kube.Rule{kube.Allow("", "services", "watch"), kube.Allow("apps", "replicasets", "get"), kube.Allow("apps", "statefulsets", "get", "watch")},
 	}
 }
 
@@ -73,6 +73,9 @@ func (p *Pass) reserve(n *Renewal, counted []drain.Workload) (all []drain.Worklo
 	}
 	all = slices.Clone(n.Workloads)
 	for _, workload := range counted {
+		if i := slices.IndexFunc(all, workload.Is); i >= 0 { // some have left since, if the drain is resumed
+			workload.Here = max(workload.Here, all[i].Here)
+		}
 		all = append(slices.DeleteFunc(all, workload.Is), withMostReady(workload, known))
 	}
 	if len(held) > 0 && len(held)+len(all) > MostWorkloads {

@@ -2,8 +2,11 @@ package step
 
 import (
 	"context"
+	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -19,7 +22,14 @@ func Drain() Step {
 		Rules: []kube.Rule{
 			kube.Allow("", "pods/eviction", "create"),
 			kube.Allow("", "persistentvolumeclaims", "get"),
+			kube.Allow("", "pods", "get", "patch", "delete"),
+			kube.Allow("", "pods", "create").InSystem(""),
+			kube.Allow("", "events", "list"),
+			kube.Allow("", "namespaces", "watch"),
+			kube.Allow("", "resourcequotas", "watch"),
 			kube.Allow("apps", "deployments", "watch"),
+			kube.Allow("apps", "replicasets", "list"),
+			kube.Allow("batch", "jobs", "watch"),
 			kube.Allow("storage.k8s.io", "volumeattachments", "list", "watch"),
 		},
 	}
@@ -29,13 +39,30 @@ func runDrain(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	if n.Seen.Old == nil {
 		return Result{}, nil
 	}
-	problems, err := p.evacuationOf(n).Evict(ctx)
-	return waitingForDrain(problems), err
+	if n.Surge { // no further pod goes to a replacement that has stopped working
+		if err := p.judgeNode(ctx, n); err != nil || !n.NodeVerdict.Passed() {
+			return Result{Verdict: n.NodeVerdict, Title: failedChecks}, err
+		}
+	}
+	problems, err := p.evacuationOf(n).Evict(ctx, n.Workloads)
+	result := waitingForDrain(problems)
+	// A drain that is held up by a pod which has moved, and fails, is not merely blocked.
+	failing := slices.IndexFunc(problems, func(problem wait.Problem) bool {
+		return problem.Code == drain.NotAvailable || problem.Code != drain.Starting && p.isNew(problem.Source.Node)
+	})
+	if failing >= 0 {
+		result.Gate, result.Final = gate.WorkloadsRecovered, problems.Has(drain.NotAvailable)
+		result.Title = movedPodsFailed
+		result.Problems = slices.DeleteFunc(problems, func(problem wait.Problem) bool {
+			return problem.Source == wait.Source{} && problem.Code != drain.NotAvailable // it only follows the others
+		})
+	}
+	return result, err
 }
 
 func waitingForDrain(problems wait.Problems) Result {
 	result := Waiting(problems)
-	result.Untimed = problems.Has(evacuate.Delaying)
+	result.Untimed = problems.Has(evacuate.Delaying) || problems.Has(drain.Starting)
 	return result
 }
 
@@ -77,5 +104,5 @@ func (p *Pass) drainAgain(ctx context.Context, n *Renewal) (wait.Problems, error
 	case !verdict.Passed() || n.Seen.Old == nil:
 		return verdict.Problems, nil
 	}
-	return p.evacuationOf(n).Evict(ctx)
+	return p.evacuationOf(n).Evict(ctx, n.Workloads)
 }

@@ -12,7 +12,7 @@ func (p Procedure) Fate(surged bool) placement.Fate {
 	switch {
 	case p.Uncordons():
 		return placement.Returns
-	case p.Drains() && !p.VerifiesNode():
+	case p.OnlyEmpties():
 		return placement.Removed
 	case surged:
 		return placement.Surged

@@ -31,7 +31,9 @@ type Procedure struct {
 	Steps, SurgeSteps List
 	// KeepsMachine means that neither the method nor anyone whom it waits for replaces a node's machine.
 	KeepsMachine bool
-	Marks        Marks
+	// KeepsHostRunning means that it does not even stop the node's static pods.
+	KeepsHostRunning bool
+	Marks            Marks
 	// Remedy says what to do about a bad replacement.
 	Remedy string
 	// Reads and Writes are what its plan and its apply need of Kubernetes, beyond what every roll and its steps do.
@@ -45,6 +47,8 @@ type Marks struct {
 	Next []drain.Mark
 	// Surge and Replacement keep an autoscaler from removing a new node while it is empty: one that came before the drain, or after.
 	Surge, Replacement []drain.Mark
+	// Undo puts a node back in service after a failure, with whatever the method's own steps have added.
+	Undo func(*corev1.Node)
 }
 
 // Marker lists the marks that rollouts and migrations have put on a node.
@@ -53,7 +57,7 @@ const Marker = drain.RolloutMarker
 // NewProcedure has what rollouts and migrations share.
 func NewProcedure(name string, steps ...Step) Procedure {
 	return Procedure{
-		Name: name, Steps: steps, Marks: Marks{Marker: Marker, Next: []drain.Mark{drain.Avoid}},
+		Name: name, Steps: steps, Marks: Marks{Marker: Marker, Next: []drain.Mark{drain.Avoid}, Undo: drain.LiftAllButHold},
 		Remedy: "Fix the node's image and replace that node, then apply again to continue.",
 	}
 }
@@ -63,6 +67,9 @@ func (p Procedure) Surges() bool { return len(p.SurgeSteps) > 0 }
 
 // Drains is false for a method that leaves that to another tool.
 func (p Procedure) Drains() bool { return p.Steps.Has(drainNode) }
+
+// OnlyEmpties reports a guard, whose nodes stay cordoned for someone else to delete.
+func (p Procedure) OnlyEmpties() bool { return p.Drains() && !p.VerifiesNode() }
 
 // Terminates reports that the method itself ends a node's machine.
 func (p Procedure) Terminates() bool { return p.Steps.Has(terminate) }

@@ -63,14 +63,18 @@ type shared struct {
 	// clusterChecks remember what they saw, so the passes take turns at them.
 	clusterMu     wait.Mutex
 	clusterChecks gate.Checks
+	// worked holds the revisions that the watch has seen Ready. It is under clusterMu too.
+	worked sets.Set[string]
+	// signalsAsked is when a wait last asked the user's signals, in Unix nanoseconds.
+	signalsAsked atomic.Int64
 }
 
 // Pass is one look at the cluster. The steps of all nodes read it side by side, and none changes it.
 type Pass struct {
 	*Roll
-	// Nodes holds all of the cluster's, and Queue those that the run has yet to take.
+	// Nodes holds all of the cluster's.
 	Nodes []*corev1.Node
-	Queue []selection.Node
+	Progress
 	// Renewals are copies, as of the start of the pass.
 	Renewals Renewals
 	// Crashing is the baseline's.
@@ -81,6 +85,10 @@ type Pass struct {
 	view gate.Cluster
 	// checkCluster asks once, however many nodes wait for it.
 	checkCluster func() (gate.Verdict, error)
+	// So do these.
+	watchRenewed func() (Result, error)
+	firing       func() (gate.Verdict, error)
+	places       func() places
 }
 
 // ErrHalted is the answer for a node whose turn comes after Halt.
@@ -97,8 +105,27 @@ func (r *Roll) NewPass(ctx context.Context, nodes []*corev1.Node, renewals Renew
 	for _, n := range renewals {
 		p.Renewals = append(p.Renewals, new(*n))
 	}
-	p.checkCluster = sync.OnceValues(func() (gate.Verdict, error) { return r.CheckCluster(ctx, p.view, nodes, p.Renewals.Nodes()) })
+	p.checkCluster = wait.Once(func() (gate.Verdict, error) { return r.CheckCluster(ctx, p.view, nodes, p.Renewals.Nodes()) })
+	p.watchRenewed = wait.Once(func() (Result, error) { return p.WatchRenewed(ctx) })
+	p.firing = wait.Once(func() (gate.Verdict, error) { return p.askSignals(ctx), ctx.Err() })
+	p.places = sync.OnceValue(p.findPlaces)
 	return p
+}
+
+// signalPause keeps the waits of a run within the rate that CloudWatch allows.
+const signalPause = 2 * time.Second
+
+func (p *Pass) askSignals(ctx context.Context) gate.Verdict {
+	if time.Since(time.Unix(0, p.signalsAsked.Load())) < signalPause {
+		return gate.Verdict{}
+	}
+	verdict := gate.Firing(ctx, p.view, p.Gates)
+	p.signalsAsked.Store(time.Now().UnixNano())
+	return verdict
+}
+
+func (p *Pass) othersThan(n *Renewal) Renewals {
+	return p.Renewals.Where(func(other *Renewal) bool { return other.ID != n.ID })
 }
 
 // View is the cluster as the gates read it. It asks each of the user's signals once.
@@ -122,7 +149,7 @@ func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*cor
 
 // Timeout is how long a step may wait.
 func (r *Roll) Timeout(s Step) time.Duration {
-	if s.Stage == record.Drain {
+	if s.Name == cordon || s.Name == drainNode {
 		return r.Drain.Timeout
 	}
 	return r.GateTimeout
@@ -135,9 +162,16 @@ func (p *Pass) subject(n *Renewal, node *selection.Node) gate.Subject {
 		InPlace: n.IsInPlace(), Boot: n.Boot, Workloads: n.Workloads, Daemons: n.Daemons, Remedy: n.Procedure.Remedy, Limit: p.TimeoutArgument,
 		Nodes: n.Seen.Nodes, IsOld: func(node *corev1.Node) bool { return !since.Precedes(node) }, OldName: n.Name,
 		SignalsWereQuiet: n.Phase == Working && n.Origin != Repair,
+		Before:           n.Before, IsNew: p.isNew, Soaked: p.hasPassedIn(n.Pool),
 	}
-	if node != nil {
-		subject.Node = node.Node
+	if node != nil && node.Node != nil {
+		subject.Node = drain.Unheld(node.Node)
+	}
+	if !p.Proven.Has(n.Pool) {
+		subject.IsUnproven = p.isUnproven
+	}
+	if n.Phase == Working && !n.Procedure.Uncordons() && n.oldNodeStays() {
+		subject.Leaving = n.Name
 	}
 	if n.Seen.Old != nil && !n.TerminationBegan() {
 		subject.Old = n.Seen.Old.Node

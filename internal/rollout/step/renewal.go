@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -230,9 +231,26 @@ func (n *Renewal) NeedsCordon() bool {
 	return n.Phase == Admitting || n.Phase == Working && (n.Stage != record.Verify || !n.IsInPlace())
 }
 
-// TestedPool reports that something passed which this run brought about: a node, or workloads on nodes that were added for them.
-func (n *Renewal) TestedPool() bool {
-	return n.Launched && (n.ServingNode() != nil || n.Procedure.Steps.Has(verifyDestination) && len(n.Workloads) > 0)
+// IsCanary reports a closed record that says something of its pool: this run took a worker that was Ready, and brought about
+// a node that has passed, or moved workloads to nodes that were added for them.
+func (n *Renewal) IsCanary() bool {
+	tested := n.ServingNode() != nil || n.Procedure.Steps.Has(verifyDestination) && len(n.Workloads) > 0
+	return tested && n.Launched && n.Origin == FromQueue && n.Queued.Node != nil && kube.NodeReady(n.Queued.Node) && !n.Queued.Rank.ControlPlane
+}
+
+// Shrink drops what a closed record no longer needs, since a run keeps thousands.
+func (n *Renewal) Shrink() {
+	n.Seen.Nodes, n.Seen.Candidates = nil, nil
+	n.evacuation, n.checks = nil, nil
+	n.tolerance = health.Tolerance{}
+}
+
+// Reopen makes a closed record that of a node which has failed its gates.
+func (n *Renewal) Reopen(nodes []*corev1.Node) {
+	n.enter(record.Verify)
+	n.Since = n.Since.Merge(record.WatermarkOf(nodes))
+	n.Seen.Nodes = nodes
+	n.Failure = record.Failure{}
 }
 
 // Renewals are those of one run.

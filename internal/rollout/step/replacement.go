@@ -35,6 +35,8 @@ type watch struct {
 	// EarlierFailedLaunch is from before this run, and launchFailedAt when it first saw a later one.
 	EarlierFailedLaunch string
 	launchFailedAt      time.Time
+	// passed means that the node which serves in the end has passed its gates, and has been opened to workloads.
+	passed bool
 	// failingUnder is the record's FailedUnder, were it to fail now.
 	failingUnder string
 	// untolerated are the taints that keep the node's pods off its replacement, and taintedSince when there first were any.
@@ -52,7 +54,7 @@ func (n *Renewal) Claim(candidate selection.Node) {
 			n.reclaimed++
 		}
 		n.silence = gate.Verdict{}
-		n.checks, n.soaking = nil, false
+		n.checks, n.soaking, n.passed = nil, false, false
 		n.FailedUnder = ""
 	}
 	n.Replacement = candidate.Ref()
@@ -147,29 +149,12 @@ func (r *Roll) criteriaFor(n *Renewal) (criteria selection.Criteria) {
 	return criteria
 }
 
-// keepFromAutoscaler marks a replacement as soon as it has joined, whichever step its node is at.
-func (p *Pass) keepFromAutoscaler(ctx context.Context, n *Renewal) error {
-	marks := n.Procedure.Marks.Replacement
-	if n.Surge {
-		marks = n.Procedure.Marks.Surge
-	}
-	node := n.ServingNode()
-	if node == nil || !n.IsReplaced() || !slices.ContainsFunc(marks, func(mark drain.Mark) bool { return !mark.IsOn(node.Node) }) {
-		return nil
-	}
-	marked, err := p.Cluster.EditedNode(ctx, kube.RefTo(node), Marker.Adding(marks...))
-	if marked != nil {
-		n.Seen.Replacement = &selection.Node{Node: marked, Machine: node.Machine}
-	}
-	return err
-}
-
 // checkSettled is for a replacement that has passed the gates on the node itself.
 func (p *Pass) checkSettled(ctx context.Context, n *Renewal) (gate.Verdict, error) {
 	if len(n.Seen.Unsettled) > 0 {
 		return gate.Verdict{Gate: replacementJoined, Problems: n.Seen.Unsettled}, nil
 	}
-	n.untolerated = slices.DeleteFunc(n.tolerance.Barring(n.Seen.Replacement.Node), func(taint corev1.Taint) bool {
+	n.untolerated = slices.DeleteFunc(n.tolerance.Barring(drain.Unheld(n.Seen.Replacement.Node)), func(taint corev1.Taint) bool {
 		_, lasts := p.lastingTaints.Load(taint.Key)
 		return lasts
 	})

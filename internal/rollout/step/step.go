@@ -92,14 +92,30 @@ func (p *Pass) Run(ctx context.Context, n *Renewal) (outcome Outcome) {
 			break
 		}
 	}
-	return outcome
+	return p.endedBySignal(n, outcome)
+}
+
+// endedBySignal ends any wait when an alarm or a query fires, and names that first. A termination cannot be called off,
+// and a repair may be what quiets the signal.
+func (p *Pass) endedBySignal(n *Renewal, outcome Outcome) Outcome {
+	ends := outcome.Step.Name != terminate && outcome.Step.Name != finish
+	if !ends || outcome.Err != nil || outcome.Passed() || n.Phase != Working || n.Origin == Repair {
+		return outcome
+	}
+	firing, err := p.firing()
+	if err != nil || firing.Passed() || firing.Gate == outcome.Gate {
+		return outcome
+	}
+	others := slices.DeleteFunc(slices.Clone(outcome.Problems), func(problem wait.Problem) bool { return problem.Source == wait.Source{} })
+	firing.Problems = slices.Concat(firing.Problems, others)
+	return Outcome{Step: outcome.Step, Index: outcome.Index, Result: Result{Verdict: firing, Title: failedChecks}}
 }
 
 func (p *Pass) runStep(ctx context.Context, s Step, n *Renewal) (Result, error) {
 	if p.halts(n) {
 		return Result{}, ErrHalted
 	}
-	if err := p.keepFromAutoscaler(ctx, n); err != nil {
+	if err := p.markReplacement(ctx, n); err != nil {
 		return Result{}, err
 	}
 	return s.Run(ctx, p, n)

@@ -19,9 +19,9 @@ func runUncordon(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	if !n.IsInPlace() || !n.Healthy || !slices.Contains(Marker.On(n.Seen.Old), drain.Cordon) {
 		return Result{}, nil
 	}
-	others := p.Renewals.Where(func(other *Renewal) bool { return other.ID != n.ID })
-	if others.KeepOutOfService(n.UID) {
+	if p.othersThan(n).KeepOutOfService(n.UID) {
 		return Result{}, nil
 	}
+	n.passed = true
 	return Result{}, p.Cluster.EditNode(ctx, n.NodeRef, Marker.Removing())
 }

@@ -45,10 +45,12 @@ func (l List) validateOrder() error {
 	renews := slices.ContainsFunc(l, func(s Step) bool { return s.Stage == record.Renew })
 	var needed []Name
 	switch {
+	case l.Has(terminate) && renews:
+		needed = []Name{admit, cordon, drainNode, verifyMoved, verifyNode, verifyWorkloads}
 	case l.Has(terminate):
 		needed = []Name{admit, cordon, drainNode, verifyNode, verifyWorkloads}
 	case renews:
-		needed = []Name{admit, cordon, drainNode, verifyNode, uncordon, verifyWorkloads}
+		needed = []Name{admit, cordon, drainNode, verifyMoved, verifyNode, uncordon, verifyWorkloads}
 	case l.Has(finish):
 		needed = []Name{admit, cordon, drainNode, verifyWorkloads}
 	default:

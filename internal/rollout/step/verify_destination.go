@@ -27,7 +27,7 @@ func VerifyDestination() Step {
 
 func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	probes, _ := gate.ProbesIn(n.Gates)
-	if n.NotDue || n.Origin == Repair || n.Seen.Old == nil || len(probes)+len(n.daemons) == 0 {
+	if n.NotDue || n.Origin == Repair || n.Seen.Old == nil {
 		return Result{}, nil
 	}
 	candidates := p.destinationsFor(n)
@@ -40,7 +40,9 @@ func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, err
 	var first Result
 	for _, node := range candidates[:min(len(candidates), mostDestinations)] {
 		subject := p.subject(n, &selection.Node{Node: node})
-		subject.InPlace, subject.Daemons = false, n.daemons
+		subject.InPlace, subject.Daemons, subject.Before = false, n.daemons, n.before
+		subject.Before.Components = nil
+		subject.IsOld = func(other *corev1.Node) bool { return !p.isDestination(other) || p.isLeaving(other) }
 		verdict, err := n.gates(p.KnownGates).Run(ctx, gate.OnReplacement, p.view, subject)
 		switch {
 		case err != nil:
@@ -69,12 +71,8 @@ func (p *Pass) probeDestination(ctx context.Context, n *Renewal, node *corev1.No
 
 // destinationsFor begins at another node for each record, from the newest on, so that each is tried in its turn.
 func (p *Pass) destinationsFor(n *Renewal) []*corev1.Node {
-	leaving := p.Renewals.Nodes()
-	for _, node := range p.Queue {
-		leaving.Insert(node.UID)
-	}
 	nodes := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {
-		return !health.Serves(node) || node.Spec.Unschedulable || kube.IsServerless(node) || leaving.Has(node.UID) || !p.isDestination(node)
+		return !health.Serves(node) || node.Spec.Unschedulable || kube.IsServerless(node) || p.isLeaving(node) || !p.isDestination(node)
 	})
 	tolerated := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return len(n.tolerance.Barring(node)) > 0 })
 	if len(tolerated) > 0 {
@@ -89,5 +87,5 @@ func (r *Roll) isDestination(node *corev1.Node) bool {
 	if r.IsDestination != nil {
 		return r.IsDestination(node)
 	}
-	return r.Matches(node) && r.Criteria.Reason(selection.Node{Node: node}) == ""
+	return !r.Procedure.VerifiesNode() || r.Matches(node) && r.Criteria.Reason(selection.Node{Node: node}) == ""
 }

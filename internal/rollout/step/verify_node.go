@@ -33,7 +33,7 @@ func runVerifyNode(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 		n.enter(record.Renew)
 		return Result{Store: true}, nil
 	}
-	if err := p.checkNode(ctx, n); err != nil {
+	if err := p.judgeNode(ctx, n); err != nil {
 		return Result{}, err
 	}
 	if !n.NodeVerdict.Passed() {

@@ -6,19 +6,22 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
 
-// VerifySurge waits for the replacement to pass its gates. It then admits the node again, since the replacement's zone, size
-// and labels are only known now, and the signals were read before it joined.
+// VerifySurge holds the replacement until it has passed its gates. It first admits the node again, since the replacement's zone,
+// size and labels are only known now, and the signals were read before it joined.
 func VerifySurge() Step {
 	return Step{Name: "verify-surge", Stage: record.Surge, Doing: "checking its replacement", Title: failedChecks, Run: runVerifySurge}
 }
 
 func runVerifySurge(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
-	if err := p.checkNode(ctx, n); err != nil || !n.NodeVerdict.Passed() {
+	if err := p.judgeNode(ctx, n); err != nil || !n.NodeVerdict.Passed() {
 		return Result{Verdict: n.NodeVerdict}, err
 	}
 	if !n.TerminationBegan() {
 		if verdict, err := p.checkCluster(); err != nil || !verdict.Passed() {
 			return Result{Verdict: verdict}, err
+		}
+		if result, err := p.watchRenewed(); err != nil || !result.Passed() {
+			return result, err
 		}
 		verdict, err := p.mayDisrupt(ctx, n)
 		switch {
@@ -30,5 +33,9 @@ func runVerifySurge(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 			return Result{Verdict: verdict, Title: "Cannot drain node %s onto its replacement"}, nil
 		}
 	}
-	return p.awaitTaints(n), nil
+	if result := p.awaitTaints(n); !result.Passed() {
+		return result, nil
+	}
+	n.passed = true
+	return Result{}, p.liftHold(ctx, n)
 }

@@ -2,9 +2,13 @@ package step
 
 import (
 	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const verifyWorkloads Name = "verify-workloads"
@@ -21,16 +25,33 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 	subject := p.subject(n, n.ServingNode())
 	subject.Crashing = p.Crashing
 	subject.Moved = n.hasSomethingToSoak()
-	if !subject.Moved {
-		subject.Node = nil
+	if subject.Node != nil {
+		subject.Displaced = n.displacedFrom(subject.Node.UID)
 	}
 	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.AfterMove, p.view, subject)
 	result := Result{Verdict: verdict, Untimed: verdict.Problems.Has(gate.Soaking)}
-	n.soaking = n.soaking || result.Untimed
+	n.soaking = n.soaking || result.Untimed && verdict.Gate == gate.Soak(0).Name
 	if !n.Procedure.VerifiesNode() {
-		result.Title = "The workloads evicted from %s did not pass their checks"
+		result.Title = movedPodsFailed
 	}
-	return result, err
+	switch {
+	case err != nil:
+		return result, err
+	case slices.ContainsFunc(verdict.Problems, lacksNode):
+		return result, p.liftHold(ctx, n)
+	case verdict.Passed() && n.Phase == Working && n.Origin != Repair && n.oldNodeStays():
+		return p.watchRenewed()
+	}
+	return result, nil
+}
+
+// lacksNode reports a pod that may be waiting for the very node that an earlier run has held.
+func lacksNode(problem wait.Problem) bool {
+	return problem.Source.Kind == "Pod" && problem.Source.Node == ""
+}
+
+func (n *Renewal) displacedFrom(node types.UID) []gate.Displaced {
+	return slices.DeleteFunc(slices.Clone(n.Displaced), func(displaced gate.Displaced) bool { return displaced.Node != node })
 }
 
 // hasSomethingToSoak is false for a node that is going to be drained again, unless the soak is where it failed.

@@ -40,7 +40,7 @@ func (w *world) finishCommands() {
 			w.edit(m, m.report)
 		}
 		for _, pod := range w.commandPods {
-			if id := envOf(pod, "RUN_ID"); m.runs(pod) && (m.run == nil || m.run.id != id && m.run.exit != "") {
+			if id := envOf(pod, "RUN_ID"); m.runs(pod) && id != "" && (m.run == nil || m.run.id != id && m.run.exit != "") {
 				m.run = &commandRun{id: id, installs: histories.NodeImage(installs.FindStringSubmatch(envOf(pod, "RUN"))[1]), endsAt: w.soon("command on " + m.id)}
 			}
 		}
@@ -53,6 +53,9 @@ func (c *connection) Pod(ctx context.Context, name string) (*corev1.Pod, error) 
 		return nil, err
 	}
 	pod := c.commandPods[name].DeepCopy()
+	if envOf(pod, "RUN_ID") == "" { // it only tries the image
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "deliver", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+	}
 	if m := c.byNode(pod.Spec.NodeName); m != nil && m.run != nil && m.run.id == envOf(pod, "RUN_ID") && m.run.exit != "" {
 		ended := corev1.ContainerStateTerminated{Message: m.run.exit + " boot\n"}
 		if c.sometimes(name) { // the command has stopped its runtime
@@ -69,7 +72,7 @@ func (c *connection) StartPod(ctx context.Context, pod *corev1.Pod, dryRun bool)
 		return c.read(ctx)
 	}
 	disruption := histories.RunCommand
-	if m := c.byNode(pod.Spec.NodeName); m == nil || m.run != nil && m.run.id == envOf(pod, "RUN_ID") {
+	if m := c.byNode(pod.Spec.NodeName); m == nil || envOf(pod, "RUN_ID") == "" || m.run != nil && m.run.id == envOf(pod, "RUN_ID") {
 		disruption = ""
 	}
 	return c.loseReply(pod.Name, c.write(ctx, disruption, pod.Spec.NodeName, func() { c.commandPods[pod.Name] = pod }))

@@ -15,7 +15,6 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
@@ -29,6 +28,9 @@ import (
 
 // timeout is longer than anything in the world takes.
 const timeout = 8 * time.Second
+
+// canarySoak is the default one, at the scale of this world.
+const canarySoak = 2 * time.Second
 
 func (c *connection) clients() method.Clients {
 	return method.Clients{Karpenter: c, Pods: c, AWS: func(context.Context) (autoscaling.Account, error) {
@@ -54,7 +56,7 @@ func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollo
 	o := rollout.Spec{
 		Method: r.Method, Command: c.command(), MaxSurge: new(intstr.FromInt(r.MaxSurge)), MaxUnavailable: new(intstr.FromInt(r.MaxUnavailable)),
 		MaxNodes: r.MaxNodes, Paused: r.Paused, WaitFor: daemonSets(r.WaitFor()...), AcceptFailures: accept,
-		GateTimeout: timeout, Drain: drain.Options{Timeout: timeout, StartReplacementsFirst: r.StartFirst},
+		GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, CanarySoak: canarySoak,
 	}
 	o.Selector = labels.Set{}
 	if r.TemplateDrift {
@@ -73,7 +75,10 @@ func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollo
 		o.Selector[corev1.LabelHostname] = r.Node
 	}
 	if r.Soak {
-		o.Gates = append(o.Gates, gate.Soak(time.Second))
+		o.Soak = new(time.Second)
+	}
+	if !r.StartFirst {
+		o.Drain.StartReplacementsFirst = new(false)
 	}
 	engine, _ := c.clients().New(context.Background(), o) // connecting cannot fail here
 	return engine
@@ -186,7 +191,7 @@ func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error 
 		for {
 			instances, _ := c.workers()
 			engine := nodegroup.Rollout(c.clients().Around(nodegroup.Method{}, rollout.Spec{
-				GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept,
+				GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept, CanarySoak: canarySoak,
 			}), instances)
 			err := engine.Run(ctx, cluster, rollout.AnyNode)
 			_, nodes := c.workers()

@@ -1,0 +1,119 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// Turns has the drains of one run take turns at each workload, so that no two count on each other's pod. The zero value is ready.
+type Turns struct{ locks sync.Map }
+
+func (t *Turns) take(workload Workload) (done func()) {
+	stored, _ := t.locks.LoadOrStore(workload.Identity(), &wait.Mutex{})
+	lock := stored.(*wait.Mutex)
+	lock.Lock()
+	return lock.Unlock
+}
+
+// group is one workload's part of a drain.
+type group struct {
+	client   *kube.Client
+	turns    *Turns
+	workload Workload
+	// mustRecover means that the workload is among those of the drain.
+	mustRecover bool
+	surge
+	// pods and seen are those of the present pass. Seen is nil until the status is needed.
+	pods []*corev1.Pod
+	seen *WorkloadStatus
+	// endTurn is nil until then too.
+	endTurn func()
+}
+
+// status reads the workload once in a pass. No other drain does so until that is over.
+func (g *group) status(ctx context.Context) (WorkloadStatus, error) {
+	if g.endTurn == nil {
+		g.endTurn = g.turns.take(g.workload)
+	}
+	if g.seen == nil {
+		status, err := g.workload.Status(ctx, g.client)
+		if err != nil {
+			return status, err
+		}
+		g.seen = &status
+	}
+	return *g.seen, nil
+}
+
+func (g *group) endPass() {
+	if g.endTurn != nil {
+		g.endTurn()
+	}
+	g.endTurn = nil
+}
+
+func (g *group) noteEviction(pod *corev1.Pod) {
+	if g.seen != nil {
+		g.seen = new(g.seen.without(pod))
+	}
+}
+
+func (g *group) noteRelease(pod *corev1.Pod) {
+	g.noteEviction(pod)
+	g.seen.Released = append(g.seen.Released, pod)
+}
+
+// eachPod takes workloads side by side, and the pods of each one by one: first those that are released, and then from the
+// highest ordinal down, since a StatefulSet makes no pod behind one that is Pending.
+func (d *Drainer) eachPod(
+	ctx context.Context, pods []*corev1.Pod, workloads []Workload, take func(context.Context, *corev1.Pod, *group) (wait.Problems, error),
+) (wait.Problems, error) {
+	var groups []*group
+	for _, pod := range pods {
+		g := d.groupOf(pod, workloads)
+		if !slices.Contains(groups, g) {
+			g.pods, g.seen = nil, nil
+			groups = append(groups, g)
+		}
+		g.pods = append(g.pods, pod)
+	}
+	return wait.Gather(ctx, groups, func(ctx context.Context, g *group) (problems wait.Problems, _ error) {
+		defer g.endPass()
+		slices.SortStableFunc(g.pods, func(a, b *corev1.Pod) int {
+			return cmp.Or(cmp.Compare(b.Labels[releasedLabel], a.Labels[releasedLabel]), cmp.Compare(ordinalOf(b), ordinalOf(a)))
+		})
+		for _, pod := range g.pods {
+			found, err := take(ctx, pod, g)
+			if err != nil {
+				return nil, err
+			}
+			problems = append(problems, found...)
+		}
+		return problems, nil
+	})
+}
+
+func (d *Drainer) groupOf(pod *corev1.Pod, workloads []Workload) *group {
+	workload := cmp.Or(WorkloadOf(pod), Workload{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name})
+	i := slices.IndexFunc(workloads, func(w Workload) bool { return w.Owns(pod) })
+	if i >= 0 {
+		workload = workloads[i]
+	}
+	key := workload.Identity()
+	if d.groups[key] == nil {
+		d.groups[key] = &group{client: d.client, turns: d.turns}
+	}
+	if d.plan.MayWait.Has(pod.UID) {
+		d.mayWait.Store(key, true)
+	}
+	g := d.groups[key]
+	g.workload, g.mustRecover = workload, i >= 0
+	return g
+}

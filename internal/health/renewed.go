@@ -1,0 +1,211 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// WorkloadFails is the code of a workload that fails on a node that was renewed.
+const WorkloadFails wait.Code = "workload_fails_on_renewed_node"
+
+// Renewed is a node that has passed its gates in this run, with the baseline that it passed by.
+type Renewed struct {
+	*corev1.Node
+	Daemons ReadyDaemons
+	Before  Before
+}
+
+// Watch is one look at the nodes that are up to date.
+type Watch struct {
+	// Own are this run's. Destinations have taken its pods where it renews no node, and only those pods are judged there.
+	Own          []Renewed
+	Destinations []*corev1.Node
+	// Others were up to date without this run, and Old are all the rest that are not in flight.
+	Others, Old []*corev1.Node
+	Daemons     Daemons
+	Pods        []*corev1.Pod
+	// Moved are this run's workloads. Worked holds the revisions that it has seen Ready, and Problems adds to it.
+	Moved  []drain.Workload
+	Worked sets.Set[string]
+	Ignore Ignored
+	Now    time.Time
+
+	podsOn map[string][]*corev1.Pod
+	// ready and failing count the pods on old nodes that serve, by DaemonSet or by revision.
+	ready, failing map[string]int
+}
+
+// Problems says what fails on this run's nodes, and on the others if at least a tenth of those fail, and a larger share than of the old ones.
+func (w Watch) Problems() (problems wait.Problems) {
+	w.index()
+	for _, node := range w.Own {
+		switch {
+		case w.Ignore.IsDown(node.Node):
+			problems = append(problems, w.down(node.Node))
+		case w.judges(node.Node):
+			problems = slices.Concat(problems, w.ownDaemons(node), w.movedPods(node.Node))
+		}
+	}
+	for _, node := range w.Destinations {
+		if w.judges(node) {
+			problems = append(problems, w.movedPods(node)...)
+		}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return w.others()
+}
+
+func (w Watch) judges(node *corev1.Node) bool { return Serves(node) && !w.Ignore.Has(node.Name) }
+
+func (w *Watch) index() {
+	w.podsOn, w.ready, w.failing = map[string][]*corev1.Pod{}, map[string]int{}, map[string]int{}
+	for _, pod := range w.Pods {
+		if kube.PodActive(pod) && kube.Revision(pod) != "" && !w.Ignore.HasPod(pod) {
+			w.podsOn[pod.Spec.NodeName] = append(w.podsOn[pod.Spec.NodeName], pod)
+		}
+		if kube.PodReady(pod) {
+			w.Worked.Insert(kube.Revision(pod))
+		}
+	}
+	for _, node := range w.Old {
+		for _, pod := range w.podsOn[node.Name] {
+			switch {
+			case !Serves(node):
+			case w.fault(pod) != "":
+				w.failing[w.kindOf(pod)]++
+			case kube.PodReady(pod):
+				w.ready[w.kindOf(pod)]++
+			}
+		}
+	}
+}
+
+// kindOf is the same for pods that should behave alike: a DaemonSet's with its variants, and else those of one revision.
+func (w Watch) kindOf(pod *corev1.Pod) string {
+	if !kube.IsDaemonPod(pod) {
+		return kube.Revision(pod)
+	}
+	if key := pod.Namespace + "/" + metav1.GetControllerOfNoCopy(pod).Name; w.Daemons[key] != nil {
+		return key
+	}
+	for key, daemon := range w.Daemons {
+		if daemon.Owns(pod) {
+			return key
+		}
+	}
+	return ""
+}
+
+// fault is empty for a pod that works, or that is merely starting.
+func (w Watch) fault(pod *corev1.Pod) string {
+	switch {
+	case kube.PodFailing(pod, w.Now):
+		return kube.WhyNotReady(pod)
+	case kube.IsDaemonPod(pod):
+		return justRestarted(pod, w.Now)
+	}
+	return ""
+}
+
+func (w Watch) down(node *corev1.Node) wait.Problem {
+	return wait.Problem{
+		Code: "renewed_node_down", Object: "Node " + node.Name, Cause: "is up to date, and is not Ready: " + whyNotReady(node),
+		Remedy: orIgnore("Fix the node or its image, or remove it", node.Name), Source: wait.Source{Kind: "Node", Name: node.Name, Node: node.Name},
+	}
+}
+
+func (w Watch) fails(code wait.Code, pod *corev1.Pod) wait.Problem {
+	workload := drain.WorkloadOf(pod)
+	return wait.Problem{
+		Code: code, Object: workload.String(), Source: kube.SourceOf(pod),
+		Cause:  fmt.Sprintf("fails on node %s, which is up to date: pod %s: %s", pod.Spec.NodeName, pod.Name, w.fault(pod)),
+		Remedy: orIgnore("Fix the workload, or the node's image", workload.Namespace+"/"+workload.Name),
+	}
+}
+
+const daemonFails wait.Code = "daemonset_fails_on_renewed_node"
+
+// ownDaemons excuses a DaemonSet that fails on half of the old nodes too. With no old node to go by, it must have worked on this one's.
+func (w Watch) ownDaemons(node Renewed) (problems wait.Problems) {
+	for _, pod := range w.podsOn[node.Name] {
+		if !kube.IsDaemonPod(pod) || w.fault(pod) == "" {
+			continue
+		}
+		key := w.kindOf(pod)
+		_, worked := node.Daemons[key]
+		worksElsewhere := w.ready[key] > w.failing[key] && (worked || w.failing[key] == 0) || worked && w.failing[key] == 0
+		if worksElsewhere && !slices.Contains(node.Before.Failing, key) && !w.Ignore.Has(key) {
+			problems = append(problems, w.fails(daemonFails, pod))
+		}
+	}
+	return problems
+}
+
+// movedPods excuses a revision that has never worked or that fails on an old node too, and a workload that is as well off as before.
+func (w Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
+	for _, pod := range w.podsOn[node.Name] {
+		if revision := kube.Revision(pod); w.fault(pod) == "" || !w.Worked.Has(revision) || w.failing[revision] > 0 {
+			continue
+		}
+		if slices.ContainsFunc(w.Moved, func(moved drain.Workload) bool { return moved.Owns(pod) && w.isShort(moved) }) {
+			problems = append(problems, w.fails(WorkloadFails, pod))
+		}
+	}
+	return problems
+}
+
+func (w Watch) isShort(workload drain.Workload) bool {
+	ready := 0
+	for _, pod := range w.Pods {
+		if workload.Owns(pod) && kube.PodReady(pod) {
+			ready++
+		}
+	}
+	return ready < workload.Ready
+}
+
+// others has no baseline to go by, so a pod counts only if its like is Ready on an old node, and a workload's only if it crashes.
+func (w Watch) others() (problems wait.Problems) {
+	found := map[string]wait.Problems{}
+	for _, node := range w.Others {
+		if w.Ignore.IsDown(node) {
+			found[""] = append(found[""], w.down(node))
+		}
+		counted := sets.New[string]()
+		for _, pod := range w.podsOn[node.Name] {
+			if !w.judges(node) || w.fault(pod) == "" {
+				continue
+			}
+			switch kind := w.kindOf(pod); {
+			case w.ready[kind] == 0 || counted.Has(kind) || w.Ignore.Has(kind):
+			case kube.IsDaemonPod(pod):
+				found[kind] = append(found[kind], w.fails(daemonFails, pod))
+			case kube.PodCrashing(pod) && w.failing[kind] == 0 && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
+				found[kind] = append(found[kind], w.fails(WorkloadFails, pod))
+				counted.Insert(kind)
+			}
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(found)) {
+		oldFailing, old := w.failing[kind], w.failing[kind]+w.ready[kind]
+		if kind == "" {
+			oldFailing, old = len(w.Ignore.NodesDown(w.Old)), max(1, len(w.Old))
+		}
+		if failing, of := len(found[kind]), len(w.Others)+len(w.Own); 10*failing >= of && failing*old > oldFailing*of {
+			problems = append(problems, found[kind]...)
+		}
+	}
+	return problems
+}

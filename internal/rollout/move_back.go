@@ -1,0 +1,224 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// moveBack takes the workloads that a run has moved off the nodes on which a gate has failed.
+type moveBack struct {
+	*run
+	workloads []drain.Workload
+	// isNew holds the nodes that may be at fault, and held those of them that are held, with the drain of each once it has begun.
+	isNew sets.Set[string]
+	held  map[string]*drain.Drainer
+	// failing holds the workloads that had a pod which was not Ready there.
+	failing []drain.Workload
+	mu      wait.Mutex
+	// staying names the pods that are left, by node.
+	staying map[string]wait.Problems
+}
+
+// moveWorkloadsBack is for a run whose old nodes are in service again. It returns sentences on what it has held and left.
+func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
+	if err := r.poll(ctx); err != nil {
+		return []string{"Pods could not be moved back: " + wait.Explain(err)[0].Cause + "."}
+	}
+	m := &moveBack{run: r, isNew: r.newPass(ctx).NewNodes(), held: map[string]*drain.Drainer{}, staying: map[string]wait.Problems{}}
+	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped }) {
+		for _, workload := range n.Workloads {
+			if !slices.ContainsFunc(m.workloads, workload.Is) {
+				m.workloads = append(m.workloads, workload)
+			}
+		}
+	}
+	left, err := m.move(ctx)
+	if err != nil {
+		sentences = append(sentences, "Not all pods could be moved back: "+wait.Explain(err)[0].Cause+".")
+	}
+	if len(left) > 0 {
+		sentences = append(sentences, "Not back yet: "+left[0].Headline()+".")
+	}
+	var stay []string
+	for _, node := range slices.Sorted(maps.Keys(m.staying)) {
+		for _, problem := range m.staying[node] {
+			stay = append(stay, problem.Headline())
+		}
+	}
+	if len(stay) > 0 {
+		sentences = append(sentences, wait.Lines(stay)+".")
+	}
+	return sentences
+}
+
+func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
+	for _, name := range m.failedNodes() {
+		if err := m.hold(ctx, name); err != nil {
+			return nil, err
+		}
+	}
+	if len(m.held) == 0 || len(m.workloads) == 0 {
+		return nil, nil
+	}
+	m.Progress(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
+	left, err := wait.AWhile(ctx, m.GateTimeout, m.pass)
+	for _, workload := range m.failing {
+		if slices.ContainsFunc(left, func(problem wait.Problem) bool { return problem.Object == workload.String() }) {
+			m.exonerate(workload)
+		}
+	}
+	return left, cmp.Or(err, wait.Retry(ctx, m.writeRecords))
+}
+
+// failedNodes names the new nodes that a failure points to. A record's own counts too, unless its workloads fail elsewhere.
+func (m *moveBack) failedNodes() (failed []string) {
+	for _, source := range m.failedOn {
+		if m.isNew.Has(source.Node) {
+			failed = append(failed, source.Node)
+		}
+	}
+	for _, n := range m.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped && n.Failure.Gate != "" }) {
+		elsewhere := n.Failure.Gate == gate.WorkloadsRecovered || n.Failure.Gate == step.RenewedNodesWork
+		if node := n.NewNode(); node != nil && (!elsewhere || n.CanGoBack()) {
+			failed = append(failed, node.Name)
+		}
+	}
+	return failed
+}
+
+// hold leaves the last node that takes pods as it is, and one that is cordoned for having been changed in place.
+func (m *moveBack) hold(ctx context.Context, name string) error {
+	_, done := m.held[name]
+	i := slices.IndexFunc(m.nodes, func(node *corev1.Node) bool { return node.Name == name })
+	another := slices.ContainsFunc(m.nodes, func(node *corev1.Node) bool {
+		_, held := m.held[node.Name]
+		return node.Name != name && !held && health.Serves(node) && !node.Spec.Unschedulable && !drain.IsHeld(node)
+	})
+	if done || i < 0 || !another || slices.Contains(step.Marker.On(m.nodes[i]), drain.Cordon) {
+		return nil
+	}
+	change, err := m.cluster.Holding(ctx, m.nodes[i], nil)
+	if err != nil {
+		return err
+	}
+	m.held[name] = nil
+	return m.cluster.EditNode(ctx, kube.RefTo(m.nodes[i]), func(node *corev1.Node) {
+		change(node)
+		step.Marker.Adding(drain.Repels)(node)
+	})
+}
+
+func (m *moveBack) pass(ctx context.Context) (waiting wait.Problems, _ error) {
+	if err := m.poll(ctx); err != nil {
+		return nil, err
+	}
+	recovering, err := m.followFailing(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range m.nodes {
+		if _, held := m.held[node.Name]; !held {
+			continue
+		}
+		problems, err := m.empty(ctx, node)
+		if err != nil {
+			return nil, err
+		}
+		stays := func(problem wait.Problem) bool { return problem.Code == drain.Stays }
+		waiting = append(waiting, slices.DeleteFunc(slices.Clone(problems), stays)...)
+		m.staying[node.Name] = slices.DeleteFunc(problems, func(problem wait.Problem) bool { return !stays(problem) })
+	}
+	return append(recovering, waiting...), nil
+}
+
+func (m *moveBack) empty(ctx context.Context, node *corev1.Node) (wait.Problems, error) {
+	if m.held[node.Name] == nil {
+		request := forecast.Request{Turns: [][]forecast.Node{{{Node: node}}}, Drain: m.Drain, Marker: step.Marker, Only: m.workloads}
+		for _, other := range m.nodes {
+			if other.UID != node.UID && drain.IsHeld(other) {
+				request.InFlight = append(request.InFlight, forecast.Node{Node: other, Fate: placement.Held})
+			}
+		}
+		drainer, err := m.cluster.StartMovingBack(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		m.held[node.Name] = drainer
+	}
+	return m.held[node.Name].MoveBack(ctx, node, m.workloads, func(ctx context.Context, workload drain.Workload, pod *corev1.Pod) error {
+		return m.noteFailing(ctx, node, workload, pod)
+	})
+}
+
+// noteFailing runs before a pod that is not Ready is evicted. Where no old node is left to try again with, a record must remember it.
+func (m *moveBack) noteFailing(ctx context.Context, node *corev1.Node, workload drain.Workload, pod *corev1.Pod) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.ContainsFunc(m.failing, workload.Is) {
+		m.failing = append(m.failing, workload)
+	}
+	for _, n := range m.renewals {
+		own := n.NewNode() != nil && n.NewNode().UID == node.UID && !n.CanGoBack()
+		known := slices.ContainsFunc(n.Displaced, func(d gate.Displaced) bool { return d.Workload.Is(workload) })
+		if own && !known && n.Failure.Gate != "" && n.NodeVerdict.Passed() {
+			n.Displaced = append(slices.Clip(n.Displaced), gate.Displaced{Workload: workload, Revision: kube.Revision(pod), Node: node.UID, Cause: kube.WhyNotReady(pod)})
+		}
+	}
+	return m.writeRecords(ctx)
+}
+
+// followFailing waits for the evicted pods' successors, and holds any further new node that one of them lands on. It
+// gives up on a workload that crashes on an old node too, since no node is then shown to be the cause.
+func (m *moveBack) followFailing(ctx context.Context) (waiting wait.Problems, _ error) {
+	for _, workload := range slices.Clone(m.failing) {
+		status, err := m.cluster.WorkloadStatus(ctx, workload)
+		if err != nil {
+			return nil, err
+		}
+		if status.Ready() >= min(workload.Ready, status.Desired) {
+			continue
+		}
+		onItsWay := len(status.Pods) < status.Desired
+		for _, pod := range status.Unready() {
+			switch _, held := m.held[pod.Spec.NodeName]; {
+			case held:
+			case m.isNew.Has(pod.Spec.NodeName):
+				onItsWay = true
+				err = cmp.Or(err, m.hold(ctx, pod.Spec.NodeName))
+			case kube.PodCrashing(pod):
+				m.exonerate(workload)
+			default:
+				onItsWay = true
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if trouble, _ := status.Trouble("", time.Now()); onItsWay {
+			waiting = append(waiting, wait.Problem{Code: "workload_not_recovered", Object: workload.String(), Cause: "has not recovered" + trouble})
+		}
+	}
+	return waiting, nil
+}
+
+// exonerate is for a workload that does no better elsewhere. Its own gate then keeps the record failed, until it is fixed.
+func (m *moveBack) exonerate(workload drain.Workload) {
+	for _, n := range m.renewals {
+		n.Displaced = slices.DeleteFunc(slices.Clone(n.Displaced), func(d gate.Displaced) bool { return d.Workload.Is(workload) })
+	}
+}

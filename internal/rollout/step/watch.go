@@ -1,0 +1,146 @@
+package step
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+)
+
+// RenewedNodesWork is the gate that WatchRenewed is, and RenewedNodeFailed the title of its error.
+const (
+	RenewedNodesWork  = "renewed_nodes_work"
+	RenewedNodeFailed = "A node that is up to date has stopped working"
+)
+
+// Progress is how far a run has come. Nothing changes it in place.
+type Progress struct {
+	// Queue holds the nodes that it has yet to take.
+	Queue []selection.Node
+	// Passed holds the records that it has closed, and UpToDate the selected nodes that needed no renewal.
+	Passed   Renewals
+	UpToDate sets.Set[types.UID]
+	// Proven holds the pools whose canary has counted.
+	Proven sets.Set[string]
+}
+
+// places says what each node is to the run.
+type places struct {
+	// leaving holds those that are queued, in flight, or emptied for good.
+	leaving sets.Set[types.UID]
+	// pools gives, by name, that of each node which the run has brought about or moves pods to.
+	pools map[string]string
+}
+
+func (p *Pass) findPlaces() places {
+	found := places{leaving: p.Renewals.Nodes(), pools: map[string]string{}}
+	for _, node := range p.Queue {
+		found.leaving.Insert(node.UID)
+	}
+	for _, n := range slices.Concat(p.Passed, p.Renewals) {
+		if node := n.NewNode(); node != nil {
+			found.pools[node.Name] = n.Pool
+		} else {
+			found.leaving.Insert(n.UID)
+		}
+	}
+	for _, node := range p.Nodes {
+		if p.Procedure.Steps.Has(verifyDestination) && !found.leaving.Has(node.UID) && !health.BeingRemoved(node) && p.isDestination(node) {
+			found.pools[node.Name] = ""
+		}
+	}
+	return found
+}
+
+func (p *Pass) isLeaving(node *corev1.Node) bool { return p.places().leaving.Has(node.UID) }
+
+// NewNodes names those that the run has brought about, or that were there to take its pods.
+func (p *Pass) NewNodes() sets.Set[string] { return sets.KeySet(p.places().pools) }
+
+func (p *Pass) isNew(node string) bool {
+	_, is := p.places().pools[node]
+	return is
+}
+
+func (p *Pass) isUnproven(node string) bool {
+	return p.isNew(node) && !p.Proven.Has(p.places().pools[node])
+}
+
+func (p *Pass) hasPassedIn(pool string) bool {
+	return p.Passed.Any(func(n *Renewal) bool { return n.Pool == pool && n.IsCanary() })
+}
+
+// WatchRenewed waits while something fails on the nodes that have passed, or on enough of the others that are up to date.
+func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
+	if p.Health.Require == health.Off {
+		return Result{}, nil
+	}
+	watch := p.sortNodes()
+	daemons, err := p.Cluster.Daemons(ctx)
+	if err == nil {
+		err = p.Cluster.FollowPods(ctx, func(pod *corev1.Pod) { watch.Pods = append(watch.Pods, pod) })
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	watch.Daemons = daemons
+	watch.Moved = p.movedWorkloads()
+	p.clusterMu.Lock()
+	defer p.clusterMu.Unlock()
+	if p.worked == nil {
+		p.worked = sets.New[string]()
+	}
+	watch.Worked = p.worked
+	return Result{Verdict: gate.Verdict{Gate: RenewedNodesWork, Problems: watch.Problems()}, Title: RenewedNodeFailed + ", so %s was not given up"}, nil
+}
+
+func (p *Pass) sortNodes() health.Watch {
+	watch := health.Watch{Ignore: p.Health.Ignore, Now: time.Now()}
+	inFlight, passed := p.Renewals.Nodes(), map[types.UID]*Renewal{}
+	for _, n := range p.Passed {
+		if node := n.NewNode(); node != nil {
+			passed[node.UID] = n
+		}
+	}
+	for _, node := range p.Nodes {
+		switch n := passed[node.UID]; {
+		case inFlight.Has(node.UID), kube.IsServerless(node):
+		case n != nil && !p.isLeaving(node):
+			watch.Own = append(watch.Own, health.Renewed{Node: node, Daemons: n.Daemons, Before: n.Before})
+		case p.isNew(node.Name):
+			watch.Destinations = append(watch.Destinations, node)
+			if p.IsDestination != nil || p.UpToDate.Has(node.UID) {
+				watch.Others = append(watch.Others, node)
+			}
+		case p.UpToDate.Has(node.UID):
+			watch.Others = append(watch.Others, node)
+		default:
+			watch.Old = append(watch.Old, node)
+		}
+	}
+	return watch
+}
+
+// movedWorkloads asks of each the most that any record has seen it have.
+func (p *Pass) movedWorkloads() (moved []drain.Workload) {
+	most := map[drain.Workload]int{}
+	for _, n := range slices.Concat(p.Passed, p.Renewals) {
+		for _, workload := range n.Workloads {
+			most[workload.Identity()] = max(most[workload.Identity()], workload.Ready)
+		}
+	}
+	for workload, ready := range most {
+		workload.Ready = ready
+		moved = append(moved, workload)
+	}
+	return moved
+}

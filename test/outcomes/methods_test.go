@@ -1,0 +1,199 @@
+//go:build cluster
+
+package outcomes_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cri"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+// method is a way to take the group blue from one image to the next.
+type method string
+
+const (
+	surge       method = "surge"
+	noSurge     method = "no surge"
+	inPlace     method = "in_place"
+	restartPods method = "restart_pods"
+	external    method = "external"
+	guard       method = "guard"
+)
+
+var methods = []method{surge, noSurge, inPlace, restartPods, external, guard}
+
+const blue, green = "blue", "green"
+
+// cluster is one cell of a matrix.
+type cluster struct {
+	*labtest.Cluster
+	method  method
+	size    int
+	network *lab.Network
+	old     []string
+	// unsettled means that not every workload will be Ready at once.
+	unsettled bool
+	// timeout stands for both gate_timeout and drain.timeout, and soak for the canary's 30 seconds.
+	timeout, soak time.Duration
+
+	mu sync.Mutex
+	// behave is the test's own pod behaviour, and renewedAt when each machine was first seen with the new image.
+	behave    lab.PodBehaviour
+	renewedAt map[string]time.Time
+	// onProgress hears each line.
+	onProgress func(string)
+}
+
+func agent(version int) string {
+	return fmt.Sprintf(`
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: monitoring}
+spec:
+  selector: {matchLabels: {daemon: agent}}
+  updateStrategy: {type: OnDelete}
+  template:
+    metadata: {labels: {daemon: agent}}
+    spec: {containers: [{name: main, image: "example.com/agent:%d"}]}
+`, version)
+}
+
+// newCluster has a DaemonSet that tolerates no taint and needs an address, which a cordoned node does not get.
+func newCluster(t *testing.T, by method, size int) *cluster {
+	c := &cluster{
+		Cluster: labtest.NewWithAWS(t), method: by, size: size, timeout: labtest.Patience, soak: 2 * time.Second,
+		renewedAt: map[string]time.Time{}, onProgress: func(string) {},
+	}
+	c.network = c.Network("prod")
+	c.Must(c.CreateEKSCluster(t.Context(), "prod", c.network.Subnet))
+	c.addGroup(blue, lab.Containerd)
+	c.Install(agent(1))
+	c.Settled(size)
+	c.old = c.NodeNames()
+	c.Nodes.RationAddresses()
+	c.Nodes.SetPodTimes(300*time.Millisecond, 300*time.Millisecond)
+	c.Meanwhile(func(context.Context) error {
+		c.Nodes.Behave(c.playPod)
+		time.Sleep(150 * time.Millisecond)
+		return nil
+	})
+	return c
+}
+
+func (c *cluster) addGroup(name string, image lab.Image) {
+	group := c.network.Group(name, int32(c.size))
+	group.Image = image
+	group.Tags[lab.DetailedTag] = "true"
+	c.Must(c.CreateGroup(c.T.Context(), group))
+}
+
+func isRenewed(machine lab.Machine) bool { return machine.Image.ID == lab.Containerd2.ID }
+
+func (c *cluster) renew(ctx context.Context, node string) error {
+	return c.Nodes.Change(ctx, node, func(machine *lab.Machine) { machine.Image = lab.Containerd2 })
+}
+
+// playPod lets the command, or the agent's new pod, renew its machine.
+func (c *cluster) playPod(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+	isCommand := strings.HasPrefix(pod.Labels["kubecycle.io/in-place"], "run-")
+	if (isCommand || pod.Spec.Containers[0].Image == "example.com/agent:2") && !isRenewed(machine) {
+		_ = c.renew(c.T.Context(), machine.Name) // the next look tries again
+		lab.FailProbe(status)
+		return
+	}
+	if isCommand {
+		status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Message: "0 boot\n"}}
+		return
+	}
+	c.mu.Lock()
+	if _, known := c.renewedAt[machine.Name]; !known && isRenewed(machine) {
+		c.renewedAt[machine.Name] = time.Now()
+	}
+	behave := c.behave
+	c.mu.Unlock()
+	if behave != nil {
+		behave(pod, machine, status)
+	}
+}
+
+func (c *cluster) setBehaviour(behave lab.PodBehaviour) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.behave = behave
+}
+
+// putOutOfDate is the change that the operator then applies.
+func (c *cluster) putOutOfDate() {
+	switch c.method {
+	case surge, noSurge:
+		c.Must(c.SetImage(c.T.Context(), blue, lab.Containerd2))
+	case restartPods:
+		c.Install(agent(2))
+		c.Eventually("the controller has seen the image", func() bool { return c.DaemonSets()["agent"].Status.ObservedGeneration == 2 })
+	case external:
+		c.WhenDrained(c.renew)
+	case guard:
+		c.addGroup(green, lab.Containerd2)
+		c.Eventually("the new group has joined", func() bool { return len(c.AllNodes()) >= 2*c.size })
+	case inPlace:
+	}
+}
+
+// roll gives no argument but the method, the criterion and the times.
+func (c *cluster) roll() labtest.Roll {
+	newKubelet, err := cri.ParseConstraint(">= 1.34")
+	c.Must(err)
+	roll := labtest.Roll{Spec: rollout.Spec{
+		Method: string(c.method), GateTimeout: c.timeout, Drain: drain.Options{Timeout: 2 * c.timeout}, CanarySoak: c.soak,
+		Selectors: selection.Selectors{Criteria: selection.Criteria{selection.KubeletVersion{Want: newKubelet}}, Selector: labels.Set{lab.GroupLabel: blue}},
+	}}
+	switch c.method {
+	case surge, noSurge:
+		roll.Method, roll.Criteria = "auto_scaling", selection.Criteria{selection.TemplateDrift{}}
+	case restartPods:
+		roll.Criteria = selection.Criteria{selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
+	case inPlace:
+		roll.Command = &rollout.Command{Image: "example.com/patch:1", Words: []string{"/patch"}}
+	case external, guard:
+	}
+	if c.method == noSurge {
+		return roll.WithoutSurge()
+	}
+	return roll
+}
+
+func (c *cluster) apply() error {
+	progress := func(line string) {
+		c.T.Log(line)
+		c.onProgress(line)
+	}
+	if c.method != guard {
+		engine := c.Engine(c.roll())
+		engine.Progress = func(event rollout.Event) { progress(event.String()) }
+		return c.RunEngine(c.T.Context(), engine, rollout.AnyNode)
+	}
+	group := &teardown.Group{
+		Target: teardown.Target{
+			Name: "prod", VPC: c.network.VPC, Cloud: c.Cloud, Kube: c.Client, Guard: "guard", ControllerTimeout: labtest.Patience,
+			Progress: progress, WithLease: c.Client.Locker(progress),
+		},
+		Drain: drain.Options{Timeout: c.timeout}, MaxUnavailable: 1, RequireCapacity: true, CanarySoak: c.soak,
+	}
+	_, err := group.Leave(c.T.Context(), teardown.GroupName{Name: green}, teardown.GroupName{Name: blue})
+	return err
+}
