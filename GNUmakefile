@@ -30,7 +30,7 @@ cluster: .tools/env build
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # These each have a target that runs them in full. Without their flags they run a sample.
-SAMPLED := ./test/histories/live ./test/production ./test/upgrade ./test/faults ./test/scheduler
+SAMPLED := ./test/outcomes ./test/histories/live ./test/production ./test/upgrade ./test/faults ./test/scheduler
 
 # A scenario starts Terraform and the provider dozens of times. These cover each family of types, and test-slow has the others.
 CORE_SCENARIOS := ^Test(Migration|CNIUpgrade|TemplateChange|OnlyAPlannedAndAllowed|ReleasedState|SIGTERM)

@@ -1,4 +1,4 @@
-.PHONY: bench test-faults test-histories test-safeguards test-churn
+.PHONY: bench test-faults test-histories test-safeguards test-outcomes test-churn
 
 bench: .tools/env .tools/bench build
 	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
@@ -12,6 +12,9 @@ test-histories: .tools/env build
 
 test-safeguards:
 	go test -count=1 -vet=off -v -timeout 60m ./test/histories/safeguards -remove
+
+test-outcomes: .tools/env
+	go test -tags cluster -count=1 -vet=off -parallel 10 -timeout 90m ./test/outcomes -every-cell
 
 test-churn: .tools/env
 	go test -count=1 -vet=off -timeout 60m -tags slow ./test/cluster -run TestChurn -runs 50

@@ -1,4 +1,4 @@
-# What kubecycle_node_hook and the method in_place need on top of rbac-plan.yaml and rbac-apply.yaml.
+# What kubecycle_node_hook needs on top of rbac-plan.yaml and rbac-apply.yaml.
 # Plan reads the Pod Security level of the hook's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-plan}
   - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubecycle-apply}
 ---
-# Apply creates the hook's pod only as a dry run, to learn whether admission refuses it. in_place creates its own in kube-system.
+# Apply creates the hook's pod only as a dry run, to learn whether admission refuses it.
 # A RoleBinding in each hook's namespace does as well as this ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

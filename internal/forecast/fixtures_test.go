@@ -74,7 +74,7 @@ func pods(app, nodes string, changes ...change) (all objects) {
 
 func ownedBy(apiVersion, kind, name string) change {
 	return func(pod *corev1.Pod) {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, Controller: new(true)}}
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, UID: types.UID(name), Controller: new(true)}}
 	}
 }
 

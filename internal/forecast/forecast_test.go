@@ -57,6 +57,7 @@ func check(t *testing.T, scenarios map[string]scenario) {
 func TestDowntime(t *testing.T) {
 	const down, allDown, never = "only_pod_evicted", "all_pods_evicted", "budget_needs_every_replica"
 	single, startFirst := pods("web", "a"), drain.Options{StartReplacementsFirst: new(true)}
+	atOnce := ruled(drain.Rule{Action: drain.Evict})
 	mounting := append(pods("web", "a", mountsData), deployment(1)...)
 	unready := func(pod *corev1.Pod) { pod.Status.Conditions = nil }
 	check(t, map[string]scenario{
@@ -69,16 +70,17 @@ func TestDowntime(t *testing.T) {
 		"one that is waited for":        {has: []objects{single}, options: ruled(drain.Rule{Action: drain.Wait}), want: "pod_still_running"},
 
 		"one that starts first":  {has: []objects{single, budget(1), deployment(1)}, options: startFirst},
-		"but not in a rollout":   {has: []objects{single, deployment(0)}, options: startFirst, want: down},
+		"also after a rollout":   {has: []objects{single, deployment(0)}},
 		"nor on a disk":          {has: []objects{mounting, data("", corev1.ReadWriteOnce)}, options: startFirst, want: down},
 		"though on a file share": {has: []objects{mounting, data("", corev1.ReadWriteMany)}, options: startFirst},
 
-		"two on one node":             {has: []objects{pods("web", "aa")}, want: allDown},
+		"two on one node":             {has: []objects{pods("web", "aa")}},
+		"that a rule evicts at once":  {has: []objects{pods("web", "aa")}, options: atOnce, want: allDown},
 		"two on one node, and budget": {has: []objects{pods("web", "aa"), budget(2)}},
 		"two, of which one stays":     {has: []objects{pods("web", "ab")}},
 		"two behind a surge":          {has: []objects{pods("web", "ab")}, turns: "a b", fate: placement.Surged},
-		"two in one window":           {has: []objects{pods("web", "ab")}, turns: "ab", fate: placement.Surged, want: allDown},
-		"two that may meet on a node": {has: []objects{pods("web", "ab")}, turns: "a b", fate: placement.Replaced, want: allDown},
+		"two in one window":           {has: []objects{pods("web", "ab")}, turns: "ab", fate: placement.Surged, options: atOnce, want: allDown},
+		"two that may meet on a node": {has: []objects{pods("web", "ab")}, turns: "a b", fate: placement.Replaced, options: atOnce, want: allDown},
 
 		"a pod with no controller": {
 			has: []objects{pods("web", "a", unmanaged)}, options: drain.Options{EvictUnmanagedPods: true}, want: "pod_gone_for_good",

@@ -15,8 +15,11 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// WorkloadFails is the code of a workload that fails on a node that was renewed.
-const WorkloadFails wait.Code = "workload_fails_on_renewed_node"
+// The codes of what fails on a node that is up to date.
+const (
+	DaemonSetFails wait.Code = "daemonset_fails_on_renewed_node"
+	WorkloadFails  wait.Code = "workload_fails_on_renewed_node"
+)
 
 // Renewed is a node that has passed its gates in this run, with the baseline that it passed by.
 type Renewed struct {
@@ -25,7 +28,7 @@ type Renewed struct {
 	Before  Before
 }
 
-// Watch is one look at the nodes that are up to date.
+// Watch is one look at the nodes that are up to date. It is shown each pod, and keeps only those that fail there.
 type Watch struct {
 	// Own are this run's. Destinations have taken its pods where it renews no node, and only those pods are judged there.
 	Own          []Renewed
@@ -33,25 +36,66 @@ type Watch struct {
 	// Others were up to date without this run, and Old are all the rest that are not in flight.
 	Others, Old []*corev1.Node
 	Daemons     Daemons
-	Pods        []*corev1.Pod
-	// Moved are this run's workloads. Worked holds the revisions that it has seen Ready, and Problems adds to it.
+	// Moved are this run's workloads. Worked holds the revisions that it has seen Ready, and See adds to it.
 	Moved  []drain.Workload
 	Worked sets.Set[string]
 	Ignore Ignored
 	Now    time.Time
 
-	podsOn map[string][]*corev1.Pod
-	// ready and failing count the pods on old nodes that serve, by DaemonSet or by revision.
+	oldServing sets.Set[string]
+	// faulty holds the pods on other nodes than those.
+	faulty map[string][]*corev1.Pod
+	// ready and failing count the pods on the old nodes that serve, by DaemonSet or by revision.
 	ready, failing map[string]int
+	// readyAnywhere counts those of each revision.
+	readyAnywhere map[string]revisionCount
+}
+
+type revisionCount struct {
+	sample *corev1.Pod
+	pods   int
+}
+
+// See takes note of one pod.
+func (w *Watch) See(pod *corev1.Pod) {
+	if w.oldServing == nil {
+		w.start()
+	}
+	revision := kube.Revision(pod)
+	if !kube.PodActive(pod) || revision == "" || w.Ignore.HasPod(pod) {
+		return
+	}
+	if kube.PodReady(pod) {
+		w.Worked.Insert(revision)
+		w.readyAnywhere[revision] = revisionCount{pod, w.readyAnywhere[revision].pods + 1}
+	}
+	switch node, fails := pod.Spec.NodeName, w.fault(pod) != ""; {
+	case fails && w.oldServing.Has(node):
+		w.failing[w.kindOf(pod)]++
+	case fails:
+		w.faulty[node] = append(w.faulty[node], pod)
+	case kube.PodReady(pod) && w.oldServing.Has(node):
+		w.ready[w.kindOf(pod)]++
+	}
+}
+
+func (w *Watch) start() {
+	w.oldServing = sets.New[string]()
+	for _, node := range w.Old {
+		if Serves(node) {
+			w.oldServing.Insert(node.Name)
+		}
+	}
+	w.faulty, w.readyAnywhere = map[string][]*corev1.Pod{}, map[string]revisionCount{}
+	w.ready, w.failing = map[string]int{}, map[string]int{}
 }
 
 // Problems says what fails on this run's nodes, and on the others if at least a tenth of those fail, and a larger share than of the old ones.
-func (w Watch) Problems() (problems wait.Problems) {
-	w.index()
+func (w *Watch) Problems() (problems wait.Problems) {
 	for _, node := range w.Own {
 		switch {
 		case w.Ignore.IsDown(node.Node):
-			problems = append(problems, w.down(node.Node))
+			problems = append(problems, RenewedNodeDown(node.Node))
 		case w.judges(node.Node):
 			problems = slices.Concat(problems, w.ownDaemons(node), w.movedPods(node.Node))
 		}
@@ -67,33 +111,10 @@ func (w Watch) Problems() (problems wait.Problems) {
 	return w.others()
 }
 
-func (w Watch) judges(node *corev1.Node) bool { return Serves(node) && !w.Ignore.Has(node.Name) }
-
-func (w *Watch) index() {
-	w.podsOn, w.ready, w.failing = map[string][]*corev1.Pod{}, map[string]int{}, map[string]int{}
-	for _, pod := range w.Pods {
-		if kube.PodActive(pod) && kube.Revision(pod) != "" && !w.Ignore.HasPod(pod) {
-			w.podsOn[pod.Spec.NodeName] = append(w.podsOn[pod.Spec.NodeName], pod)
-		}
-		if kube.PodReady(pod) {
-			w.Worked.Insert(kube.Revision(pod))
-		}
-	}
-	for _, node := range w.Old {
-		for _, pod := range w.podsOn[node.Name] {
-			switch {
-			case !Serves(node):
-			case w.fault(pod) != "":
-				w.failing[w.kindOf(pod)]++
-			case kube.PodReady(pod):
-				w.ready[w.kindOf(pod)]++
-			}
-		}
-	}
-}
+func (w *Watch) judges(node *corev1.Node) bool { return Serves(node) && !w.Ignore.Has(node.Name) }
 
 // kindOf is the same for pods that should behave alike: a DaemonSet's with its variants, and else those of one revision.
-func (w Watch) kindOf(pod *corev1.Pod) string {
+func (w *Watch) kindOf(pod *corev1.Pod) string {
 	if !kube.IsDaemonPod(pod) {
 		return kube.Revision(pod)
 	}
@@ -109,7 +130,7 @@ func (w Watch) kindOf(pod *corev1.Pod) string {
 }
 
 // fault is empty for a pod that works, or that is merely starting.
-func (w Watch) fault(pod *corev1.Pod) string {
+func (w *Watch) fault(pod *corev1.Pod) string {
 	switch {
 	case kube.PodFailing(pod, w.Now):
 		return kube.WhyNotReady(pod)
@@ -119,14 +140,15 @@ func (w Watch) fault(pod *corev1.Pod) string {
 	return ""
 }
 
-func (w Watch) down(node *corev1.Node) wait.Problem {
+// RenewedNodeDown is the problem of a node that is up to date and not Ready.
+func RenewedNodeDown(node *corev1.Node) wait.Problem {
 	return wait.Problem{
 		Code: "renewed_node_down", Object: "Node " + node.Name, Cause: "is up to date, and is not Ready: " + whyNotReady(node),
 		Remedy: orIgnore("Fix the node or its image, or remove it", node.Name), Source: wait.Source{Kind: "Node", Name: node.Name, Node: node.Name},
 	}
 }
 
-func (w Watch) fails(code wait.Code, pod *corev1.Pod) wait.Problem {
+func (w *Watch) fails(code wait.Code, pod *corev1.Pod) wait.Problem {
 	workload := drain.WorkloadOf(pod)
 	return wait.Problem{
 		Code: code, Object: workload.String(), Source: kube.SourceOf(pod),
@@ -135,28 +157,26 @@ func (w Watch) fails(code wait.Code, pod *corev1.Pod) wait.Problem {
 	}
 }
 
-const daemonFails wait.Code = "daemonset_fails_on_renewed_node"
-
 // ownDaemons excuses a DaemonSet that fails on half of the old nodes too. With no old node to go by, it must have worked on this one's.
-func (w Watch) ownDaemons(node Renewed) (problems wait.Problems) {
-	for _, pod := range w.podsOn[node.Name] {
-		if !kube.IsDaemonPod(pod) || w.fault(pod) == "" {
+func (w *Watch) ownDaemons(node Renewed) (problems wait.Problems) {
+	for _, pod := range w.faulty[node.Name] {
+		if !kube.IsDaemonPod(pod) {
 			continue
 		}
 		key := w.kindOf(pod)
 		_, worked := node.Daemons[key]
 		worksElsewhere := w.ready[key] > w.failing[key] && (worked || w.failing[key] == 0) || worked && w.failing[key] == 0
 		if worksElsewhere && !slices.Contains(node.Before.Failing, key) && !w.Ignore.Has(key) {
-			problems = append(problems, w.fails(daemonFails, pod))
+			problems = append(problems, w.fails(DaemonSetFails, pod))
 		}
 	}
 	return problems
 }
 
 // movedPods excuses a revision that has never worked or that fails on an old node too, and a workload that is as well off as before.
-func (w Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
-	for _, pod := range w.podsOn[node.Name] {
-		if revision := kube.Revision(pod); w.fault(pod) == "" || !w.Worked.Has(revision) || w.failing[revision] > 0 {
+func (w *Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
+	for _, pod := range w.faulty[node.Name] {
+		if revision := kube.Revision(pod); !w.Worked.Has(revision) || w.failing[revision] > 0 {
 			continue
 		}
 		if slices.ContainsFunc(w.Moved, func(moved drain.Workload) bool { return moved.Owns(pod) && w.isShort(moved) }) {
@@ -166,32 +186,29 @@ func (w Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
 	return problems
 }
 
-func (w Watch) isShort(workload drain.Workload) bool {
+func (w *Watch) isShort(workload drain.Workload) bool {
 	ready := 0
-	for _, pod := range w.Pods {
-		if workload.Owns(pod) && kube.PodReady(pod) {
-			ready++
+	for _, revision := range w.readyAnywhere {
+		if workload.Owns(revision.sample) {
+			ready += revision.pods
 		}
 	}
 	return ready < workload.Ready
 }
 
 // others has no baseline to go by, so a pod counts only if its like is Ready on an old node, and a workload's only if it crashes.
-func (w Watch) others() (problems wait.Problems) {
+func (w *Watch) others() (problems wait.Problems) {
 	found := map[string]wait.Problems{}
 	for _, node := range w.Others {
 		if w.Ignore.IsDown(node) {
-			found[""] = append(found[""], w.down(node))
+			found[""] = append(found[""], RenewedNodeDown(node))
 		}
 		counted := sets.New[string]()
-		for _, pod := range w.podsOn[node.Name] {
-			if !w.judges(node) || w.fault(pod) == "" {
-				continue
-			}
+		for _, pod := range w.faulty[node.Name] {
 			switch kind := w.kindOf(pod); {
-			case w.ready[kind] == 0 || counted.Has(kind) || w.Ignore.Has(kind):
+			case !w.judges(node) || w.ready[kind] == 0 || counted.Has(kind) || w.Ignore.Has(kind):
 			case kube.IsDaemonPod(pod):
-				found[kind] = append(found[kind], w.fails(daemonFails, pod))
+				found[kind] = append(found[kind], w.fails(DaemonSetFails, pod))
 			case kube.PodCrashing(pod) && w.failing[kind] == 0 && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
 				found[kind] = append(found[kind], w.fails(WorkloadFails, pod))
 				counted.Insert(kind)

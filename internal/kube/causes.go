@@ -99,7 +99,7 @@ func (c *Client) WithEvents(ctx context.Context, problems wait.Problems) wait.Pr
 	return problems
 }
 
-// latestWarning passes over BackOff, which only repeats the pod's status and follows the Event that gives the cause.
+// latestWarning passes over those that only repeat the pod's status.
 func (c *Client) latestWarning(ctx context.Context, source wait.Source) (latest *corev1.Event) {
 	about := fields.Set{"involvedObject.kind": source.Kind, "involvedObject.name": source.Name, "type": corev1.EventTypeWarning}
 	if source.UID != "" {
@@ -110,8 +110,7 @@ func (c *Client) latestWarning(ctx context.Context, source wait.Source) (latest 
 		return nil
 	}
 	for i, event := range list.Items {
-		outdated := event.Reason == "FailedScheduling" && source.Node != ""
-		if event.Reason != "BackOff" && !outdated && (latest == nil || !timeOf(&event).Before(timeOf(latest))) {
+		if event.Reason != "BackOff" && event.Reason != "FailedScheduling" && (latest == nil || !timeOf(&event).Before(timeOf(latest))) {
 			latest = &list.Items[i]
 		}
 	}

@@ -154,20 +154,27 @@ func TestAClosedRecordsReplacementCannotBeClaimedAgain(t *testing.T) {
 	}
 }
 
-func TestOnlyAReplacementThatPassedProvesAPool(t *testing.T) {
-	for name, test := range map[string]struct{ launched, joined, proves bool }{
-		"it passed": {true, true, true}, "none came": {true, false, false}, "an earlier run launched it": {false, true, false},
+func TestOnlyAReplacementThatPassedIsACanary(t *testing.T) {
+	for name, test := range map[string]struct{ launched, joined, wasReady, canary bool }{
+		"it passed":                  {true, true, true, true},
+		"none came":                  {true, false, true, false},
+		"an earlier run launched it": {false, true, true, false},
+		"its node was down":          {true, true, false, false},
 	} {
 		r := runWith(0, 3)
 		n := r.add("a1", step.Working, record.Verify)
-		n.Scope, n.Launched = step.Due, test.launched
+		n.Scope, n.Launched, n.Queued = step.Due, test.launched, node("a1")
+		n.Queued.Status.Conditions = nil
+		if test.wasReady {
+			n.Queued.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+		}
 		n.Seen.Old, n.Seen.State = nil, step.Terminated
 		if test.joined {
 			n.Claim(node("a2"))
 		}
 		r.decide(n, step.Outcome{})
 		require.Equal(t, step.Closed, n.Phase, name)
-		require.Equal(t, test.proves, r.proven.Has("a"), name)
+		require.Equal(t, test.canary, r.passed.Any((*step.Renewal).IsCanary), name)
 	}
 }
 

@@ -172,10 +172,13 @@ func (m *moveBack) noteFailing(ctx context.Context, node *corev1.Node, workload 
 	if !slices.ContainsFunc(m.failing, workload.Is) {
 		m.failing = append(m.failing, workload)
 	}
+	failed := slices.Contains(m.failedOn, kube.SourceOf(pod)) || kube.PodFailing(pod, time.Now())
 	for _, n := range m.renewals {
 		own := n.NewNode() != nil && n.NewNode().UID == node.UID && !n.CanGoBack()
 		known := slices.ContainsFunc(n.Displaced, func(d gate.Displaced) bool { return d.Workload.Is(workload) })
-		if own && !known && n.Failure.Gate != "" && n.NodeVerdict.Passed() {
+		// Any other fault of the node stays to be seen.
+		looksWell := kube.NodeReady(node) && n.NodeVerdict.Passed() && n.Failure.Code != health.DaemonSetFails
+		if own && failed && looksWell && !known && n.Failure.Gate != "" {
 			n.Displaced = append(slices.Clip(n.Displaced), gate.Displaced{Workload: workload, Revision: kube.Revision(pod), Node: node.UID, Cause: kube.WhyNotReady(pod)})
 		}
 	}

@@ -112,9 +112,15 @@ func (r *Rollout) checkGates(ctx context.Context, roll *step.Roll, p *Plan) erro
 	if err != nil || r.Health.Require == health.Off {
 		return err
 	}
+	failing, err := p.failingUpToDate(ctx, roll)
+	if err != nil {
+		return err
+	}
+	p.Findings.add(UnmetGate, failing...)
 	daemons, err := roll.Cluster.Daemons(ctx)
 	for _, problem := range slices.Concat(r.Health.Ignore.NodesDown(p.nodes), daemons.Unavailable(r.Health.Ignore)) {
-		if !slices.Contains(verdict.Problems, problem) {
+		blocks := slices.ContainsFunc(slices.Concat(verdict.Problems, failing), func(other wait.Problem) bool { return other.Object == problem.Object })
+		if !blocks {
 			problem.Remedy = ""
 			p.Findings.add(AlreadyBroken, problem)
 		}

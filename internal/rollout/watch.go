@@ -30,6 +30,17 @@ func (s *Status) upToDate() sets.Set[types.UID] {
 	return nodes.Difference(s.accepted.Nodes())
 }
 
+// failingUpToDate is what the watch would find before a run's first node. It reads every pod, unless no node is up to date.
+func (s *Status) failingUpToDate(ctx context.Context, roll *step.Roll) (wait.Problems, error) {
+	pass := roll.NewPass(ctx, s.nodes, s.renewals)
+	pass.Progress = step.Progress{Queue: s.Outdated, UpToDate: s.upToDate()}
+	if pass.UpToDate.Len() == 0 {
+		return nil, nil
+	}
+	result, err := pass.WatchRenewed(ctx)
+	return result.Problems, err
+}
+
 // watchOnceMore is the last look at what the run has renewed, before it reports success.
 func (r *run) watchOnceMore(ctx context.Context) error {
 	if len(r.passed) == 0 {

@@ -20,12 +20,15 @@ const (
 	NewKubelet NodeImage = "new kubelet"
 	NeverReady NodeImage = "never Ready"
 	NeverJoins NodeImage = "never joins"
+	// Only an exact cluster plays these. DiesSoon is Ready for a moment, and on RunsNoPods no pod of the workload ever is.
+	DiesSoon   NodeImage = "dies soon"
+	RunsNoPods NodeImage = "runs no pods"
 )
 
-// DaemonImage is a DaemonSet's image. A Broken one never turns Ready.
+// DaemonImage is a DaemonSet's image. A Broken one never turns Ready, or if it is Late, only for a moment.
 type DaemonImage struct {
-	Version int
-	Broken  bool
+	Version      int
+	Broken, Late bool
 }
 
 // Machine is a running instance, and its node if it has one.
@@ -35,6 +38,8 @@ type Machine struct {
 	// Drifted means that its group's launch template has changed since its launch.
 	Drifted  bool
 	Detached bool
+	// Down means that its node has been taken down, whatever its image.
+	Down bool
 	// NeedsUpdate is the annotation for kops, and Installed means that a command has changed its Image.
 	NeedsUpdate, Installed bool
 	Daemons                map[string]DaemonImage
@@ -46,7 +51,7 @@ type Machine struct {
 
 // broken goes by the cause, so that it does not depend on how soon the fault shows.
 func (m Machine) broken() bool {
-	return m.Image == NeverReady || m.Image == NeverJoins || m.Daemons[CNI].Broken || m.Daemons[Agent].Broken
+	return m.Image == NeverReady || m.Image == NeverJoins || m.Image == DiesSoon || m.Daemons[CNI].Broken || m.Daemons[Agent].Broken
 }
 
 // Snapshot is the cluster as anyone can see it.
@@ -104,6 +109,8 @@ type Cluster interface {
 	SetDaemonImage(name string, image DaemonImage)
 	// SetWorkloadBroken keeps the pods that are made from now on from turning Ready, or lets all turn Ready.
 	SetWorkloadBroken(broken bool)
+	// SetDown is called only on an exact cluster.
+	SetDown(machine Machine, down bool)
 	SetDoNotDisrupt(machine Machine, on bool)
 	SetTerminationProtection(machine Machine, on bool)
 	// Terminate lowers the group's desired size, or else lets the group launch another.

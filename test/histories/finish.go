@@ -65,6 +65,9 @@ func (o *operator) fix() {
 	o.deploy(next)
 
 	for _, machine := range o.cluster.Snapshot().Machines {
+		if machine.Down {
+			o.cluster.SetDown(machine, false)
+		}
 		if _, on := o.watcher.doNotDisrupt[machine.ID]; on {
 			o.cluster.SetDoNotDisrupt(machine, false)
 		}

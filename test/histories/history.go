@@ -33,6 +33,8 @@ const (
 	Kill      Action = "kill"
 	Interrupt Action = "Ctrl-C"
 	Freeze    Action = "freeze"
+	// BreakRenewed takes down a node that the run has renewed.
+	BreakRenewed Action = "a node that has passed goes down"
 )
 
 // Step is an action with its choices.
@@ -82,8 +84,11 @@ func Generate(seed uint64, runs int) History {
 		run := step(pick(Apply, Apply, Apply, Apply, Apply, Apply, Apply, DestroyGuard))
 		if random.IntN(2) == 0 {
 			run.During = pick(Kill, Kill, Kill, Kill, Kill, Interrupt, Interrupt, Interrupt, Freeze,
-				ScaleIn, ScaleIn, Protect, SetNodeImage, BreakWorkload)
+				ScaleIn, ScaleIn, Protect, SetNodeImage, BreakWorkload, BreakRenewed, BreakRenewed)
 			run.AtWrite = random.IntN(1 + random.IntN(50))
+			if run.During == BreakRenewed {
+				run.AtWrite += 15
+			}
 		}
 		history = append(history, run)
 		if random.IntN(4) == 0 { // a pipeline retries

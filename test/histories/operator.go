@@ -25,7 +25,9 @@ type operator struct {
 	usedExternal, scaledIn, guardStarted, workersGone bool
 	// commandEdited means that a rollout by InPlace has changed in more than its command.
 	commandEdited bool
-	log           []string
+	// running means that a run is under way.
+	running bool
+	log     []string
 }
 
 // Play returns the first broken promise, with the steps that led to it. In the end it fixes every cause of failure,
@@ -82,6 +84,8 @@ func (o *operator) change(step Step) {
 			o.deploy(o.commits[last])
 			o.commits = o.commits[:last]
 		}
+	case BreakRenewed:
+		o.breakRenewed(nodes)
 	case Protect:
 		if len(nodes) > 0 {
 			o.protect(c, nodes)
@@ -103,9 +107,13 @@ func (o *operator) edited(step Step, nodes []Machine) (next configuration, chang
 	switch {
 	case step.Action == SetNodeImage:
 		next.image = choose(&c, NewKubelet, NewKubelet, NewKubelet, NeverReady, NeverJoins, OldKubelet)
+		// Only a canary soaks, so an image that comes during a run may pass on any other node before it dies.
+		if o.watcher.exact && !o.running && next.image == NeverReady {
+			next.image = choose(&c, NeverReady, DiesSoon, RunsNoPods)
+		}
 	case step.Action == SetDaemonImage:
 		o.versions++
-		next.daemons[choose(&c, CNI, CNI, Agent)] = DaemonImage{Version: o.versions, Broken: choose(&c, false, false, true)}
+		next.daemons[choose(&c, CNI, CNI, Agent)] = DaemonImage{Version: o.versions, Broken: choose(&c, false, false, true), Late: o.watcher.exact && choose(&c, false, true)}
 	case step.Action == AddRollout && len(next.rollouts) < 2:
 		o.versions++
 		next.rollouts = append(next.rollouts, newRollout(fmt.Sprint("r", o.versions), c, o.cluster.Methods()))
@@ -168,6 +176,17 @@ func (o *operator) protect(c choice, nodes []Machine) {
 	}
 }
 
+// breakRenewed leaves alone Karpenter's nodes, which may be no run's, and those of two rollouts, which watch only their own.
+func (o *operator) breakRenewed(nodes []Machine) {
+	i := slices.IndexFunc(nodes, func(m Machine) bool { return o.watcher.wasRenewedInThisRun(m) && !m.Marked && !m.Cordoned })
+	if i < 0 || !o.watcher.exact || o.onKarpenter() || o.watcher.run.Guard || len(o.rollouts) > 1 {
+		return
+	}
+	o.note("%s goes down", nodes[i].Node)
+	o.cluster.SetDown(nodes[i], true)
+	o.watcher.down, o.watcher.takenSinceDown = nodes[i].ID, 0
+}
+
 // scaleIn mostly picks the oldest machine, with which a roll begins, or the newest, which is its replacement.
 func (o *operator) scaleIn(c choice, snapshot Snapshot) {
 	workers := snapshot.where(func(m Machine) bool { return m.Group == Workers })
@@ -208,7 +227,9 @@ func (o *operator) run(step Step, patient bool) error {
 		}
 		return stop
 	}
+	o.running = true
 	failure, violation := o.cluster.Run(run)
+	o.running = false
 	o.note("  error: %.300s", strings.Join(strings.Fields(fmt.Sprint(failure)), " "))
 	if violation != nil {
 		o.watcher.breach("%w", violation)

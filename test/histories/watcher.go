@@ -3,6 +3,7 @@ package histories
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -22,6 +23,11 @@ type watcher struct {
 	untouched map[string]bool
 	// accepted holds the broken machines whose failure the operator has accepted.
 	accepted map[string]bool
+	// down is the machine that went down after it had passed, and takenSinceDown counts those that the run has taken since.
+	down           string
+	takenSinceDown int
+	// began holds the machines as the run found them.
+	began []Machine
 	// owed is how many pods of the workload were Ready before the provider's evictions.
 	owed int
 
@@ -97,7 +103,15 @@ func (w *watcher) beforeRun(run Run) {
 		slices.ContainsFunc(run.Rollouts, func(r Rollout) bool { return r.Kubelet == OldKubeletVersion })
 	mayGoOn := capped || undercut || mayBeRepaired || len(w.protected) > 0
 	w.mustFailAgain = w.exact && w.failed && !w.changed && !mayGoOn && run.Guard == w.run.Guard && !run.Patient
+	w.began, w.down = snapshot.Machines, ""
 	w.runs, w.run, w.changed, w.disrupted = w.runs+1, run, false, false
+}
+
+func (w *watcher) wasRenewedInThisRun(m Machine) bool {
+	return !slices.ContainsFunc(w.began, func(was Machine) bool {
+		return was.ID == m.ID && was.Image == m.Image && maps.Equal(was.Daemons, m.Daemons)
+	}) &&
+		w.disrupted
 }
 
 func (w *watcher) beforeDisruption(disruption Disruption, name string) {
@@ -141,6 +155,12 @@ func (w *watcher) checkThatNothingSpreads(snapshot Snapshot, name string) {
 		// Only a cause that came after the canary had passed may reach a whole window.
 		if earlier || !w.changed || len(w.harmed(snapshot)) >= window {
 			w.breach("the provider took %s while %s was broken", name, harmed.ID)
+		}
+	}
+	if w.down != "" { // a window of nodes may have been admitted already
+		w.takenSinceDown++
+		if w.takenSinceDown > window {
+			w.breach("the provider took %s although %s had gone down after it passed", name, w.down)
 		}
 	}
 	if w.shortBefore {

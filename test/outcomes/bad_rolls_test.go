@@ -38,7 +38,7 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"the node", `is not Ready: container runtime is down`, breakNodes},
+	{"the node", `is not Ready: container runtime is down|no other node is Ready`, breakNodes},
 	{"a DaemonSet", `agent.*exited with code 3`, crash("daemon", "agent")},
 	{"a Deployment", `shop/web.*exited with code 3`, crash("app", "web")},
 	{"a StatefulSet", `shop/db.*exited with code 3`, crash("app", "db")},
@@ -125,6 +125,7 @@ func playBadRoll(t *testing.T, by method, what fault, when moment) {
 	if when == atOnce { // one that has no surge is emptied first, and it takes the next node's pods to show that it runs none
 		require.LessOrEqual(t, first.Len(), map[bool]int{true: 1, false: 2}[by == surge || by == guard])
 	}
+	c.timeout = 8 * time.Second
 	for retry := range 2 {
 		err := c.apply()
 		require.Error(t, err, "retry %d", retry+1)

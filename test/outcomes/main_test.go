@@ -13,4 +13,4 @@ import (
 
 var everyCell = flag.Bool("every-cell", false, "play the whole of each matrix, and not only a sample")
 
-func TestMain(m *testing.M) { labtest.Main(m, 6) }
+func TestMain(m *testing.M) { labtest.Main(m, 10) }

@@ -37,6 +37,9 @@ func outdated(t *testing.T) (c *labtest.Cluster, configuration string) {
 // rollAll applies, and holds the roll to what its plan said.
 func rollAll(c *labtest.Cluster, configuration string) labtest.Downtime {
 	t, old, tf := c.T, c.NodeNames(), c.Terraform(configuration)
+	if *control { // with the canaries' soak
+		c.Must(tf.Write(lab.Requirements + configuration))
+	}
 	plan := tf.Plan("-out=tfplan")
 	require.NotContains(t, plan, "to refuse")
 	require.NotContains(t, plan, "skipped")
@@ -63,7 +66,7 @@ func rollAll(c *labtest.Cluster, configuration string) labtest.Downtime {
 	return downtime
 }
 
-func TestRollWithReplacementsFirst(t *testing.T) {
+func TestRollUnderDefaultSettings(t *testing.T) {
 	c, configuration := outdated(t)
 	downtime := rollAll(c, configuration)
 	for _, workload := range eligible {
@@ -78,8 +81,7 @@ func TestRollByEvictionAlone(t *testing.T) {
 		t.Skip("runs only with -control")
 	}
 	c, configuration := outdated(t)
-	configuration = strings.NewReplacer("start_replacements_first = true", "",
-		"rules = [", `rules = [{ selector = "app=checkout", force_after = "1s" },`).Replace(configuration)
+	configuration = strings.Replace(configuration, "rules = [", "start_replacements_first = false\n"+`rules = [{ selector = "app=checkout", force_after = "1s" },`, 1)
 	require.Subset(t, rollAll(c, configuration).Outages(), []string{"shop/checkout", "shop/admin", "ml/inference"})
 }
 
@@ -94,13 +96,13 @@ func TestAPlanWithNoRulesSaysWhatIsInTheWay(t *testing.T) {
 	plan := tf.Plan()
 	for _, want := range []string{
 		`reasons to refuse to start the roll`, `Pod shop/reports-\S+ on node \S+ has nowhere to go`,
-		`of claim data/data-cassandra-0 is stored on node`, `Pod shop/checkout-\S+ on node \S+ can never be evicted`,
-		`Deployment shop/admin will be down until its only Ready pod has started again`, `drain.start_replacements_first = true`,
+		`of claim data/data-cassandra-0 is stored on node`, `Deployment monitoring/grafana will be down until its only Ready pod has started again`,
 	} {
 		require.Regexp(t, want, plan)
 	}
 	require.NotContains(t, plan, "shop/web")
 	require.NotContains(t, plan, "shop/edge")
+	require.NotContains(t, plan, "shop/checkout")
 
 	c.Gateway.Reset()
 	require.Contains(t, tf.Fails("apply", "-auto-approve"), "has nowhere to go")

@@ -88,10 +88,10 @@ func TestAGroupGuardMovesWorkloadsAsARollDoes(t *testing.T) {
 	tf.Apply()
 	c.Gateway.Reset()
 	requirePhrases(t, tf.Fails("destroy", "-auto-approve"), "but these will stop it", "PersistentVolume data of claim shop/data is stored on node",
-		"drain.start_replacements_first = true", "This run changed nothing.")
+		"This run changed nothing.")
 	require.Empty(t, c.Changes())
 
-	tf.Configure(configuration(`start_replacements_first = true, rules = [{ selector = "data", delete_local_volumes = true }]`))
+	tf.Configure(configuration(`rules = [{ selector = "data", delete_local_volumes = true }]`))
 	tf.Apply()
 	watcher := c.WatchDowntime()
 	requirePhrases(t, tf.Run("destroy", "-auto-approve"), "which deletes data", "and the claim will be deleted")

@@ -35,8 +35,9 @@ func DrainAttribute(timeout, capacityDefault string) schema.Attribute {
 				"`strict` also refuses one that would have to wait for that, or for an autoscaler. `off` checks nothing. "+
 				capacityDefault, parseCapacityCheck),
 			"start_replacements_first": OptionalFlag("Starts a Deployment's new pod before it evicts the old one, " +
-				"so that even a single replica moves with no downtime. This applies to a `RollingUpdate` Deployment that may surge, " +
-				"is not in a rollout and has no `ReadWriteOnce` volume, where both pods fit. Defaults to `false`."),
+				"so that even a single replica moves with no downtime. This applies to a `RollingUpdate` Deployment that may surge " +
+				"and has no `ReadWriteOnce` volume, where both pods fit. It is on unless it is `false`. Only `true` also moves pods " +
+				"whose budget has `maxUnavailable: 0` or `minAvailable: 100%`."),
 			"rules": schema.ListNestedAttribute{
 				MarkdownDescription: fmt.Sprintf("Up to %d rules for particular pods. The first that matches a pod decides.", mostRules),
 				Optional:            true, NestedObject: schema.NestedAttributeObject{Attributes: ruleAttributes()},
@@ -50,8 +51,9 @@ func ruleAttributes() map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"namespace": OptionalText("The pods' namespace. Defaults to all.", parseNamespace),
 		"selector":  OptionalText("A label selector, such as `app in (cache, thumbnails)`. Defaults to all pods.", ParseSelector),
-		"action": OptionalText("`evict`, the default; `wait` until the pod finishes by itself; `last`, to evict it after all others; "+
-			"or `leave`, to leave it running until its node is terminated.", parseAction),
+		"action": OptionalText("`evict`, to evict it at once, as far as its budget allows; `wait` until the pod finishes by itself; "+
+			"`last`, to evict it after all others; or `leave`, to leave it running until its node is terminated. "+
+			"While it is unset, a pod is evicted once [that is safe](../guides/workloads.md#what-is-not-evicted).", parseAction),
 		"delete_emptydir_data": OptionalFlag("Overrides `drain.delete_emptydir_data` for these pods."),
 		"evict_unmanaged_pods": OptionalFlag("Overrides `drain.evict_unmanaged_pods` for these pods."),
 		"delete_local_volumes": OptionalFlag("Lets a node end although it holds these pods' local volumes or `hostPath` data, which is lost. " +

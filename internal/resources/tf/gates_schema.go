@@ -30,7 +30,8 @@ const (
 
 // WithGateAttributes adds the schema of Gates. Where names the nodes that checks run on, and soak describes that argument.
 func WithGateAttributes(attributes map[string]schema.Attribute, where, soak string) map[string]schema.Attribute {
-	attributes["soak"] = OptionalText(soak+" Alarms and queries are read throughout. Defaults to `0s`.", ParseDuration)
+	attributes["soak"] = OptionalText(soak+" Alarms and queries are read throughout. While it is unset only "+
+		"[the canary](../guides/gates.md#the-canary) soaks, for 30 seconds, and `0s` turns that off.", ParseDuration)
 	attributes["health"] = schema.SingleNestedAttribute{
 		MarkdownDescription: "How healthy the cluster must be before the next node is started." + seeGates, Optional: true,
 		Attributes: map[string]schema.Attribute{

@@ -92,6 +92,9 @@ func (p *Pass) Run(ctx context.Context, n *Renewal) (outcome Outcome) {
 			break
 		}
 	}
+	if outcome.Gate == gate.WorkloadsRecovered {
+		outcome.Problems = slices.Concat(outcome.Problems, p.newNodesDown())
+	}
 	return p.endedBySignal(n, outcome)
 }
 

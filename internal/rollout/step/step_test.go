@@ -46,8 +46,8 @@ func TestAStageRunsFromItsFirstStepInEveryPass(t *testing.T) {
 	n := &Renewal{Phase: Working, Record: record.Record{Stage: record.Verify}, Procedure: NewProcedure("",
 		Drain(), answering("done", Result{}, nil), answering("unsure", Result{}, apierrors.NewServiceUnavailable("away")), answering("later", Result{}, nil))}
 
-	(&Pass{Roll: &Roll{}}).Run(t.Context(), n)
-	outcome := (&Pass{Roll: &Roll{}}).Run(t.Context(), n)
+	(&Roll{Cluster: &Cluster{}}).NewPass(t.Context(), nil, nil).Run(t.Context(), n)
+	outcome := (&Roll{Cluster: &Cluster{}}).NewPass(t.Context(), nil, nil).Run(t.Context(), n)
 
 	require.Equal(t, []Name{"done", "unsure", "done", "unsure"}, ran)
 	require.NoError(t, outcome.Err)

@@ -14,6 +14,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // RenewedNodesWork is the gate that WatchRenewed is, and RenewedNodeFailed the title of its error.
@@ -79,27 +80,35 @@ func (p *Pass) hasPassedIn(pool string) bool {
 	return p.Passed.Any(func(n *Renewal) bool { return n.Pool == pool && n.IsCanary() })
 }
 
+// newNodesDown may be why a workload does not recover.
+func (p *Pass) newNodesDown() (problems wait.Problems) {
+	for _, node := range p.Nodes {
+		if p.Health.Ignore.IsDown(node) && p.isNew(node.Name) {
+			problems = append(problems, health.RenewedNodeDown(node))
+		}
+	}
+	return problems
+}
+
 // WatchRenewed waits while something fails on the nodes that have passed, or on enough of the others that are up to date.
 func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 	if p.Health.Require == health.Off {
 		return Result{}, nil
 	}
-	watch := p.sortNodes()
 	daemons, err := p.Cluster.Daemons(ctx)
-	if err == nil {
-		err = p.Cluster.FollowPods(ctx, func(pod *corev1.Pod) { watch.Pods = append(watch.Pods, pod) })
-	}
 	if err != nil {
 		return Result{}, err
 	}
-	watch.Daemons = daemons
-	watch.Moved = p.movedWorkloads()
 	p.clusterMu.Lock()
 	defer p.clusterMu.Unlock()
 	if p.worked == nil {
 		p.worked = sets.New[string]()
 	}
-	watch.Worked = p.worked
+	watch := p.sortNodes()
+	watch.Daemons, watch.Moved, watch.Worked = daemons, p.movedWorkloads(), p.worked
+	if err := p.Cluster.FollowPods(ctx, watch.See); err != nil {
+		return Result{}, err
+	}
 	return Result{Verdict: gate.Verdict{Gate: RenewedNodesWork, Problems: watch.Problems()}, Title: RenewedNodeFailed + ", so %s was not given up"}, nil
 }
 

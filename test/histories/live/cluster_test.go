@@ -279,3 +279,6 @@ func (c *cluster) DeleteWorkers() {
 func (c *cluster) RemoveBudget() {
 	c.Must(c.Kube.PolicyV1().PodDisruptionBudgets("shop").Delete(c.T.Context(), "web", metav1.DeleteOptions{}))
 }
+
+// SetDown is never called, since this cluster is not exact.
+func (*cluster) SetDown(histories.Machine, bool) {}

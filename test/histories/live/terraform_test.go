@@ -58,7 +58,7 @@ func configurationOf(rollouts []histories.Rollout, patient bool) string {
 		argument(r.Kubelet != "", `kubelet_version = ">= %s"`, r.Kubelet)
 		argument(r.DaemonSet != "", "daemonsets = %s", list(r.DaemonSet))
 		argument(r.MaxNodes > 0, "max_nodes_per_apply = %d", r.MaxNodes)
-		argument(r.Soak, `soak = "1s"`)
+		argument(true, `soak = %q`, map[bool]string{true: "1s", false: "0s"}[r.Soak])
 		argument(true, "node_selector = {")
 		argument(r.Group != "", "%q = %q", lab.GroupLabel, r.Group)
 		argument(r.Node != "", `"kubernetes.io/hostname" = %q`, r.Node)

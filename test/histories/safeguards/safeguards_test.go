@@ -42,7 +42,7 @@ var safeguards = map[string]struct {
 		[]string{"which has termination protection"},
 	},
 	"the drain": {
-		[]edit{{"evacuate/evacuate.go", "return e.drainer.Pass(ctx, node)", "return nil, nil"}},
+		[]edit{{"evacuate/evacuate.go", "return e.drainer.Pass(ctx, node, workloads)", "return nil, nil"}},
 		[]string{"while it ran the workload", "the guard succeeded while"},
 	},
 	"the canary": {
@@ -54,7 +54,7 @@ var safeguards = map[string]struct {
 		[]string{"the provider took .* while .* was broken", "the run succeeded while .* was broken"},
 	},
 	"the workloads' gate": {
-		[]edit{{"gate/workloads.go", "want := min(w.Ready, status.Desired)", "want := 0"}},
+		[]edit{{"gate/workloads.go", "if subject.Ignore.HasWorkload(w) {", "if true {"}},
 		[]string{"the run succeeded while the workload had"},
 	},
 	"the wait for open records": {
@@ -64,9 +64,16 @@ var safeguards = map[string]struct {
 	"giving pods back": {
 		[]edit{
 			{"drain/released.go", "return takeBack(ctx, client, pod) })", "return nil })"},
-			{"drain/start_first.go", "timedOut := d.elapsed() >= progress.until", "timedOut := false"},
 		},
 		[]string{"pods outside their ReplicaSet"},
+	},
+	"the watch": {
+		[]edit{{"health/renewed.go", "case w.Ignore.IsDown(node.Node):", "case false:"}, {"rollout/baseline.go", "b.lost = append(b.lost, lost)", "_ = lost"}},
+		[]string{"had gone down after it passed"},
+	},
+	"the canary's soak": {
+		[]edit{{"gate/canary_soak.go", "if now.After(s.end) {", "if true {"}},
+		[]string{"machines, and not only a canary"},
 	},
 	"the repair": {
 		[]edit{{"rollout/recovery/decide.go", "case repair != Wait:", "case false:"}},

@@ -37,6 +37,7 @@ func (w *world) finishCommands() {
 	for _, m := range w.where(func(m *machine) bool { return m.node != nil }) {
 		if run := m.run; run != nil && run.exit == "" && time.Now().After(run.endsAt) {
 			m.image, run.exit = run.installs, map[bool]string{true: "1", false: "0"}[run.installs == histories.NeverJoins]
+			m.bootedAt = time.Now()
 			w.edit(m, m.report)
 		}
 		for _, pod := range w.commandPods {

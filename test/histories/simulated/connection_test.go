@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing/synctest"
@@ -158,6 +159,9 @@ func (c *connection) writeNode(ctx context.Context, before, after *corev1.Node) 
 	}
 	if after.Labels[corev1.LabelHostname] == "" {
 		c.reached.add("a hostname label removed")
+	}
+	if slices.ContainsFunc(after.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == "kubecycle.io/unproven" }) {
+		c.reached.add("a node held")
 	}
 	conflict := apierrors.NewConflict(corev1.Resource("nodes"), before.Name, errors.New("the operator has just changed it"))
 	var outcome error = conflict

@@ -68,7 +68,8 @@ func (w *world) runDaemonSets() {
 				w.startDaemonPod(m, name)
 			}
 			p := m.daemons[name]
-			p.object = w.setReady(p.object, !p.image.Broken && time.Now().After(p.readyAt))
+			works := !p.image.Broken || p.image.Late && time.Since(p.readyAt) < aMoment
+			p.object = w.setReady(p.object, works && time.Now().After(p.readyAt))
 			m.daemons[name] = p
 			desired++
 			if !isReady(p.object) {
@@ -118,7 +119,7 @@ func (w *world) setReady(pod *corev1.Pod, ready bool) *corev1.Pod {
 		return pod
 	}
 	return fakeapi.Edit(w.store, pod, func(pod *corev1.Pod) {
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}
 		if ready {
 			pod.Status.Conditions[0].Status = corev1.ConditionTrue
 		}

@@ -26,8 +26,9 @@ func (w *world) Snapshot() histories.Snapshot {
 	}
 	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
 		seen := histories.Machine{
-			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, WorkloadPods: len(w.podsOn(m)),
-			Daemons: map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
+			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, Down: m.down,
+			WorkloadPods: len(w.podsOn(m)),
+			Daemons:      map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
 		}
 		if node := m.node; node != nil {
 			seen.Node, seen.Cordoned = node.Name, node.Spec.Unschedulable
@@ -61,6 +62,12 @@ func (w *world) SetDoNotDisrupt(m histories.Machine, on bool) {
 			delete(node.Annotations, doNotDisrupt)
 		}
 	})
+}
+
+func (w *world) SetDown(m histories.Machine, down bool) {
+	machine := w.byID(m.ID)
+	machine.down = down
+	w.edit(machine, machine.report)
 }
 
 func (w *world) SetTerminationProtection(m histories.Machine, on bool) { w.byID(m.ID).protected = on }

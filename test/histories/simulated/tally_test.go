@@ -23,7 +23,7 @@ var mustReach = []string{
 	"cordon", "evict a pod from", "restart a DaemonSet pod on", "detach", "run a command on", "terminate",
 	"nodes side by side", "a replacement pod started first", "an eviction refused", "a hostname label removed", "a surge by karpenter",
 	"failure of node_ready", "failure of replacement_joined", "failure of up_to_date", "failure of daemonset_ready",
-	"failure of workloads_recovered", "failure of command_succeeded",
+	"failure of workloads_recovered", "failure of command_succeeded", "failure of renewed_nodes_work", "a node held",
 	"kill", "Ctrl-C", "freeze", "a lost reply",
 	"a killed run finished", "a failed run finished", "a failed replacement repaired", "a record accepted", "a guard that succeeds",
 }

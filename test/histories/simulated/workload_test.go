@@ -97,7 +97,7 @@ func (w *world) runWorkload() {
 		case p.on == nil:
 			w.schedule(p)
 		default:
-			p.object = w.setReady(p.object, !p.doomed && time.Now().After(p.readyAt))
+			p.object = w.setReady(p.object, !p.doomed && p.on.isReady() && p.on.image != histories.RunsNoPods && time.Now().After(p.readyAt))
 		}
 	}
 	healthy, desired := int32(w.ready()), int32(w.keepsReady)
@@ -146,7 +146,7 @@ func (w *world) runReplicaSet(set *appsv1.ReplicaSet) {
 func (w *world) schedule(p *pod) {
 	least := 0
 	for _, m := range w.machines {
-		if m.node == nil || m.terminating() || m.image == histories.NeverReady || m.node.Spec.Unschedulable || len(w.podsOn(m)) >= w.room {
+		if m.node == nil || m.terminating() || !m.isReady() || m.node.Spec.Unschedulable || len(w.podsOn(m)) >= w.room {
 			continue
 		}
 		cost := len(w.podsOn(m)) + 100*len(m.node.Spec.Taints)
@@ -155,10 +155,18 @@ func (w *world) schedule(p *pod) {
 			p.on, least = m, cost
 		}
 	}
+	if p.on == nil && len(p.object.Status.Conditions) == 0 {
+		p.object = fakeapi.Edit(w.store, p.object, func(object *corev1.Pod) {
+			object.Status.Conditions = []corev1.PodCondition{{
+				Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.Now(),
+			}}
+		})
+	}
 	if p.on != nil {
 		p.readyAt = w.soon("start a pod")
 		p.object = fakeapi.Edit(w.store, p.object, func(object *corev1.Pod) {
 			object.Spec.NodeName, object.Status.Phase = p.on.node.Name, corev1.PodRunning
+			object.Status.StartTime = new(metav1.Now())
 		})
 	}
 }

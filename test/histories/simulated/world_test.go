@@ -81,7 +81,10 @@ type machine struct {
 	run   *commandRun
 
 	detached, protected bool
-	tags                map[string]string
+	// down is the operator's doing. BootedAt is when the node joined, or a command last changed its image.
+	down     bool
+	bootedAt time.Time
+	tags     map[string]string
 	// goneAt is set from the call that terminates it, and replaceAt once an external agent has seen that it is drained.
 	goneAt, replaceAt time.Time
 }
@@ -148,6 +151,9 @@ func (w *world) advance() {
 		case !m.joined && m.image != histories.NeverJoins && time.Now().After(m.joinAt):
 			w.join(m)
 		case m.node != nil && !m.terminating():
+			if m.isReady() != (m.node.Status.Conditions[0].Status == corev1.ConditionTrue) {
+				w.edit(m, m.report)
+			}
 			w.replaceIfDrained(m)
 		}
 	}
@@ -218,7 +224,7 @@ func (w *world) launch(g *group) *machine {
 func (w *world) join(m *machine) {
 	name := "node" + m.id[1:]
 	size := corev1.ResourceList{corev1.ResourceCPU: *resource.NewQuantity(int64(w.room), resource.DecimalSI), corev1.ResourcePods: resource.MustParse("110")}
-	m.joined = true
+	m.joined, m.bootedAt = true, time.Now()
 	m.node = &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"group": m.group.name, corev1.LabelHostname: name}},
 		Spec:       corev1.NodeSpec{ProviderID: "aws:///" + m.zone + "/" + m.id},
@@ -229,10 +235,17 @@ func (w *world) join(m *machine) {
 	w.store.Put(m.node)
 }
 
+// aMoment is how long a late fault takes to show. Every soak is longer.
+const aMoment = 700 * time.Millisecond
+
+func (m *machine) isReady() bool {
+	return !m.down && m.image != histories.NeverReady && (m.image != histories.DiesSoon || time.Since(m.bootedAt) < aMoment)
+}
+
 // report is the kubelet's part of a node's status.
 func (m *machine) report(node *corev1.Node) {
 	ready, kubelet := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionTrue}, "v1.33.1"
-	if m.image == histories.NeverReady {
+	if !m.isReady() {
 		ready.Status = corev1.ConditionFalse
 	}
 	if m.image == histories.OldKubelet {

@@ -1,0 +1,186 @@
+//go:build cluster
+
+package outcomes_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
+	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
+)
+
+const brief = 4 * time.Second
+
+// onRenewed applies a fault to the pods of one app on the new image.
+func (c *cluster) onRenewed(app string, fault func(*corev1.Pod, *corev1.PodStatus)) {
+	c.setBehaviour(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+		if pod.Labels["app"] == app && isRenewed(machine) {
+			fault(pod, status)
+		}
+	})
+}
+
+func crashing(runs time.Duration) func(*corev1.Pod, *corev1.PodStatus) {
+	return func(_ *corev1.Pod, status *corev1.PodStatus) { lab.Crash(status, time.Time{}, runs) }
+}
+
+func (c *cluster) prepare(manifests ...string) {
+	c.Install(manifests...)
+	c.Settled(c.size)
+	c.putOutOfDate()
+}
+
+func (c *cluster) requireOnOldNodes(app string) {
+	c.T.Helper()
+	for _, pod := range c.Pods("app=" + app) {
+		require.Contains(c.T, c.old, pod.Spec.NodeName)
+	}
+}
+
+func TestAnAppThatDiesWithinItsMinReadySecondsKeepsItsOldPods(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.timeout, c.soak = 8*time.Second, time.Millisecond
+	c.prepare(workload("Deployment", "web", 2, "minReadySeconds: 5", ""))
+	c.onRenewed("web", crashing(3*time.Second))
+	before, downtime := c.PodNames("app=web"), c.WatchDowntime()
+
+	require.ErrorContains(t, c.apply(), "exited with code 3")
+	require.Zero(t, downtime.Report().PodSeconds())
+	require.Equal(t, before, c.PodNames("app=web"))
+}
+
+func TestAWorkloadThatCannotRunOnTheSurgeGoesBack(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.timeout = 2 * brief
+	c.prepare(statefulSet("db", 1, ""), deployment("web", 1, ""), workload("Deployment", "recreated", 1, "strategy: {type: Recreate}", ""),
+		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web, namespace: shop}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}")
+	c.onRenewed("db", func(pod *corev1.Pod, status *corev1.PodStatus) {
+		lab.FailProbe(status)
+		c.Nodes.Warn(t.Context(), pod, "Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 503")
+	})
+	downtime := c.WatchDowntime()
+
+	err := c.apply()
+	require.Regexp(t, `shop/db.*does not pass its readiness probe. Its latest warning is Unhealthy: .* 503`, err)
+	require.Regexp(t, `shop/recreated-\S+ on node \S+ stays there, since it is Ready, and no other could start first`, err)
+	c.awaitReady("db", 1)
+	c.requireOnOldNodes("db")
+	c.requireOnOldNodes("web")
+	require.Zero(t, downtime.Report().Workloads["shop/web"].PodSeconds)
+	c.RequireOneHeld()
+
+	c.setBehaviour(nil)
+	c.timeout = labtest.Patience
+	require.NoError(t, c.apply(), "with the old node still there, a retry tries again")
+	c.RequireUnmarked()
+}
+
+func TestTwoPodsWithNoBudgetDoNotLeaveTogether(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.prepare(workload("Deployment", "dns", 2, "strategy: {type: Recreate}", ""))
+	downtime := c.WatchDowntime()
+
+	require.Empty(t, c.PlanRoll(c.roll()).Findings.Of(rollout.Downtime))
+	require.NoError(t, c.apply())
+	require.Equal(t, 1, downtime.Report().Workloads["shop/dns"].Fewest)
+}
+
+func TestAWorkloadThatToleratesEveryTaintMustRunElsewhere(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.timeout = 2 * brief
+	prefersOld := toleratesAll + "\n      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: " +
+		"[{weight: 100, preference: {matchFields: [{key: metadata.name, operator: In, values: [" + c.old[0] + "]}]}}]}}"
+	c.prepare(workload("Deployment", "operator", 1, "strategy: {type: Recreate}", prefersOld))
+	c.onRenewed("operator", crashing(0))
+
+	require.ErrorContains(t, c.apply(), "exited with code 3")
+	c.awaitReady("operator", 1)
+	c.requireOnOldNodes("operator")
+
+	c.setBehaviour(nil)
+	c.timeout = labtest.Patience
+	evictions := c.Evictions()
+	require.NoError(t, c.apply())
+	require.Equal(t, evictions+1, c.Evictions())
+}
+
+func TestAStatefulSetWithAPodDownGivesUpNoOther(t *testing.T) {
+	c := newCluster(t, inPlace, 3)
+	c.timeout = brief / 2
+	c.prepare(workload("StatefulSet", "db", 3, "podManagementPolicy: Parallel", oneOnEachNode("db")))
+	c.Must(c.Nodes.Change(t.Context(), c.old[2], func(machine *lab.Machine) { machine.Dead = true }))
+	c.awaitReady("db", 2)
+	c.Eventually("the plan says so", func() bool { return c.PlanRoll(c.roll()).Findings.Of(rollout.Delay).Has("statefulset_short") })
+	downtime := c.WatchDowntime()
+
+	require.ErrorContains(t, c.apply(), "is kept while StatefulSet shop/db has only 2 of its 3 pods Ready")
+	require.Zero(t, downtime.Report().PodSeconds())
+}
+
+func TestAPodThatWouldNotBeMadeAgainIsNotEvicted(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	in := func(namespace, manifest string) string {
+		return strings.Replace(manifest, "namespace: shop", "namespace: "+namespace, 1)
+	}
+	c.prepare(in("tightened", statefulSet("db", 1, "")), deployment("pinned", 1, "nodeName: "+c.old[0]), in("overdrawn", statefulSet("queue", 2, "")))
+	c.Install("{apiVersion: v1, kind: Namespace, metadata: {name: tightened, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
+		"{apiVersion: v1, kind: ResourceQuota, metadata: {name: pods, namespace: overdrawn}, spec: {hard: {pods: 1}}}")
+	t.Cleanup(func() {
+		c.Must(c.Apply(context.WithoutCancel(t.Context()), "{apiVersion: v1, kind: Namespace, metadata: {name: tightened}}"))
+	})
+	c.Eventually("the plan names all three", func() bool { return len(c.PlanRoll(c.roll()).Findings.Refusals()) == 3 })
+
+	err := c.apply()
+	require.ErrorContains(t, err, "namespace tightened enforces the Pod Security level restricted, which forbids allowPrivilegeEscalation")
+	require.ErrorContains(t, err, "Deployment shop/pinned has nodeName "+c.old[0])
+	require.ErrorContains(t, err, "ResourceQuota overdrawn/pods is overdrawn, with 2 of 1 pods in use")
+	require.Empty(t, c.Changes())
+}
+
+func TestAJobThatAnEvictionWouldFailIsWaitedFor(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.prepare(`
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, namespace: shop}
+spec:
+  backoffLimit: 0
+  template:
+    metadata: {labels: {app: migrate}, annotations: {` + lab.RunsFor + `: 10s}}
+    spec: {restartPolicy: Never, containers: [{name: app, image: "example.com/migrate:1"}]}
+`)
+	c.awaitReady("migrate", 1)
+
+	require.NoError(t, c.apply())
+	require.Zero(t, c.Evictions())
+	job, err := c.API.BatchV1().Jobs("shop").Get(t.Context(), "migrate", metav1.GetOptions{})
+	c.Must(err)
+	require.EqualValues(t, 1, job.Status.Succeeded)
+}
+
+func TestAReleasedPodFollowsItsDeployment(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.prepare(deployment("web", 1, ""), deployment("api", 1, ""))
+	c.setBehaviour(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+		if pod.Namespace == "shop" && isRenewed(machine) && strings.HasSuffix(pod.Spec.Containers[0].Image, ":1") {
+			lab.FailProbe(status)
+		}
+	})
+	result := make(chan error, 1)
+	go func() { result <- c.apply() }()
+	c.Eventually("both pods are released", func() bool { return len(c.Pods("kubecycle.io/pod-template-hash")) == 2 })
+
+	c.Install(deployment("api", 0, ""), strings.Replace(deployment("web", 1, ""), "web:1", "web:2", 1))
+	require.NoError(t, <-result)
+	require.Len(t, c.Pods("app"), 1)
+	require.False(t, slices.ContainsFunc(c.Pods("app"), func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image != "example.com/web:2" }))
+}
