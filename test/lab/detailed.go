@@ -32,6 +32,15 @@ func (n *Nodes) collect(ctx context.Context, pod *corev1.Pod) error {
 	return n.finishDeleting(ctx, pod)
 }
 
+// markNotReady plays the node controller, which does so only for a node that it has itself found to be silent.
+func (n *Nodes) markNotReady(ctx context.Context, pod *corev1.Pod) error {
+	updated := pod.DeepCopy()
+	SetReady(&updated.Status, corev1.ConditionFalse)
+	timeReadiness(pod, &updated.Status)
+	_, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+	return ignoreOutdated(err)
+}
+
 // waitsForVolumes reports a pod with a CSI volume that is not attached to its node, and queues it to look again.
 func (n *Nodes) waitsForVolumes(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	core := n.client.CoreV1()

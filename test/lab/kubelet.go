@@ -84,6 +84,8 @@ func (n *Nodes) sync(ctx context.Context, pod *corev1.Pod) error {
 	switch {
 	case !known:
 		return n.collect(ctx, pod)
+	case machine.Detailed && (machine.Dead || machine.Image.NeverReady) && podReady(pod):
+		return n.markNotReady(ctx, pod)
 	case machine.Dead:
 		return nil
 	case pod.DeletionTimestamp != nil:

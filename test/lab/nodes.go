@@ -34,7 +34,7 @@ type Machine struct {
 	// StopTime is how long its deleted pods linger, in place of the time of SetPodTimes.
 	StopTime time.Duration
 	// Detailed machines give pods addresses, and start them only once their CSI volumes are attached.
-	// When such a machine is removed, the pods left on it go within a second.
+	// When such a machine is down its pods are not Ready. When it is removed, the pods left on it go within a second.
 	Detailed bool
 }
 
