@@ -108,6 +108,7 @@ func TestTheNextMoveOfAPodThatStartsFirst(t *testing.T) {
 		"but not if it crashes":     {"Rc", true, []change{overdue, mayBeUnavailable}, keepPod},
 		"with no room on a surge":   {"Ru", true, []change{stalled}, awaitReplacement},
 		"or until the node is back": {"Ru", true, []change{stalled, func(s *start) { s.nodeFollows = true }}, evictAsUsual},
+		"but not for an older pod":  {"uc", true, []change{stalled, func(s *start) { s.nodeFollows, s.unschedulable = true, 1 }}, awaitReplacement},
 		"with no quota":             {"R", true, []change{stalled, func(s *start) { s.CannotCreate = "exceeded quota: pods" }}, evictAsUsual},
 		"refused by a webhook":      {"R", true, []change{stalled, overdue, func(s *start) { s.CannotCreate = "denied" }}, keepPod},
 	} {

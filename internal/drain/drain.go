@@ -38,6 +38,9 @@ type Plan struct {
 	LocalClaims []*corev1.PersistentVolumeClaim
 }
 
+// nodeFollows reports a node that comes back, or is replaced, once it is drained.
+func (p Plan) nodeFollows() bool { return p.Fate == placement.Returns || p.Fate == placement.Replaced }
+
 // Run empties a node that the caller has cordoned, and waits for its volumes to detach.
 // It lists the node's pods again until none is left. A node that is gone counts as drained.
 func Run(ctx context.Context, client *kube.Client, ref kube.NodeRef, options Options) error {

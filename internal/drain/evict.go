@@ -83,7 +83,7 @@ func (d *Drainer) evictPod(ctx context.Context, pod *corev1.Pod, group *group, b
 		return stillTerminating(pod), d.client.DeletePod(ctx, pod)
 	case group.mustRecover && (refusal.Has(budgetSpent) || refusal.Has(budgetHoldsUnreadyPod)):
 		status, err := group.status(ctx)
-		return withTrouble(status, refusal), err
+		return d.heldUpBy(status, refusal), err
 	case refusal != nil:
 		return refusal, nil
 	}

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -95,7 +94,7 @@ func (d *Drainer) keepServing(pod *corev1.Pod, status WorkloadStatus, budgets Bu
 	if code == "" {
 		return nil
 	}
-	return withTrouble(status, podProblem(code, pod, cause,
+	return d.heldUpBy(status, podProblem(code, pod, cause,
 		`Fix the workload's other pods, then apply again to continue. To evict it regardless, give it a rule with action = "evict" in drain.rules.`))
 }
 
@@ -103,8 +102,7 @@ func (d *Drainer) keepServing(pod *corev1.Pod, status WorkloadStatus, budgets Bu
 func (d *Drainer) Waiting(status WorkloadStatus, node string) int {
 	since, unschedulable := longestUnschedulable(status)
 	_, foreseen := d.mayWait.Load(status.Identity())
-	nodeFollows := d.plan.Fate == placement.Returns || d.plan.Fate == placement.Replaced
-	if unschedulable == 0 || !foreseen && (!nodeFollows || time.Since(since) < noRoomAfter) {
+	if unschedulable == 0 || !foreseen && (!d.plan.nodeFollows() || time.Since(since) < noRoomAfter) {
 		return 0
 	}
 	if status.statefulSet != nil { // it makes no pod behind one that is Pending
@@ -132,5 +130,17 @@ func withTrouble(status WorkloadStatus, problems wait.Problems) wait.Problems {
 	trouble, source := status.Trouble("", time.Now())
 	problems[0].Cause += trouble
 	problems[0].Source = source
+	return problems
+}
+
+// heldUpBy is withTrouble for an eviction that must wait. It names a node as the source only where a pod fails that the
+// workload did not lack before, since a drain that is merely blocked or slow blames none.
+func (d *Drainer) heldUpBy(status WorkloadStatus, problems wait.Problems) wait.Problems {
+	problems = withTrouble(status, problems)
+	unready := status.Unready()
+	short := status.Ready()+count(status.Released, kube.PodReady) < min(status.Workload.Ready, status.Desired)
+	if !short || len(unready) == 0 || !kube.PodFailingAfter(d.options.Timeout/2, unready[0], time.Now()) {
+		problems[0].Source.Node = ""
+	}
 	return problems
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -60,8 +59,9 @@ type surge struct {
 	// ready is how many available pods it must keep, and template what it had as its last pod was released.
 	ready    int
 	template corev1.PodTemplateSpec
-	// releasedAt is by Drainer.elapsed.
-	releasedAt time.Duration
+	// releasedAt is by Drainer.elapsed, and unschedulable is how many of its pods already found no node then.
+	releasedAt    time.Duration
+	unschedulable int
 }
 
 // startMove is what to do next about a pod whose replacement starts first.
@@ -117,7 +117,7 @@ func (s start) nextOnceReleased() startMove {
 		return giveBack
 	case available >= min(s.ready, s.Desired):
 		return evictReplaced
-	case s.stalled && (unschedulable > 0 && s.nodeFollows || strings.Contains(s.CannotCreate, "exceeded quota")): // the two cannot run at once
+	case s.stalled && (unschedulable > s.unschedulable && s.nodeFollows || strings.Contains(s.CannotCreate, "exceeded quota")): // the two cannot run at once
 		return evictAsUsual
 	case !s.overdue:
 		return awaitReplacement
@@ -154,12 +154,16 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 		overdue:     elapsed-group.releasedAt >= d.options.StartTimeout,
 		patient:     elapsed < d.options.Timeout/2,
 		stalled:     elapsed-time.Duration(d.lastStarting.Load()) >= noRoomAfter,
-		nodeFollows: (d.plan.Fate == placement.Returns || d.plan.Fate == placement.Replaced) && d.options.CapacityCheck != Strict,
+		nodeFollows: d.plan.nodeFollows() && d.options.CapacityCheck != Strict,
 	}.next()
 	const fix = "Fix the workload or the new node, then apply again to continue."
 	switch move {
 	case releasePod:
-		group.surge = surge{ready: max(group.ready, status.Workload.Ready, status.Ready()), template: status.deployment.Spec.Template, releasedAt: elapsed}
+		if len(status.Released) == 0 {
+			_, group.unschedulable = longestUnschedulable(status)
+		}
+		group.ready = max(group.ready, status.Workload.Ready, status.Ready())
+		group.template, group.releasedAt = status.deployment.Spec.Template, elapsed
 		group.noteRelease(pod)
 		d.lastStarting.Store(int64(elapsed))
 		err = editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, status.deployment) })

@@ -12,39 +12,49 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// wave is a pod's turn. Ordinary pods go first, since they may need the critical ones while they stop.
+// wave is a pod's turn. Ordinary pods go first, since they may need the critical ones while they stop. Of each kind, those
+// that will be down until the node is back go after the others, which may need them in order to start.
 type wave int
 
 const (
 	ordinaryWave wave = iota
+	ordinaryWaitingWave
 	criticalWave
+	criticalWaitingWave
 	lastWave
 )
 
-func (o Options) waveOf(pod *corev1.Pod) wave {
+func (d *Drainer) waveOf(pod *corev1.Pod) wave {
+	// One that is terminating keeps its wave, or it would hold back the rest of that.
+	waits := d.plan.nodeFollows() && d.plan.MayWait.Has(pod.UID) && (kube.PodReady(pod) || pod.DeletionTimestamp != nil)
 	switch {
-	case o.RuleFor(pod.Namespace, pod.Labels).Action == Last:
+	case d.options.RuleFor(pod.Namespace, pod.Labels).Action == Last:
 		return lastWave
+	case kube.IsCritical(pod) && waits:
+		return criticalWaitingWave
 	case kube.IsCritical(pod):
 		return criticalWave
+	case waits:
+		return ordinaryWaitingWave
 	}
 	return ordinaryWave
 }
 
 // patience is how long every pod before a wave must have been refused for that wave to begin anyway. A budget is
-// often spent only until a replacement is Ready, and the user has asked for the last wave to be last.
+// often spent only until a replacement is Ready, and the other waves have more reason to come later than the critical one.
 func (o Options) patience(next wave) time.Duration {
-	if next == lastWave {
-		return o.Timeout / 2
+	if next == criticalWave {
+		return min(o.Timeout/4, 10*time.Second)
 	}
-	return min(o.Timeout/4, 10*time.Second)
+	return o.Timeout / 2
 }
 
 // evictInWaves goes on to the next wave when all that is left is refused, since a later pod may be what holds the budget.
 func (d *Drainer) evictInWaves(ctx context.Context, now *look) (left wait.Problems, err error) {
 	waves := map[wave][]*corev1.Pod{}
 	for _, pod := range now.leaving {
-		waves[d.options.waveOf(pod)] = append(waves[d.options.waveOf(pod)], pod)
+		turn := d.waveOf(pod)
+		waves[turn] = append(waves[turn], pod)
 	}
 	order := slices.Sorted(maps.Keys(waves))
 	for i, turn := range order {

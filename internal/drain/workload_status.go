@@ -49,7 +49,16 @@ func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStat
 			status.Pods = append(status.Pods, pod)
 		}
 	})
+	// No drain takes the pods on other nodes, so an owner that has lost those too is gone.
+	if w.IsUnscaled() && len(status.Pods) == 0 && w.Ready > w.Here {
+		status.Desired = 0
+	}
 	return status, err
+}
+
+// IsUnscaled reports a controller that does not say how many pods it wants.
+func (w Workload) IsUnscaled() bool {
+	return w.Scale == "" && (w.APIVersion != "" || !slices.Contains([]string{Deployment, StatefulSet, ReplicaSet}, w.Kind))
 }
 
 func (s *WorkloadStatus) readSpec(ctx context.Context, client *kube.Client) (selector string, exists bool, err error) {
@@ -63,7 +72,7 @@ func (s *WorkloadStatus) readSpec(ctx context.Context, client *kube.Client) (sel
 		scale, err := getJSON[autoscalingv1.Scale](ctx, client, s.Scale)
 		s.Desired = int(scale.Spec.Replicas)
 		return scale.Status.Selector, true, err
-	case s.APIVersion != "" || !slices.Contains([]string{Deployment, StatefulSet, ReplicaSet}, s.Kind):
+	case s.IsUnscaled():
 		s.Desired = s.Workload.Ready
 		return "", true, nil
 	case s.Kind == Deployment: // the roles may list Deployments, but not get them

@@ -74,11 +74,12 @@ func (in *inspection) noteMoving(pod *corev1.Pod, rule drain.Rule, node Node) {
 	if in.Drain.MayStartFirst(pod, in.budgets) {
 		in.canRunTwice.Insert(pod.UID)
 	}
-	// A pod that is not running, or whose node is down, loses nothing by its eviction.
-	if rule.Action == drain.Evict || !rule.Evicts() || pod.Status.Phase == corev1.PodPending || !kube.NodeReady(node.Node) {
+	// A pod whose node is down loses nothing by its eviction, and nor does one that is not running, unless its Job counts that.
+	isJob := drain.WorkloadOf(pod).Kind == drain.Job
+	idle := pod.Status.Phase == corev1.PodPending && (!isJob || kube.PodCrashing(pod))
+	if rule.Action == drain.Evict || !rule.Evicts() || idle || !kube.NodeReady(node.Node) {
 		return
 	}
-	isJob := drain.WorkloadOf(pod).Kind == drain.Job
 	if isJob && rule.Action != drain.Wait {
 		in.jobPods = append(in.jobPods, pod)
 	}

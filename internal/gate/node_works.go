@@ -19,6 +19,9 @@ func NodeWorks() Definition { return Definition{Name: "node_works"} }
 
 func nodeWorks() Gate {
 	check := func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
+		if subject.InPlace && subject.Before.Kubelet == "" { // an earlier release's record cannot tell an old fault from a new one
+			return nil, nil
+		}
 		daemons, err := cluster.Daemons(ctx)
 		if err != nil {
 			return nil, err
@@ -43,6 +46,9 @@ func nodeWorks() Gate {
 }
 
 func failsOnAnOldNode(ctx context.Context, cluster Cluster, subject Subject, daemon *health.Daemon) (bool, error) {
+	if !daemon.MayFailElsewhere() {
+		return false, nil
+	}
 	podsOn := map[string][]*corev1.Pod{}
 	err := cluster.VisitPods(ctx, daemon.Namespace, metav1.FormatLabelSelector(daemon.Spec.Selector), func(pod *corev1.Pod) {
 		podsOn[pod.Spec.NodeName] = append(podsOn[pod.Spec.NodeName], pod)

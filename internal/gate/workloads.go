@@ -67,10 +67,13 @@ func shortWorkloads(ctx context.Context, cluster Cluster, subject Subject) ([]dr
 func notRecovered(status drain.WorkloadStatus, subject Subject) wait.Problem {
 	trouble, source := status.Trouble(subject.Leaving, time.Now())
 	available, want := status.Available(subject.Leaving, time.Now()), min(status.Workload.Ready, status.Desired)
+	remedy := "Fix the workload or its new node, or raise " + subject.Limit + ", then run again to continue."
+	if status.IsUnscaled() && len(status.Pods) < status.Desired {
+		remedy += fmt.Sprintf(" If it wants fewer pods now, add %q to health.ignore.", status.Namespace+"/"+status.Name)
+	}
 	return wait.Problem{
-		Code: "workload_not_recovered", Object: status.String(), Source: source,
-		Cause:  fmt.Sprintf("has %d of the %d Ready pods that it had before the drain%s", available, want, trouble),
-		Remedy: "Fix the workload or its new node, or raise " + subject.Limit + ", then run again to continue.",
+		Code: "workload_not_recovered", Object: status.String(), Source: source, Remedy: remedy,
+		Cause: fmt.Sprintf("has %d of the %d Ready pods that it had before the drain%s", available, want, trouble),
 	}
 }
 
@@ -95,8 +98,9 @@ func notDisplaced() Gate {
 			}
 			return wait.Problems{{
 				Code: "workload_displaced", Object: d.Workload.String(), Source: wait.Source{Kind: "Node", Name: subject.Node.Name, Node: subject.Node.Name},
-				Cause:  "failed on node " + subject.Node.Name + " and runs elsewhere again, and neither has changed since: " + d.Cause,
-				Remedy: subject.Remedy + " A new version of the workload also lets the roll go on.",
+				Cause: "failed on node " + subject.Node.Name + " and runs elsewhere again, and neither has changed since: " + d.Cause,
+				Remedy: "Correct the node's image or command, or deploy a new version of the workload, then apply again. " +
+					"If the fault lay in neither and is fixed, accept the failure.",
 			}}, err
 		})
 		if err != nil {

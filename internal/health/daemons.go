@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,6 +20,9 @@ import (
 // settling is how long a container that has restarted must run to count. With no readiness probe, a pod in a crash loop is
 // Ready between its crashes.
 const settling = 10 * time.Second
+
+// longestLoop is the longest run of a container that is taken for part of a crash loop.
+const longestLoop = 2 * time.Minute
 
 // Daemon is a DaemonSet together with the variants that were split from it.
 type Daemon struct {
@@ -74,13 +78,26 @@ func (d *Daemon) trouble(node *corev1.Node, pods []*corev1.Pod, now time.Time) (
 	return cause, source
 }
 
+// justRestarted is empty once each container has settled since its restart. In a loop, that takes outliving its last run.
 func justRestarted(pod *corev1.Pod, now time.Time) string {
 	for _, status := range pod.Status.ContainerStatuses {
-		if status.RestartCount > 0 && status.State.Running != nil && now.Sub(status.State.Running.StartedAt.Time) < settling {
+		if status.RestartCount > 0 && status.State.Running != nil && now.Sub(status.State.Running.StartedAt.Time) < settling+shortRun(status) {
 			return "container " + status.Name + " has only just restarted" + kube.LastExit(status)
 		}
 	}
 	return ""
+}
+
+// shortRun is how long a container ran before its latest restart. It is zero unless that looks like a crash loop.
+func shortRun(status corev1.ContainerStatus) time.Duration {
+	last := status.LastTerminationState.Terminated
+	if status.RestartCount < 2 || last == nil || strings.HasSuffix(last.Reason, "Unknown") { // as after a reboot
+		return 0
+	}
+	if ran := last.FinishedAt.Sub(last.StartedAt.Time); ran < longestLoop {
+		return ran
+	}
+	return 0
 }
 
 // belongsOn reports a DaemonSet that has a pod on the node, or that is to have one and can.
@@ -164,6 +181,9 @@ func (ds Daemons) Newcomers(ready ReadyDaemons, before Before, node *corev1.Node
 func (d *Daemon) FailsOn(pods []*corev1.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return d.Owns(pod) && !kube.PodReady(pod) })
 }
+
+// MayFailElsewhere tells from its status alone whether a DaemonSet that fails on one node is worth a list of its pods.
+func (d *Daemon) MayFailElsewhere() bool { return d.unavailable > 1 }
 
 // MayBeWidespread tells from the DaemonSet's status alone whether IsWidespread is worth a list of its pods.
 func (r Regression) MayBeWidespread() bool {

@@ -39,8 +39,10 @@ type Watch struct {
 	// Moved are this run's workloads. Worked holds the revisions that it has seen Ready, and See adds to it.
 	Moved  []drain.Workload
 	Worked sets.Set[string]
-	Ignore Ignored
-	Now    time.Time
+	// Crashing names the containers that were in a crash loop before the roll.
+	Crashing []string
+	Ignore   Ignored
+	Now      time.Time
 
 	oldServing sets.Set[string]
 	// faulty holds the pods on other nodes than those.
@@ -65,11 +67,14 @@ func (w *Watch) See(pod *corev1.Pod) {
 	if !kube.PodActive(pod) || revision == "" || w.Ignore.HasPod(pod) {
 		return
 	}
+	node, fails := pod.Spec.NodeName, w.fault(pod) != ""
 	if kube.PodReady(pod) {
 		w.Worked.Insert(revision)
+	}
+	if kube.PodReady(pod) && !fails {
 		w.readyAnywhere[revision] = revisionCount{pod, w.readyAnywhere[revision].pods + 1}
 	}
-	switch node, fails := pod.Spec.NodeName, w.fault(pod) != ""; {
+	switch {
 	case fails && w.oldServing.Has(node):
 		w.failing[w.kindOf(pod)]++
 	case fails:
@@ -134,10 +139,14 @@ func (w *Watch) fault(pod *corev1.Pod) string {
 	switch {
 	case kube.PodFailing(pod, w.Now):
 		return kube.WhyNotReady(pod)
-	case kube.IsDaemonPod(pod):
+	case kube.IsDaemonPod(pod), w.beganToCrash(pod):
 		return justRestarted(pod, w.Now)
 	}
 	return ""
+}
+
+func (w *Watch) beganToCrash(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(Crashing(pod, w.Now), func(key string) bool { return !slices.Contains(w.Crashing, key) })
 }
 
 // RenewedNodeDown is the problem of a node that is up to date and not Ready.

@@ -19,6 +19,7 @@ import (
 
 // watchedNode is a node with an agent and a pod of the StatefulSet db. The letter says what is wrong with it: nothing (.), it is down (D),
 // the agent crashes (A) or is starting (a), or the pod crashes (W), has long failed its probe (p) or is a new version that crashes (N).
+// A pod may also be Ready between crashes (L), or have outlived the run before its last crash (l).
 func watchedNode(name string, letter rune) (*corev1.Node, []*corev1.Pod) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	if letter != 'D' {
@@ -45,6 +46,14 @@ func watchedNode(name string, letter rune) (*corev1.Node, []*corev1.Pod) {
 	if letter == 'N' {
 		db.Labels = map[string]string{appsv1.ControllerRevisionHashLabelKey: "new"}
 	}
+	if runs, looped := map[rune]time.Duration{'L': 30 * time.Second, 'l': time.Minute}[letter]; looped {
+		restart := metav1.NewTime(time.Now().Add(-runs))
+		last := &corev1.ContainerStateTerminated{StartedAt: metav1.NewTime(restart.Add(-40 * time.Second)), FinishedAt: restart}
+		db.Status.ContainerStatuses = []corev1.ContainerStatus{{
+			Name: "app", RestartCount: 2, LastTerminationState: corev1.ContainerState{Terminated: last},
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: restart}},
+		}}
+	}
 	return node, []*corev1.Pod{agent, db}
 }
 
@@ -54,6 +63,7 @@ func TestWhatTheWatchFinds(t *testing.T) {
 		own, others, old string
 		// wasShort is how many of the StatefulSet's pods were not Ready before the roll.
 		wasShort int
+		crashed  []string
 		ignore   health.Ignored
 		want     string
 	}{
@@ -65,7 +75,10 @@ func TestWhatTheWatchFinds(t *testing.T) {
 		"as on half of the old nodes":         {own: "A", old: ".A"},
 		"or is only starting":                 {own: "a", old: "."},
 		"a moved pod fails":                   {own: "W", old: "..", want: workload},
-		"or its probe":                        {own: "p", old: "..", want: workload},
+		"or is Ready between its crashes":     {own: "L", old: "..", want: workload},
+		"as it was before the roll":           {own: "L", old: "..", crashed: []string{"StatefulSet shop/db/app"}},
+		"or has got over them":                {own: "l", old: ".."},
+		"it fails its probe":                  {own: "p", old: "..", want: workload},
 		"as it did before":                    {own: "p", old: "..", wasShort: 1},
 		"or does on an old node":              {own: "W", old: ".W"},
 		"a version that has never worked":     {own: "N", old: ".."},
@@ -81,7 +94,7 @@ func TestWhatTheWatchFinds(t *testing.T) {
 			db := drain.Workload{Kind: drain.StatefulSet, Namespace: "shop", Name: "db", Ready: len(test.own+test.others+test.old) - test.wasShort}
 			watch := health.Watch{
 				Daemons: health.DaemonsOf([]*appsv1.DaemonSet{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}}}),
-				Moved:   []drain.Workload{db}, Worked: sets.New[string](), Ignore: test.ignore, Now: time.Now(),
+				Moved:   []drain.Workload{db}, Worked: sets.New[string](), Crashing: test.crashed, Ignore: test.ignore, Now: time.Now(),
 			}
 			var pods []*corev1.Pod
 			nodesOf := func(prefix, letters string) (nodes []*corev1.Node) {

@@ -72,7 +72,10 @@ func PodCrashing(pod *corev1.Pod) bool {
 }
 
 // PodFailing reports a pod that is not Ready, and is not merely starting.
-func PodFailing(pod *corev1.Pod, now time.Time) bool {
+func PodFailing(pod *corev1.Pod, now time.Time) bool { return PodFailingAfter(startTime, pod, now) }
+
+// PodFailingAfter is PodFailing for a caller that gives a pod another time to start.
+func PodFailingAfter(patience time.Duration, pod *corev1.Pod, now time.Time) bool {
 	if !PodActive(pod) || PodReady(pod) {
 		return false
 	}
@@ -81,7 +84,7 @@ func PodFailing(pod *corev1.Pod, now time.Time) bool {
 	}
 	// A kubelet reports a new pod as not Ready when it takes it on, so a later change is a fall from Ready.
 	wasReady := podCondition(pod, corev1.PodReady).LastTransitionTime.Sub(pod.Status.StartTime.Time) > time.Second
-	return wasReady || PodCrashing(pod) || now.Sub(pod.Status.StartTime.Time) > startTime
+	return wasReady || PodCrashing(pod) || now.Sub(pod.Status.StartTime.Time) > patience
 }
 
 // Revision is the same for the pods that one controller has made from one template. It is empty for a pod with no controller.

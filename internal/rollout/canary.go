@@ -29,7 +29,7 @@ func (r *run) countCanaries(ctx context.Context) error {
 	}
 	occupied := sets.New[string]()
 	err := r.cluster.FollowPods(ctx, func(pod *corev1.Pod) {
-		if kube.PodReady(pod) && r.Drain.MustRecover(pod) {
+		if r.isWorking(pod) {
 			occupied.Insert(pod.Spec.NodeName)
 		}
 	})
@@ -48,3 +48,6 @@ func (r *run) countCanaries(ctx context.Context) error {
 	schedule.Sort(r.queue, r.hints)
 	return nil
 }
+
+// isWorking reports a pod which shows that its node can run a workload.
+func (r *run) isWorking(pod *corev1.Pod) bool { return kube.PodReady(pod) && r.Drain.MustRecover(pod) }

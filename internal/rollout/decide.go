@@ -20,6 +20,7 @@ func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 	switch spare := n.Seen.PassingSpare; {
 	case errors.Is(outcome.Err, step.ErrHalted):
 	case spare != nil && !r.renewals.Claims(*spare):
+		r.dropped = append(r.dropped, n.Replacement.NodeRef)
 		n.Claim(*spare)
 		r.changed = true
 	case outcome.Err != nil:

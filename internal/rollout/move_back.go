@@ -105,11 +105,11 @@ func (m *moveBack) failedNodes() (failed []string) {
 func (m *moveBack) hold(ctx context.Context, name string) error {
 	_, done := m.held[name]
 	i := slices.IndexFunc(m.nodes, func(node *corev1.Node) bool { return node.Name == name })
-	another := slices.ContainsFunc(m.nodes, func(node *corev1.Node) bool {
+	unheld := slices.DeleteFunc(slices.Clone(m.nodes), func(node *corev1.Node) bool {
 		_, held := m.held[node.Name]
-		return node.Name != name && !held && health.Serves(node) && !node.Spec.Unschedulable && !drain.IsHeld(node)
+		return held
 	})
-	if done || i < 0 || !another || slices.Contains(step.Marker.On(m.nodes[i]), drain.Cordon) {
+	if done || i < 0 || !step.AnotherTakesPods(unheld, name) || slices.Contains(step.Marker.On(m.nodes[i]), drain.Cordon) {
 		return nil
 	}
 	change, err := m.cluster.Holding(ctx, m.nodes[i], nil)
@@ -185,7 +185,7 @@ func (m *moveBack) noteFailing(ctx context.Context, node *corev1.Node, workload 
 	return m.writeRecords(ctx)
 }
 
-// followFailing waits for the evicted pods' successors, and holds any further new node that one of them lands on. It
+// followFailing waits for the evicted pods' successors, and holds a further new node on which one of them fails. It
 // gives up on a workload that crashes on an old node too, since no node is then shown to be the cause.
 func (m *moveBack) followFailing(ctx context.Context) (waiting wait.Problems, _ error) {
 	for _, workload := range slices.Clone(m.failing) {
@@ -202,7 +202,7 @@ func (m *moveBack) followFailing(ctx context.Context) (waiting wait.Problems, _ 
 			case held:
 			case m.isNew.Has(pod.Spec.NodeName):
 				onItsWay = true
-				err = cmp.Or(err, m.hold(ctx, pod.Spec.NodeName))
+				err = cmp.Or(err, m.holdIfSuspect(ctx, pod))
 			case kube.PodCrashing(pod):
 				m.exonerate(workload)
 			default:
@@ -217,6 +217,15 @@ func (m *moveBack) followFailing(ctx context.Context) (waiting wait.Problems, _ 
 		}
 	}
 	return waiting, nil
+}
+
+// holdIfSuspect gives a pod time to start on a new node that runs other workloads.
+func (m *moveBack) holdIfSuspect(ctx context.Context, pod *corev1.Pod) error {
+	others, err := m.cluster.PodsOn(ctx, pod.Spec.NodeName)
+	if err != nil || slices.ContainsFunc(others, m.isWorking) && !kube.PodFailingAfter(m.GateTimeout/4, pod, time.Now()) {
+		return err
+	}
+	return m.hold(ctx, pod.Spec.NodeName)
 }
 
 // exonerate is for a workload that does no better elsewhere. Its own gate then keeps the record failed, until it is fixed.

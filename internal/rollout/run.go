@@ -41,7 +41,9 @@ type run struct {
 	// ended holds the records that have been closed or stopped, and abandoned those that have been accepted or taken over by another method,
 	// until what the run has put into the cluster for them is gone.
 	ended, abandoned step.Renewals
-	events           []Event
+	// dropped holds the replacements that have made way for a spare, until their marks are lifted.
+	dropped []kube.NodeRef
+	events  []Event
 
 	started, done, total int
 	// failure is the first one, with the problems of any that followed.

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -24,6 +25,13 @@ func (r *run) store(ctx context.Context) error {
 		return err
 	}
 	r.abandoned = nil
+	err = wait.Each(ctx, r.dropped, func(ctx context.Context, node kube.NodeRef) error {
+		return r.cluster.EditNode(ctx, node, r.liftRollMarks)
+	})
+	if err != nil {
+		return err
+	}
+	r.dropped = nil
 	if err := r.cleanUpEnded(ctx); err != nil {
 		return err
 	}

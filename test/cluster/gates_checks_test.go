@@ -26,7 +26,7 @@ import (
 )
 
 func TestASignalThatFiresStopsAtTheCanary(t *testing.T) {
-	for _, step := range []string{"renewing", "draining", "soaking"} {
+	for _, step := range []string{"checking its replacement", "draining", "soaking"} {
 		t.Run("an alarm while "+step, func(t *testing.T) {
 			c, o := fleet(t, 2, nil), gatedRoll(alarm)
 			o.Gates = append(o.Gates, gate.Soak(labtest.Patience))
@@ -35,7 +35,7 @@ func TestASignalThatFiresStopsAtTheCanary(t *testing.T) {
 			web := c.PodNames("app=web")
 			require.ErrorContains(t, c.runWith(o, step, func() { c.AWS.Alarms.Set(alarm.Alarm, "ALARM") }), want)
 			c.requireStoppedAtTheCanary()
-			require.Equal(t, step == "renewing", slices.Equal(web, c.PodNames("app=web")), "pods stay unless they had begun to move")
+			require.Equal(t, step == "checking its replacement", slices.Equal(web, c.PodNames("app=web")), "pods stay unless they had begun to move")
 
 			c.FailAt(gatedRoll(), want) // the record holds the check
 			c.requireStoppedAtTheCanary()

@@ -28,14 +28,18 @@ func Crash(status *corev1.PodStatus, since time.Time, runs time.Duration) {
 	cycle := runs + 2*time.Second
 	restarts, container := time.Since(since)/cycle, &status.ContainerStatuses[0]
 	crashed := time.Since(since)%cycle >= runs
+	began := since.Add(restarts * cycle) // the last run that has ended
 	if crashed {
 		CrashLoop(status, 0)
 	} else if restarts > 0 {
-		container.State.Running.StartedAt = metav1.NewTime(since.Add(restarts * cycle)).Rfc3339Copy()
+		container.State.Running.StartedAt = metav1.NewTime(began).Rfc3339Copy()
+		began = began.Add(-cycle)
 	}
 	container.RestartCount = int32(restarts)
 	if crashed || restarts > 0 {
-		container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 3, Reason: "Error"}
+		container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+			ExitCode: 3, Reason: "Error", StartedAt: metav1.NewTime(began).Rfc3339Copy(), FinishedAt: metav1.NewTime(began.Add(runs)).Rfc3339Copy(),
+		}
 	}
 }
 

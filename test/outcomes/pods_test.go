@@ -184,3 +184,75 @@ func TestAReleasedPodFollowsItsDeployment(t *testing.T) {
 	require.Len(t, c.Pods("app"), 1)
 	require.False(t, slices.ContainsFunc(c.Pods("app"), func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image != "example.com/web:2" }))
 }
+
+func TestAnAppThatNeedsADatabaseToStartMovesBeforeThat(t *testing.T) {
+	c := newCluster(t, inPlace, 2)
+	c.timeout = 3 * brief
+	beside := func(app string) string { return "nodeSelector: {" + app + `: "yes"}` }
+	c.EditNode(c.old[0], func(node *corev1.Node) { node.Labels["db"], node.Labels["app"] = "yes", "yes" })
+	c.prepare(statefulSet("db", 1, beside("db")), deployment("web", 1, beside("app")), statefulSet("queue", 2, beside("app")))
+	c.EditNode(c.old[1], func(node *corev1.Node) { node.Labels["app"] = "yes" })
+	c.setBehaviour(func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
+		if pod.Namespace != "shop" || pod.Labels["app"] == "db" || isReady(*pod) {
+			return
+		}
+		if db, err := c.API.CoreV1().Pods("shop").Get(t.Context(), "db-0", metav1.GetOptions{}); err != nil || !isReady(*db) {
+			lab.FailProbe(status)
+		}
+	})
+	downtime := c.WatchDowntime()
+
+	require.NoError(t, c.apply())
+	require.Zero(t, downtime.Report().Workloads["shop/web"].PodSeconds)
+}
+
+func TestADrainThatALongBrokenPodBlocksBlamesNoNode(t *testing.T) {
+	c := newCluster(t, guard, 1)
+	c.timeout = brief
+	c.prepare(workload("Deployment", "web", 1, "strategy: {type: Recreate}", ""))
+	c.onRenewed("web", crashing(0))
+	c.Install(workload("Deployment", "web", 2, "strategy: {type: Recreate}", ""),
+		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web, namespace: shop}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}")
+	c.Eventually("the second pod has crashed", func() bool {
+		return slices.ContainsFunc(c.Pods("app=web"), func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning && !isReady(*pod) })
+	})
+	before := c.PodNames("app=web")
+
+	require.ErrorContains(t, c.apply(), "exited with code 3")
+	require.Equal(t, before, c.PodNames("app=web"))
+	require.Empty(t, c.Held())
+}
+
+func TestAPodThatGoesBackHasTimeToStartOnAnotherNewNode(t *testing.T) {
+	c := newCluster(t, inPlace, 3)
+	c.timeout = 5 * brief
+	c.prepare(statefulSet("db", 3, oneOnEachNode("db")), deployment("web", 3, oneOnEachNode("web")))
+	for _, node := range c.old {
+		c.Install(deployment("steady-"+node, 1, "tolerations: [{operator: Exists}]\n      nodeSelector: {kubernetes.io/hostname: "+node+"}"))
+	}
+	c.Settled(3)
+	c.Nodes.SetPodTimes(2*time.Second, 0)
+	c.onRenewed("db", func(pod *corev1.Pod, status *corev1.PodStatus) {
+		if pod.Spec.NodeName == c.old[1] {
+			lab.Crash(status, time.Time{}, 0)
+		}
+	})
+
+	require.ErrorContains(t, c.apply(), "on node "+c.old[1])
+	require.Equal(t, []string{c.old[1]}, c.Held())
+	c.awaitReady("db", 3)
+}
+
+func TestTheOnlyNodeIsNeverHeld(t *testing.T) {
+	c := newCluster(t, inPlace, 1)
+	c.timeout, c.soak = brief, time.Minute
+	c.prepare(deployment("web", 1, ""))
+	c.onProgress = func(line string) {
+		if strings.Contains(line, "soak") {
+			crash("daemon", "agent")(c, always, 0)
+		}
+	}
+
+	require.ErrorContains(t, c.apply(), "exited with code 3")
+	require.Empty(t, c.Held())
+}

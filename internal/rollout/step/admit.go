@@ -155,7 +155,7 @@ func (n *Renewal) beginWork() {
 		maps.Copy(daemons, n.Daemons)
 		n.Daemons = daemons
 	}
-	if !n.Stored() {
+	if !n.Stored() || n.Before.Kubelet == "" {
 		n.Before = n.before
 	}
 	n.Displaced = nil

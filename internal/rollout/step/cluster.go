@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,8 @@ type Cluster struct {
 	mu       wait.Mutex
 	families map[types.NamespacedName]*daemonset.Family
 	daemons  health.Daemons
+
+	withoutHostname sync.Map // of bool, by the UID of a node
 }
 
 // Reading is for one plan.

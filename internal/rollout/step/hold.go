@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -34,8 +35,8 @@ func (p *Pass) markReplacement(ctx context.Context, n *Renewal) error {
 	return p.editServing(ctx, n, Marker.Adding(marks...))
 }
 
-// judgeNode is checkNode, and holds the node for as long as it fails. The exception is one that pods are waiting for, and that
-// is only starting. What an earlier run has held stays so until its record is finished.
+// judgeNode is checkNode, and holds the node for as long as it fails. The exceptions are the last that takes pods, and one that
+// pods are waiting for and that is only starting. What an earlier run has held stays so until its record is finished.
 func (p *Pass) judgeNode(ctx context.Context, n *Renewal) error {
 	if err := p.checkNode(ctx, n); err != nil {
 		return err
@@ -45,6 +46,7 @@ func (p *Pass) judgeNode(ctx context.Context, n *Renewal) error {
 		return nil
 	}
 	switch passes := n.NodeVerdict.Passed(); {
+	case !passes && n.passed && !AnotherTakesPods(p.Nodes, node.Name):
 	case !passes && (n.passed || drain.IsHeld(node.Node) || n.Surge && n.oldNodeServes()):
 		change, err := p.Cluster.Holding(ctx, node.Node, n.NodeVerdict.Problems)
 		if err != nil {
@@ -58,11 +60,18 @@ func (p *Pass) judgeNode(ctx context.Context, n *Renewal) error {
 	return nil
 }
 
+// AnotherTakesPods reports whether the named node can be held without leaving pods nowhere to go.
+func AnotherTakesPods(nodes []*corev1.Node, name string) bool {
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+		return node.Name != name && health.Serves(node) && !node.Spec.Unschedulable && !drain.IsHeld(node)
+	})
+}
+
 // Holding is the change that keeps workloads off a node with these problems, and lets on the DaemonSet pods that it lacks.
 func (c *Cluster) Holding(ctx context.Context, node *corev1.Node, problems wait.Problems) (func(*corev1.Node), error) {
 	lacking := slices.DeleteFunc(slices.Clone(problems), func(problem wait.Problem) bool { return problem.Source.Kind != "DaemonSet" })
 	if len(lacking) == 0 {
-		withoutHostname, err := c.HoldsWithoutHostname(ctx, node)
+		withoutHostname, err := c.holdsWithoutHostname(ctx, node)
 		if withoutHostname {
 			return drain.Holding(drain.Hold, drain.NoHostname), err
 		}
@@ -77,6 +86,18 @@ func (c *Cluster) Holding(ctx context.Context, node *corev1.Node, problems wait.
 		}
 	}
 	return drain.Holding(drain.Hold), err
+}
+
+// holdsWithoutHostname asks once for each node, since the answer takes every pod of the cluster.
+func (c *Cluster) holdsWithoutHostname(ctx context.Context, node *corev1.Node) (bool, error) {
+	if answer, known := c.withoutHostname.Load(node.UID); known {
+		return answer.(bool), nil
+	}
+	answer, err := c.HoldsWithoutHostname(ctx, node)
+	if err == nil {
+		c.withoutHostname.Store(node.UID, answer)
+	}
+	return answer, err
 }
 
 func (p *Pass) liftHold(ctx context.Context, n *Renewal) error {

@@ -113,7 +113,7 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 }
 
 func (p *Pass) sortNodes() health.Watch {
-	watch := health.Watch{Ignore: p.Health.Ignore, Now: time.Now()}
+	watch := health.Watch{Crashing: p.Crashing, Ignore: p.Health.Ignore, Now: time.Now()}
 	inFlight, passed := p.Renewals.Nodes(), map[types.UID]*Renewal{}
 	for _, n := range p.Passed {
 		if node := n.NewNode(); node != nil {
