@@ -158,8 +158,9 @@ func TestNoSecondControlPlaneNodeIsTaken(t *testing.T) {
 		c.Must(c.Kube.CoreV1().Pods("kube-system").Delete(t.Context(), "etcd-m1", *metav1.NewDeleteOptions(0)))
 		c.Must(c.Nodes.Change(t.Context(), "m1", func(m *lab.Machine) { m.Image = lab.Containerd }))
 	})
-	require.ErrorContains(t, err, "Control plane node m2 must stay, since control plane node m1 has no etcd pod")
-	c.RequireUnmarked()
+	require.ErrorContains(t, err, "Control plane node m1 has no etcd pod")
+	require.True(t, c.Node("m1").Spec.Unschedulable)
+	c.RequireUnmarkedBut("m1")
 }
 
 func TestOnlyNewTroubleFailsASoak(t *testing.T) {
