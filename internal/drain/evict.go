@@ -116,7 +116,7 @@ func evict(ctx context.Context, client *kube.Client, pod *corev1.Pod, budgets Bu
 			return problems, nil
 		}
 		return podProblem(evictionRefused, pod, "cannot be evicted yet: "+cause.Message, "Raise drain.timeout, then apply again to continue."), nil
-	case refusedByAdmission(ctx, client, pod, err):
+	case refusedByAdmission(ctx, client, err, podRule(pod, "pods/eviction", "create")):
 		return podProblem(evictionRefused, pod, "cannot be evicted yet: "+err.Error(),
 			"Do what that message asks, or raise drain.timeout, then apply again to continue."), nil
 	}
@@ -125,14 +125,18 @@ func evict(ctx context.Context, client *kube.Client, pod *corev1.Pod, budgets Bu
 
 // refusedByAdmission covers webhooks and admission policies, which choose their own status. A 403 is theirs only if
 // the user has the permission.
-func refusedByAdmission(ctx context.Context, client *kube.Client, pod *corev1.Pod, err error) bool {
+func refusedByAdmission(ctx context.Context, client *kube.Client, err error, permission kube.Rule) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || status.Status().Code >= http.StatusInternalServerError || apierrors.IsUnauthorized(err) {
+	if !answered || status.Status().Code >= http.StatusInternalServerError || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err) {
 		return false
 	}
 	if status.Status().Code != http.StatusForbidden {
 		return true
 	}
-	missing, err := client.Lacks(ctx, kube.Rule{Resource: "pods/eviction", Verbs: []string{"create"}, Namespace: pod.Namespace, Name: pod.Name})
+	missing, err := client.Lacks(ctx, permission)
 	return err == nil && len(missing) == 0 // if that is not known, the 403 stands
+}
+
+func podRule(pod *corev1.Pod, resource, verb string) kube.Rule {
+	return kube.Rule{Resource: resource, Verbs: []string{verb}, Namespace: pod.Namespace, Name: pod.Name}
 }

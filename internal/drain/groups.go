@@ -29,6 +29,8 @@ type group struct {
 	workload Workload
 	// mustRecover means that the workload is among those of the drain.
 	mustRecover bool
+	// labelsAreFixed means that admission has refused to let one of its pods out of its ReplicaSet.
+	labelsAreFixed bool
 	surge
 	// pods and seen are those of the present pass. Seen is nil until the status is needed.
 	pods []*corev1.Pod

@@ -14,7 +14,7 @@ import (
 const Stays wait.Code = "pod_stays"
 
 // MoveBack takes the pods of some workloads off a node that has failed, as far as that costs nothing that works.
-// It returns what it still waits for, and with the code Stays what it leaves. It calls note before it evicts a pod that is not Ready.
+// It returns what it still waits for, and with the code Stays what it leaves. It calls note before it evicts a pod.
 func (d *Drainer) MoveBack(
 	ctx context.Context, node *corev1.Node, workloads []Workload, note func(context.Context, Workload, *corev1.Pod) error,
 ) (wait.Problems, error) {
@@ -35,22 +35,20 @@ func (d *Drainer) MoveBack(
 		if problems, err := d.keepOff(ctx, node, pod, onNode); problems != nil || err != nil {
 			return staysOn(pod, "it would be scheduled there again"), err
 		}
-		if !kube.PodReady(pod) {
-			if err := note(ctx, group.workload, pod); err != nil {
+		if kube.PodReady(pod) {
+			switch move, problems, err := d.startReplacement(ctx, pod, group); {
+			case err != nil:
 				return nil, err
+			case move == evictAsUsual, move == keepPod:
+				return staysOn(pod, "it is Ready, and no other could start first"), nil
+			case move != evictReplaced:
+				return problems, nil
 			}
-			return d.evictPod(ctx, pod, group, nil, true)
 		}
-		move, problems, err := d.startReplacement(ctx, pod, group)
-		switch {
-		case err != nil:
+		if err := note(ctx, group.workload, pod); err != nil {
 			return nil, err
-		case move == evictReplaced:
-			return d.evictPod(ctx, pod, group, nil, false)
-		case move == evictAsUsual, move == keepPod:
-			return staysOn(pod, "it is Ready, and no other could start first"), nil
 		}
-		return problems, nil
+		return d.evictPod(ctx, pod, group, nil, !kube.PodReady(pod))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"path"
 	"slices"
+	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,30 +20,49 @@ func (w Workload) Scalable(ctx context.Context, client *kube.Client) (Workload, 
 	if w.APIVersion == "" {
 		return w, slices.Contains([]string{Deployment, ReplicaSet, StatefulSet}, w.Kind), nil
 	}
+	object, hasScale, err := w.discover(ctx, client)
+	if !hasScale {
+		return w, false, err
+	}
+	w.Scale = path.Join(object, "scale")
+	_, err = getJSON[autoscalingv1.Scale](ctx, client, w.Scale)
+	if apierrors.IsInternalError(err) { // the answer for a custom resource that leaves its replicas unset
+		return w, false, nil
+	}
+	return w, err == nil, kube.IgnoreNotFound("read the scale of "+w.String(), err)
+}
+
+// discover returns the path of a workload that is not built in. It is empty for a kind that is not served.
+func (w Workload) discover(ctx context.Context, client *kube.Client) (object string, hasScale bool, _ error) {
 	group := path.Join("/apis", w.APIVersion)
 	if w.APIVersion == "v1" {
 		group = "/api/v1"
 	}
 	served, err := getJSON[metav1.APIResourceList](ctx, client, group)
 	if err != nil {
-		return w, false, kube.IgnoreNotFound("discover "+w.APIVersion, err)
+		return "", false, kube.IgnoreNotFound("discover "+w.APIVersion, err)
 	}
 	for _, resource := range served.APIResources {
-		isItsScale := func(other metav1.APIResource) bool { return other.Name == resource.Name+"/scale" }
-		if resource.Kind != w.Kind || !slices.ContainsFunc(served.APIResources, isItsScale) {
+		if resource.Kind != w.Kind || strings.Contains(resource.Name, "/") {
 			continue
 		}
 		if resource.Namespaced {
 			group = path.Join(group, "namespaces", w.Namespace)
 		}
-		w.Scale = path.Join(group, resource.Name, w.Name, "scale")
-		_, err := getJSON[autoscalingv1.Scale](ctx, client, w.Scale)
-		if apierrors.IsInternalError(err) { // the answer for a custom resource that leaves its replicas unset
-			return w, false, nil
-		}
-		return w, err == nil, kube.IgnoreNotFound("read the scale of "+w.String(), err)
+		isItsScale := func(other metav1.APIResource) bool { return other.Name == resource.Name+"/scale" }
+		return path.Join(group, resource.Name, w.Name), slices.ContainsFunc(served.APIResources, isItsScale), nil
 	}
-	return w, false, nil
+	return "", false, nil
+}
+
+// isDeleted is false unless the API server says so. No role can list every kind of owner, so the user may be refused.
+func (w Workload) isDeleted(ctx context.Context, client *kube.Client) bool {
+	object, _, _ := w.discover(ctx, client)
+	if object == "" {
+		return false
+	}
+	owner, err := getJSON[metav1.PartialObjectMetadata](ctx, client, object)
+	return apierrors.IsNotFound(err) || owner.DeletionTimestamp != nil
 }
 
 func getJSON[T any](ctx context.Context, client *kube.Client, absolutePath string) (object T, err error) {

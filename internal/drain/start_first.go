@@ -138,7 +138,7 @@ func (s start) maxUnavailable() int {
 
 // startReplacement has a pod's ReplicaSet make another while this one serves. It returns no problem once the pod may be evicted.
 func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *group) (startMove, wait.Problems, error) {
-	if !kube.PodReady(pod) || !Released(pod) && !d.plan.StartFirst.Has(pod.UID) {
+	if !kube.PodReady(pod) || !Released(pod) && (!d.plan.StartFirst.Has(pod.UID) || group.labelsAreFixed) {
 		return evictAsUsual, nil, nil
 	}
 	status, err := group.status(ctx)
@@ -159,6 +159,11 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 	const fix = "Fix the workload or the new node, then apply again to continue."
 	switch move {
 	case releasePod:
+		err = editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, status.deployment) })
+		if d.options.StartReplacementsFirst == nil && refusedByAdmission(ctx, d.client, err, podRule(pod, "pods", "patch")) {
+			group.labelsAreFixed = true
+			return evictAsUsual, nil, nil
+		}
 		if len(status.Released) == 0 {
 			_, group.unschedulable = longestUnschedulable(status)
 		}
@@ -166,7 +171,6 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 		group.template, group.releasedAt = status.deployment.Spec.Template, elapsed
 		group.noteRelease(pod)
 		d.lastStarting.Store(int64(elapsed))
-		err = editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, status.deployment) })
 		return move, podProblem(Starting, pod, "keeps running until its replacement is available", fix), err
 	case awaitReplacement:
 		return move, withTrouble(status, podProblem(Starting, pod, "keeps running until its replacement is available", fix)), nil

@@ -18,6 +18,9 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+// justEnded is how long a pod that a kubelet has ended explains why its workload is short.
+const justEnded = 30 * time.Second
+
 // WorkloadStatus has no pods, and wants none, for a workload that is gone.
 type WorkloadStatus struct {
 	Workload
@@ -28,6 +31,8 @@ type WorkloadStatus struct {
 	MinReady       time.Duration
 	// CannotCreate is what the controller reports of a pod that it has failed to make.
 	CannotCreate string
+	// Ended is the pod that a kubelet has ended last, or nil.
+	Ended *corev1.Pod
 	// Each of these is nil for any other kind.
 	deployment  *appsv1.Deployment
 	statefulSet *appsv1.StatefulSet
@@ -42,7 +47,9 @@ func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStat
 	}
 	err = client.VisitPods(ctx, w.Namespace, selector, func(pod *corev1.Pod) {
 		switch {
-		case !kube.PodActive(pod) || !w.Owns(pod):
+		case !w.Owns(pod):
+		case !kube.PodActive(pod):
+			status.noteEnded(pod)
 		case Released(pod):
 			status.Released = append(status.Released, pod)
 		default:
@@ -50,10 +57,16 @@ func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStat
 		}
 	})
 	// No drain takes the pods on other nodes, so an owner that has lost those too is gone.
-	if w.IsUnscaled() && len(status.Pods) == 0 && w.Ready > w.Here {
+	if err == nil && w.IsUnscaled() && len(status.Pods) == 0 && w.Ready > 0 && (w.Ready > w.Here || w.isDeleted(ctx, client)) {
 		status.Desired = 0
 	}
 	return status, err
+}
+
+func (s *WorkloadStatus) noteEnded(pod *corev1.Pod) {
+	if _, ended := kube.EndedByKubelet(pod); ended && (s.Ended == nil || s.Ended.CreationTimestamp.Before(&pod.CreationTimestamp)) {
+		s.Ended = pod
+	}
 }
 
 // IsUnscaled reports a controller that does not say how many pods it wants.
@@ -137,6 +150,11 @@ func (s WorkloadStatus) Trouble(leaving string, now time.Time) (string, wait.Sou
 	own := wait.Source{Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}
 	if s.CannotCreate != "" {
 		return "; it cannot create a pod: " + s.CannotCreate, own
+	}
+	if s.Ended != nil && !slices.ContainsFunc(s.Unready(), kube.PodCrashing) {
+		if at, _ := kube.EndedByKubelet(s.Ended); now.Sub(at) < justEnded {
+			return "; " + describe(s.Ended) + ": " + kube.WhyNotReady(s.Ended), kube.SourceOf(s.Ended)
+		}
 	}
 	if unready := s.Unready(); len(unready) > 0 {
 		return "; " + describe(unready[0]) + ": " + kube.WhyNotReady(unready[0]), kube.SourceOf(unready[0])

@@ -18,8 +18,12 @@ const (
 	movedSoakGate  = "moved_soak"
 )
 
+// warmUpPeriods is how long a workload may be unsteady on a new node, where its caches are cold.
+const warmUpPeriods = 4
+
 // CanarySoak watches the DaemonSets on a pool's first new node, and the first pods that move to the pool. One restart of a
-// container begins it again, since many restart once on a new node, and a second fails it.
+// container begins it again, since many restart once on a new node, and a second fails it. So does a pod that stops
+// serving, which fails it only if that goes on for several periods.
 func CanarySoak(period time.Duration) Definition {
 	return Definition{Name: canarySoakGate, Argument: period.String()}
 }
@@ -35,7 +39,7 @@ func briefSoak(name string, moment Moment) Gate {
 		if err != nil {
 			return unusable(Definition{Name: name, Argument: argument})
 		}
-		return (&canarySoaker{period: period, first: map[containerID]int32{}, last: map[containerID]int32{}}).check
+		return (&canarySoaker{period: period, first: map[containerID]int32{}, last: map[containerID]int32{}, unsteadySince: map[string]time.Time{}}).check
 	}}
 }
 
@@ -45,6 +49,11 @@ type canarySoaker struct {
 	end, looked time.Time
 	// first and last are restart counts: as each container was first seen Ready, and at the last look.
 	first, last map[containerID]int32
+
+	here, elsewhere interruptions
+	// These two go by revision.
+	unsteadySince map[string]time.Time
+	excused       []string
 }
 
 func (s *canarySoaker) check(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
@@ -54,16 +63,17 @@ func (s *canarySoaker) check(ctx context.Context, cluster Cluster, subject Subje
 	if subject.Soaked {
 		subject.Node = nil
 	}
-	pods, err := canaryPods(ctx, cluster, subject)
-	if err != nil || subject.Node == nil && len(pods) == 0 {
+	pods, siblings, err := canaryPods(ctx, cluster, subject)
+	if err != nil || subject.Node == nil && len(pods) == 0 && s.end.IsZero() {
 		return nil, err
 	}
 	now := time.Now()
 	restarted, trouble := s.countRestarts(pods, subject)
+	interrupted, unsteady := s.findInterruptions(pods, siblings, subject, now)
 	switch {
-	case len(trouble) > 0:
-		return nil, Fails(trouble)
-	case restarted, s.end.IsZero():
+	case len(trouble) > 0 || len(unsteady) > 0:
+		return nil, Fails(append(trouble, unsteady...))
+	case restarted, interrupted, s.end.IsZero():
 		s.end = now.Add(s.period)
 	case subject.Skipped && s.looked.Before(s.end): // time in which something was amiss proves nothing
 		s.end = s.end.Add(now.Sub(s.looked))
@@ -97,17 +107,51 @@ func (s *canarySoaker) countRestarts(pods []*corev1.Pod, subject Subject) (resta
 	return restarted, trouble
 }
 
-func canaryPods(ctx context.Context, cluster Cluster, subject Subject) (pods []*corev1.Pod, err error) {
+// findInterruptions excuses a pod that was no steadier before the roll, and a revision that is interrupted on other nodes too.
+func (s *canarySoaker) findInterruptions(pods, siblings []*corev1.Pod, subject Subject, now time.Time) (interrupted bool, trouble wait.Problems) {
+	if subject.Skipped && s.here.known == nil { // a pod may need one that has yet to recover
+		return false, nil
+	}
+	for _, found := range s.elsewhere.look(siblings) {
+		s.excused = append(s.excused, kube.Revision(found.pod))
+	}
+	for _, found := range s.here.look(pods) {
+		revision := kube.Revision(found.pod)
+		crashedBefore := slices.ContainsFunc(found.pod.Spec.Containers, func(container corev1.Container) bool {
+			return slices.Contains(subject.Crashing, health.CrashKey(found.pod, container.Name, subject.OldName))
+		})
+		if crashedBefore || slices.Contains(subject.Before.Unsteady, revision) || slices.Contains(s.excused, revision) {
+			continue
+		}
+		interrupted = true
+		if since, known := s.unsteadySince[revision]; !known {
+			s.unsteadySince[revision] = now
+		} else if now.Sub(since) > warmUpPeriods*s.period {
+			trouble = append(trouble, found.problem(s.period))
+		}
+	}
+	return interrupted, trouble
+}
+
+// canaryPods returns those that soak, and the moved workloads' other pods.
+func canaryPods(ctx context.Context, cluster Cluster, subject Subject) (pods, siblings []*corev1.Pod, err error) {
 	if subject.Node != nil {
 		pods, err = cluster.PodsOn(ctx, subject.Node.Name)
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !kube.IsDaemonPod(pod) })
 	}
 	if err != nil || subject.IsUnproven == nil {
-		return slices.DeleteFunc(pods, subject.Ignore.HasPod), err
+		return slices.DeleteFunc(pods, subject.Ignore.HasPod), nil, err
 	}
 	moved, err := wait.Collect(ctx, subject.Workloads, func(ctx context.Context, w drain.Workload) ([]*corev1.Pod, error) {
 		status, err := cluster.WorkloadStatus(ctx, w)
-		return slices.DeleteFunc(status.Pods, func(pod *corev1.Pod) bool { return !subject.IsUnproven(pod.Spec.NodeName) }), err
+		return status.Pods, err
 	})
-	return slices.DeleteFunc(append(pods, moved...), subject.Ignore.HasPod), err
+	for _, pod := range moved {
+		if subject.IsUnproven(pod.Spec.NodeName) {
+			pods = append(pods, pod)
+		} else {
+			siblings = append(siblings, pod)
+		}
+	}
+	return slices.DeleteFunc(pods, subject.Ignore.HasPod), siblings, err
 }

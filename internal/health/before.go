@@ -20,6 +20,8 @@ type Before struct {
 	Failing []string `json:"failing,omitempty"`
 	// Components are those of the control plane that ran on it.
 	Components []string `json:"components,omitempty"`
+	// Unsteady holds the revisions of its pods that had only just fallen from Ready, or got back to it.
+	Unsteady []string `json:"unsteady,omitempty"`
 }
 
 // BeforeOf is for a node that runs these pods. On one that is down, a DaemonSet's failure says nothing about the DaemonSet.
@@ -38,6 +40,9 @@ func BeforeOf(node *corev1.Node, pods []*corev1.Pod, daemons Daemons, now time.T
 	for _, pod := range pods {
 		if name := ownComponentOf(pod); name != "" && kube.IsControlPlane(node) && !slices.Contains(before.Components, name) {
 			before.Components = append(before.Components, name)
+		}
+		if kube.NodeReady(node) && kube.PodUnsteady(pod, now) {
+			before.Unsteady = append(before.Unsteady, kube.Revision(pod))
 		}
 	}
 	return before

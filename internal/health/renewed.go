@@ -51,6 +51,7 @@ type Watch struct {
 	ready, failing map[string]int
 	// readyAnywhere counts those of each revision.
 	readyAnywhere map[string]revisionCount
+	ended         endedPods
 }
 
 type revisionCount struct {
@@ -64,7 +65,11 @@ func (w *Watch) See(pod *corev1.Pod) {
 		w.start()
 	}
 	revision := kube.Revision(pod)
-	if !kube.PodActive(pod) || revision == "" || w.Ignore.HasPod(pod) {
+	if revision == "" || w.Ignore.HasPod(pod) {
+		return
+	}
+	if !kube.PodActive(pod) {
+		w.ended.see(pod, w.Now)
 		return
 	}
 	node, fails := pod.Spec.NodeName, w.fault(pod) != ""
@@ -93,6 +98,7 @@ func (w *Watch) start() {
 	}
 	w.faulty, w.readyAnywhere = map[string][]*corev1.Pod{}, map[string]revisionCount{}
 	w.ready, w.failing = map[string]int{}, map[string]int{}
+	w.ended = endedPods{}
 }
 
 // Problems says what fails on this run's nodes, and on the others if at least a tenth of those fail, and a larger share than of the old ones.
@@ -137,12 +143,17 @@ func (w *Watch) kindOf(pod *corev1.Pod) string {
 // fault is empty for a pod that works, or that is merely starting.
 func (w *Watch) fault(pod *corev1.Pod) string {
 	switch {
-	case kube.PodFailing(pod, w.Now):
+	case kube.PodFailing(pod, w.Now), pod.Status.Phase == corev1.PodFailed:
 		return kube.WhyNotReady(pod)
 	case kube.IsDaemonPod(pod), w.beganToCrash(pod):
 		return justRestarted(pod, w.Now)
 	}
 	return ""
+}
+
+// crashes tells a pod that has a fault from one that is merely not Ready, as a standby is.
+func (w *Watch) crashes(pod *corev1.Pod) bool {
+	return kube.PodCrashing(pod) || w.beganToCrash(pod) || pod.Status.Phase == corev1.PodFailed
 }
 
 func (w *Watch) beganToCrash(pod *corev1.Pod) bool {
@@ -192,7 +203,19 @@ func (w *Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
 			problems = append(problems, w.fails(WorkloadFails, pod))
 		}
 	}
+	for _, pod := range w.keepsEnding(node) {
+		if slices.ContainsFunc(w.Moved, func(moved drain.Workload) bool { return moved.Owns(pod) }) {
+			problems = append(problems, w.fails(WorkloadFails, pod))
+		}
+	}
 	return problems
+}
+
+// keepsEnding has a pod of each revision that works, and that this node's kubelet keeps ending while no old node's does.
+func (w *Watch) keepsEnding(node *corev1.Node) []*corev1.Pod {
+	return slices.DeleteFunc(w.ended.loopsOn(node.Name, w.Now), func(pod *corev1.Pod) bool {
+		return !w.Worked.Has(kube.Revision(pod)) || w.ended.isOnAny(w.Old, kube.Revision(pod))
+	})
 }
 
 func (w *Watch) isShort(workload drain.Workload) bool {
@@ -213,12 +236,12 @@ func (w *Watch) others() (problems wait.Problems) {
 			found[""] = append(found[""], RenewedNodeDown(node))
 		}
 		counted := sets.New[string]()
-		for _, pod := range w.faulty[node.Name] {
+		for _, pod := range slices.Concat(w.faulty[node.Name], w.keepsEnding(node)) {
 			switch kind := w.kindOf(pod); {
 			case !w.judges(node) || w.ready[kind] == 0 || counted.Has(kind) || w.Ignore.Has(kind):
 			case kube.IsDaemonPod(pod):
 				found[kind] = append(found[kind], w.fails(DaemonSetFails, pod))
-			case kube.PodCrashing(pod) && w.failing[kind] == 0 && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
+			case w.crashes(pod) && w.failing[kind] == 0 && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways:
 				found[kind] = append(found[kind], w.fails(WorkloadFails, pod))
 				counted.Insert(kind)
 			}

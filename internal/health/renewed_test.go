@@ -20,6 +20,7 @@ import (
 // watchedNode is a node with an agent and a pod of the StatefulSet db. The letter says what is wrong with it: nothing (.), it is down (D),
 // the agent crashes (A) or is starting (a), or the pod crashes (W), has long failed its probe (p) or is a new version that crashes (N).
 // A pod may also be Ready between crashes (L), or have outlived the run before its last crash (l).
+// The kubelet may have just evicted two of its forerunners (E) or one (e), or two that it has outlived (o).
 func watchedNode(name string, letter rune) (*corev1.Node, []*corev1.Pod) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	if letter != 'D' {
@@ -54,7 +55,16 @@ func watchedNode(name string, letter rune) (*corev1.Node, []*corev1.Pod) {
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: restart}},
 		}}
 	}
-	return node, []*corev1.Pod{agent, db}
+	pods := []*corev1.Pod{agent, db}
+	for _, ago := range map[rune][]time.Duration{'E': {time.Minute, 0}, 'e': {0}, 'o': {3 * time.Minute, 2 * time.Minute}}[letter] {
+		evicted, at := pod("StatefulSet", "db", "", ""), time.Now().Add(-ago)
+		evicted.CreationTimestamp = metav1.NewTime(at.Add(-time.Minute))
+		evicted.Status = corev1.PodStatus{
+			Phase: corev1.PodFailed, Reason: "Evicted", Conditions: []corev1.PodCondition{{Type: corev1.PodReady, LastTransitionTime: metav1.NewTime(at)}},
+		}
+		pods = append(pods, evicted)
+	}
+	return node, pods
 }
 
 func TestWhatTheWatchFinds(t *testing.T) {
@@ -81,6 +91,10 @@ func TestWhatTheWatchFinds(t *testing.T) {
 		"it fails its probe":                  {own: "p", old: "..", want: workload},
 		"as it did before":                    {own: "p", old: "..", wasShort: 1},
 		"or does on an old node":              {own: "W", old: ".W"},
+		"the kubelet keeps evicting it":       {own: "E", old: "..", want: workload},
+		"as an old node's has":                {own: "E", old: ".e"},
+		"or has done so once":                 {own: "e", old: ".."},
+		"or has stopped":                      {own: "o", old: ".."},
 		"a version that has never worked":     {own: "N", old: ".."},
 		"a tenth of the others is down":       {others: "D.........", old: "..", want: down},
 		"fewer are":                           {others: "D..........", old: ".."},
@@ -88,6 +102,7 @@ func TestWhatTheWatchFinds(t *testing.T) {
 		"their agent fails":                   {others: "A.", old: "..", want: daemon},
 		"and works on no old node":            {others: "A.", old: "A"},
 		"a pod crashes there":                 {others: "W.", old: "..", want: workload},
+		"or is evicted again and again":       {others: "E.", old: "..", want: workload},
 		"or may be a standby":                 {others: "p.", old: ".."},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -32,6 +32,9 @@ func WhyNotReadyOn(pod *corev1.Pod, node *corev1.Node) string {
 
 // WhyNotReady gives the most telling thing that the pod's status says.
 func WhyNotReady(pod *corev1.Pod) string {
+	if _, ended := EndedByKubelet(pod); ended {
+		return fmt.Sprintf("its kubelet ended it (%s): %s", pod.Status.Reason, strings.TrimRight(pod.Status.Message, ". "))
+	}
 	// A failed mount shows only in Events, and the status just says that nothing has started.
 	for _, volume := range pod.Spec.Volumes {
 		if host := volume.HostPath; host != nil && host.Type != nil && *host.Type == corev1.HostPathSocket && nothingStarted(pod) {

@@ -30,7 +30,7 @@ func PodReady(pod *corev1.Pod) bool {
 
 // PodAvailable is PodReady for as long as its workload's minReadySeconds ask.
 func PodAvailable(pod *corev1.Pod, minReady time.Duration, now time.Time) bool {
-	return PodReady(pod) && (minReady == 0 || now.Sub(podCondition(pod, corev1.PodReady).LastTransitionTime.Time) >= minReady)
+	return PodReady(pod) && (minReady == 0 || now.Sub(ReadyChanged(pod)) >= minReady)
 }
 
 // PodReadyOn is PodReady for a pod whose node may have changed its runtime. A kubelet reports its node before its pods,
@@ -83,8 +83,29 @@ func PodFailingAfter(patience time.Duration, pod *corev1.Pod, now time.Time) boo
 		return PodCrashing(pod)
 	}
 	// A kubelet reports a new pod as not Ready when it takes it on, so a later change is a fall from Ready.
-	wasReady := podCondition(pod, corev1.PodReady).LastTransitionTime.Sub(pod.Status.StartTime.Time) > time.Second
+	wasReady := ReadyChanged(pod).Sub(pod.Status.StartTime.Time) > time.Second
 	return wasReady || PodCrashing(pod) || now.Sub(pod.Status.StartTime.Time) > patience
+}
+
+// ReadyChanged says when the pod last became Ready, or stopped being so.
+func ReadyChanged(pod *corev1.Pod) time.Time {
+	return podCondition(pod, corev1.PodReady).LastTransitionTime.Time
+}
+
+// PodUnsteady reports a pod that is long past its start, and whose readiness has changed in the last minute.
+func PodUnsteady(pod *corev1.Pod, now time.Time) bool {
+	changed := ReadyChanged(pod)
+	return PodActive(pod) && pod.Status.StartTime != nil && changed.Sub(pod.Status.StartTime.Time) > startTime && now.Sub(changed) < time.Minute
+}
+
+// EndedByKubelet says when a kubelet evicted or turned away a pod that should run for ever. A shutdown of its node does not count.
+func EndedByKubelet(pod *corev1.Pod) (at time.Time, ended bool) {
+	ended = pod.Status.Phase == corev1.PodFailed && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways &&
+		!slices.Contains([]string{"", "Terminated", "NodeShutdown"}, pod.Status.Reason)
+	if at = ReadyChanged(pod); at.IsZero() {
+		at = pod.CreationTimestamp.Time
+	}
+	return at, ended
 }
 
 // Revision is the same for the pods that one controller has made from one template. It is empty for a pod with no controller.

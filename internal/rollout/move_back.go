@@ -87,9 +87,9 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 
 // failedNodes names the new nodes that a failure points to. A record's own counts too, unless its workloads fail elsewhere.
 func (m *moveBack) failedNodes() (failed []string) {
-	for _, source := range m.failedOn {
-		if m.isNew.Has(source.Node) {
-			failed = append(failed, source.Node)
+	for _, problem := range m.failedOn {
+		if m.isNew.Has(problem.Source.Node) {
+			failed = append(failed, problem.Source.Node)
 		}
 	}
 	for _, n := range m.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped && n.Failure.Gate != "" }) {
@@ -165,24 +165,39 @@ func (m *moveBack) empty(ctx context.Context, node *corev1.Node) (wait.Problems,
 	})
 }
 
-// noteFailing runs before a pod that is not Ready is evicted. Where no old node is left to try again with, a record must remember it.
+// noteFailing runs before a pod is evicted. One that is Ready may be so only between its failures. Where no old node is left to try
+// again with, a record must remember them.
 func (m *moveBack) noteFailing(ctx context.Context, node *corev1.Node, workload drain.Workload, pod *corev1.Pod) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !slices.ContainsFunc(m.failing, workload.Is) {
+	if !kube.PodReady(pod) && !slices.ContainsFunc(m.failing, workload.Is) {
 		m.failing = append(m.failing, workload)
 	}
-	failed := slices.Contains(m.failedOn, kube.SourceOf(pod)) || kube.PodFailing(pod, time.Now())
+	cause := m.failureOf(workload, pod)
 	for _, n := range m.renewals {
 		own := n.NewNode() != nil && n.NewNode().UID == node.UID && !n.CanGoBack()
 		known := slices.ContainsFunc(n.Displaced, func(d gate.Displaced) bool { return d.Workload.Is(workload) })
 		// Any other fault of the node stays to be seen.
 		looksWell := kube.NodeReady(node) && n.NodeVerdict.Passed() && n.Failure.Code != health.DaemonSetFails
-		if own && failed && looksWell && !known && n.Failure.Gate != "" {
-			n.Displaced = append(slices.Clip(n.Displaced), gate.Displaced{Workload: workload, Revision: kube.Revision(pod), Node: node.UID, Cause: kube.WhyNotReady(pod)})
+		if own && cause != "" && looksWell && !known && n.Failure.Gate != "" {
+			n.Displaced = append(slices.Clip(n.Displaced), gate.Displaced{Workload: workload, Revision: kube.Revision(pod), Node: node.UID, Cause: cause})
 		}
 	}
 	return m.writeRecords(ctx)
+}
+
+// failureOf is empty for a pod that works, or is merely starting.
+func (m *moveBack) failureOf(workload drain.Workload, pod *corev1.Pod) string {
+	i := slices.IndexFunc(m.failedOn, func(problem wait.Problem) bool {
+		return problem.Source == kube.SourceOf(pod) || problem.Object == workload.String() && problem.Source.Node == pod.Spec.NodeName
+	})
+	switch {
+	case i >= 0 && !kube.PodCrashing(pod):
+		return m.failedOn[i].Headline()
+	case kube.PodFailing(pod, time.Now()):
+		return kube.WhyNotReady(pod)
+	}
+	return ""
 }
 
 // followFailing waits for the evicted pods' successors, and holds a further new node on which one of them fails. It

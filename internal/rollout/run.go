@@ -48,8 +48,8 @@ type run struct {
 	started, done, total int
 	// failure is the first one, with the problems of any that followed.
 	failure *wait.Failure
-	// failedOn holds the pods and nodes that its failed gates come down to.
-	failedOn []wait.Source
+	// failedOn holds those problems of its failed gates that come down to a node, or to a pod on one.
+	failedOn wait.Problems
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
 	began           time.Time

@@ -76,7 +76,7 @@ func (r *run) blame(failed gate.Verdict) {
 		if problem.Source.Node == "" {
 			continue
 		}
-		r.failedOn = append(r.failedOn, problem.Source)
+		r.failedOn = append(r.failedOn, problem)
 		i := slices.IndexFunc(r.passed, func(n *step.Renewal) bool { return broughtAbout(n, problem) })
 		if i < 0 || len(r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped })) >= mostBlamed {
 			continue

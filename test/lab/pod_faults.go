@@ -71,3 +71,11 @@ func (n *Nodes) lacksAddress(ctx context.Context, pod *corev1.Pod) bool {
 	n.supplied.Store(node.Name, true)
 	return false
 }
+
+// Evict ends a pod as its kubelet does when the node is short of something. The pod stays, as Failed.
+func (n *Nodes) Evict(ctx context.Context, pod *corev1.Pod, status *corev1.PodStatus, message string) {
+	n.Warn(ctx, pod, "Evicted", message)
+	holdUnready(status)
+	status.Phase, status.Reason, status.Message = corev1.PodFailed, "Evicted", message
+	status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error"}}
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
@@ -211,11 +212,13 @@ func TestADrainThatALongBrokenPodBlocksBlamesNoNode(t *testing.T) {
 	c.timeout = brief
 	c.prepare(workload("Deployment", "web", 1, "strategy: {type: Recreate}", ""))
 	c.onRenewed("web", crashing(0))
+	c.EditNode(c.old[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
 	c.Install(workload("Deployment", "web", 2, "strategy: {type: Recreate}", ""),
 		"{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web, namespace: shop}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}")
 	c.Eventually("the second pod has crashed", func() bool {
 		return slices.ContainsFunc(c.Pods("app=web"), func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning && !isReady(*pod) })
 	})
+	c.EditNode(c.old[0], func(node *corev1.Node) { node.Spec.Unschedulable = false })
 	before := c.PodNames("app=web")
 
 	require.ErrorContains(t, c.apply(), "exited with code 3")
@@ -255,4 +258,58 @@ func TestTheOnlyNodeIsNeverHeld(t *testing.T) {
 
 	require.ErrorContains(t, c.apply(), "exited with code 3")
 	require.Empty(t, c.Held())
+}
+
+func TestPodsWhoseLabelsAPolicyFixesAreEvictedOneByOne(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.prepare(deployment("web", 2, ""))
+	c.Install(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: fixed-labels}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]}
+  validations: [{expression: "object.metadata.namespace != 'shop' || object.metadata.labels == oldObject.metadata.labels"}]
+`, `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: fixed-labels}
+spec: {policyName: fixed-labels, validationActions: [Deny]}
+`)
+	t.Cleanup(func() {
+		c.Must(c.API.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(context.Background(), "fixed-labels", metav1.DeleteOptions{}))
+	})
+	c.Eventually("the policy holds", func() bool {
+		pod := c.Pods("app=web")[0]
+		pod.Labels["changed"] = ""
+		_, err := c.API.CoreV1().Pods("shop").Update(t.Context(), pod, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return apierrors.IsInvalid(err)
+	})
+	downtime := c.WatchDowntime()
+
+	require.NoError(t, c.apply())
+	require.Equal(t, 1, downtime.Report().Workloads["shop/web"].Fewest)
+}
+
+func TestAnOwnerThatIsDeletedDuringTheDrainIsNotWaitedFor(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.timeout = 2 * brief
+	c.runOperator("notebook", 1, "")
+	c.prepare(`
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: owners, namespace: shop}
+rules: [{apiGroups: [""], resources: [configmaps], verbs: [get]}]
+`, `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: owners, namespace: shop}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: owners}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
+`)
+	c.BeforeEviction(func() {
+		c.Must(c.API.CoreV1().ConfigMaps("shop").Delete(t.Context(), "notebook", metav1.DeleteOptions{}))
+	})
+
+	require.NoError(t, c.apply())
 }

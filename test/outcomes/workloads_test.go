@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -55,6 +56,9 @@ func (c *cluster) runOperator(name string, replicas int, podSpec string) {
 	owner, err := c.API.CoreV1().ConfigMaps("shop").Get(c.T.Context(), name, metav1.GetOptions{})
 	c.Must(err)
 	c.Meanwhile(func(ctx context.Context) error {
+		if _, err := c.API.CoreV1().ConfigMaps("shop").Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			return nil
+		}
 		pods, err := c.API.CoreV1().Pods("shop").List(ctx, metav1.ListOptions{LabelSelector: "app=" + name})
 		for i := 0; i < replicas && err == nil; i++ {
 			podName := fmt.Sprint(name, "-", i)
