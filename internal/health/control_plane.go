@@ -91,7 +91,8 @@ func QuorumLost(leaving []string, pods []*corev1.Pod) wait.Problems {
 	}
 	return wait.Problems{{
 		Code: "etcd_quorum_lost", Object: "etcd",
-		Cause:  "has " + wait.Count(members.Len(), "member") + ", so its quorum is lost and the API server is down while one is renewed: " + wait.Names(sets.List(members)),
+		Cause: "has " + wait.Count(members.Len(), "member") + ", so its quorum is lost and the API server is down while one is renewed: " +
+			wait.Names(sets.List(members)),
 		Remedy: "To keep the API server up, run three control plane nodes.",
 	}}
 }

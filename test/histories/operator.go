@@ -113,7 +113,9 @@ func (o *operator) edited(step Step, nodes []Machine) (next configuration, chang
 		}
 	case step.Action == SetDaemonImage:
 		o.versions++
-		next.daemons[choose(&c, CNI, CNI, Agent)] = DaemonImage{Version: o.versions, Broken: choose(&c, false, false, true), Late: o.watcher.exact && choose(&c, false, true)}
+		next.daemons[choose(&c, CNI, CNI, Agent)] = DaemonImage{
+			Version: o.versions, Broken: choose(&c, false, false, true), Late: o.watcher.exact && choose(&c, false, true),
+		}
 	case step.Action == AddRollout && len(next.rollouts) < 2:
 		o.versions++
 		next.rollouts = append(next.rollouts, newRollout(fmt.Sprint("r", o.versions), c, o.cluster.Methods()))

@@ -175,7 +175,8 @@ func (c *cluster) watchTakenNodes() func() sets.Set[string] {
 		next.ServeHTTP(w, r)
 	})
 	return func() sets.Set[string] {
-		groups, err := c.AWS.Moto.AutoScaling.DescribeAutoScalingGroups(c.T.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{blue}})
+		onlyBlue := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{blue}}
+		groups, err := c.AWS.Moto.AutoScaling.DescribeAutoScalingGroups(c.T.Context(), onlyBlue)
 		c.Must(err)
 		left := sets.New(c.old...)
 		for _, instance := range groups.AutoScalingGroups[0].Instances {

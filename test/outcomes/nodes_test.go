@@ -51,7 +51,7 @@ func TestANodeThatWasDownIsNoCanary(t *testing.T) {
 	c.Must(c.Nodes.Change(t.Context(), c.old[3], func(machine *lab.Machine) { machine.Dead = true }))
 	// The first replacement passes, so that only its being no canary can keep the window shut.
 	var first atomic.Pointer[string]
-	c.setBehaviour(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+	c.setBehaviour(func(_ *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 		if isRenewed(machine) && !first.CompareAndSwap(nil, &machine.Name) && *first.Load() != machine.Name {
 			lab.CrashLoop(status, 3)
 		}

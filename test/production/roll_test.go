@@ -81,7 +81,8 @@ func TestRollByEvictionAlone(t *testing.T) {
 		t.Skip("runs only with -control")
 	}
 	c, configuration := outdated(t)
-	configuration = strings.Replace(configuration, "rules = [", "start_replacements_first = false\n"+`rules = [{ selector = "app=checkout", force_after = "1s" },`, 1)
+	const evictFirst = "start_replacements_first = false\n" + `rules = [{ selector = "app=checkout", force_after = "1s" },`
+	configuration = strings.Replace(configuration, "rules = [", evictFirst, 1)
 	require.Subset(t, rollAll(c, configuration).Outages(), []string{"shop/checkout", "shop/admin", "ml/inference"})
 }
 
