@@ -3,7 +3,6 @@
 package cluster_test
 
 import (
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -25,7 +25,7 @@ import (
 
 func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
-	c.Install(lab.Workload("db", 1, 1))
+	c.Install(lab.Unevictable("db"))
 	c.Settled(1)
 	old := c.NodeNames()[0]
 	o.Drain.Timeout = 2 * time.Second
@@ -44,9 +44,10 @@ func TestABlockedDrainEndsUncordonedWithNothingTerminated(t *testing.T) {
 	c.requireInstances(2, 1)
 }
 
-func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) {
+func TestAWorkloadThatDoesNotRecoverStopsTheRollAndEachRetry(t *testing.T) {
 	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
 	c.Install(lab.Workload("web", 3, 0))
+	o.Drain.Rules = []drain.Rule{{Action: drain.Evict}}
 	c.Nodes.Behave(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 		if pod.Labels["app"] == "web" && machine.Image.ID == lab.Containerd.ID {
 			lab.SetReady(status, corev1.ConditionFalse)
@@ -57,13 +58,8 @@ func TestAWorkloadThatDoesNotRecoverStopsTheRollAndIsCheckedFirst(t *testing.T) 
 	c.requireInstances(2, 2)
 	require.Contains(t, c.NodeNames(), old)
 
-	c.Gateway.Reset()
 	c.FailAt(o, "has 0 of the 3 Ready pods")
-	require.False(
-		t,
-		slices.ContainsFunc(c.Gateway.Requests(), func(r lab.Request) bool { return strings.Contains(r.Path, "volumeattachments") }),
-		"the retry drained again",
-	)
+	c.requireInstances(2, 2)
 
 	c.Nodes.Behave(nil)
 	require.NoError(t, c.ApplyRoll(o))
@@ -98,7 +94,7 @@ func TestSoakFailsOnAnOOMKillWithTheOldNodeIntact(t *testing.T) {
 	})
 	require.ErrorContains(t, <-result, "was killed for lack of memory during the soak")
 	require.Contains(t, c.NodeNames(), old)
-	c.RequireUnmarked()
+	c.RequireOneHeld()
 
 	o.Gates = nil
 	engine, soaks := c.Engine(o), 0

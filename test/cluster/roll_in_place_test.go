@@ -32,7 +32,7 @@ func patching(t *testing.T) (rollCluster, labtest.Roll) {
 func (c rollCluster) commandPodsAre(state corev1.ContainerState) {
 	c.Nodes.Behave(func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
 		if pod.Labels[kube.InPlaceLabel] != "" {
-			status.ContainerStatuses[0].State = state
+			status.Phase, status.ContainerStatuses[0].State = corev1.PodRunning, state
 		}
 	})
 }
@@ -68,7 +68,7 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 
 func TestInPlaceFindsOutBeforeTheDrainThatItsPodIsNotAllowed(t *testing.T) {
 	c, o := patching(t)
-	c.Withhold(kube.Allow("", "pods", "create"))
+	c.Withhold(kube.Allow("", "pods", "create").InSystem(""))
 	require.ErrorContains(t, c.ApplyRoll(o), `resources: ["pods"], verbs: [create]} in namespace kube-system`)
 	require.Empty(t, c.status(o).Records)
 	c.RequireUnmarked()

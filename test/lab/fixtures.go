@@ -75,6 +75,11 @@ spec:
 `, name, replicas, minAvailable)
 }
 
+// Unevictable is a single replica that its budget keeps, and beside which no other may start.
+func Unevictable(name string) string {
+	return strings.Replace(Workload(name, 1, 1), "  replicas:", "  strategy: {type: Recreate, rollingUpdate: null}\n  replicas:", 1)
+}
+
 // BoundVolume is a PersistentVolume and its claim shop/NAME, with the label data=NAME. Source is the rest of the volume's spec.
 func BoundVolume(name, source string) string {
 	return fmt.Sprintf(`---

@@ -17,11 +17,17 @@ func (c *Cluster) WithholdInAWS(actions ...string) {
 	c.mayBeDenied = append(c.mayBeDenied, actions...)
 }
 
-// Withhold takes a rule out of the shipped ClusterRoles, and returns once that is in force. Restore gives all of them back.
+// Withhold takes a rule out of the shipped roles, and returns once that is in force. Restore gives all of them back.
 func (c *Cluster) Withhold(rule kube.Rule) (restore func()) {
 	c.T.Helper()
 	ctx := c.T.Context()
 	c.editRoles(func(rules []rbacv1.PolicyRule) []rbacv1.PolicyRule { return without(rules, rule) })
+	systemRoles := c.Kube.RbacV1().Roles(metav1.NamespaceSystem)
+	role, err := systemRoles.Get(ctx, "kubecycle-apply", metav1.GetOptions{})
+	c.Must(err)
+	role.Rules = without(role.Rules, rule)
+	_, err = systemRoles.Update(ctx, role, metav1.UpdateOptions{})
+	c.Must(err)
 	lacks := func() bool {
 		missing, err := c.Client.Lacks(ctx, rule)
 		return err == nil && slices.Contains(missing, rule.Missing())

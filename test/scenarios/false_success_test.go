@@ -106,7 +106,7 @@ func TestAChangeToACNIThatLacksAPermissionChangesNothing(t *testing.T) {
 func TestThePolicyFindsAPreviewInAnyModuleAndFailsWithoutOne(t *testing.T) {
 	c := labtest.New(t)
 	c.AddNodes(lab.Containerd, "a")
-	c.Install(lab.Workload("db", 1, 1))
+	c.Install(lab.Unevictable("db"))
 	c.Settled(1)
 	tf := c.Terraform(`resource "terraform_data" "other" {}`)
 	fails := func(why string) {

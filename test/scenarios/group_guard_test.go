@@ -16,7 +16,7 @@ import (
 func TestABlockedGroupReplacementKeepsBothGroupsAndARevertDrainsBoth(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	network := c.EKS("prod", 1)
-	c.Install(lab.Workload("db", 1, 1))
+	c.Install(lab.Unevictable("db"))
 	c.Settled(1)
 	tf := c.Terraform(allowVariable + `
 variable "group" {}

@@ -54,7 +54,7 @@ func TestThePreviewAsAGroupsPreconditionWithTheRealAWSProvider(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	tf := runExample(c, c.EKS("prod", 0), "managed-node-group/precondition")
 	tf.Apply("-var=release_version=1.33.5-20251120", "-var=rolling=true")
-	c.Install(lab.Workload("db", 1, 1))
+	c.Install(lab.Unevictable("db"))
 	c.Settled(2)
 	tf.Run("plan", "-detailed-exitcode", "-var=release_version=1.33.5-20251120")
 

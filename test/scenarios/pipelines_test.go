@@ -163,7 +163,7 @@ func codesOf(problems []problem) (codes []string) {
 
 func TestAPreconditionOnThePreviewFailsThePlan(t *testing.T) {
 	c, _ := readyToMigrate(t, 2, lab.Containerd)
-	c.Install(lab.Workload("db", 1, 1))
+	c.Install(lab.Unevictable("db"))
 	c.Settled(2)
 	db := c.Pods("app=db")[0]
 	example, err := os.ReadFile(filepath.Join(lab.Root(), "examples", "data-sources", "kubecycle_rollout_preview", "data-source.tf"))

@@ -16,7 +16,7 @@ import (
 func TestCNIUpgradeRestartsNothingUntilUnpaused(t *testing.T) {
 	c := labtest.New(t)
 	c.AddNodes(lab.Docker, "a", "b")
-	c.Install(lab.CNI, lab.Workload("web", 3, 2), lab.Workload("db", 1, 1))
+	c.Install(lab.CNI, lab.Workload("web", 3, 2), lab.Unevictable("db"))
 	c.Settled(2)
 	configuration, err := lab.Example("cni-upgrade")
 	c.Must(err)

@@ -30,6 +30,7 @@ func TestReleasedStateIsReadWholeAndPlansNothing(t *testing.T) {
 			configuration, err := os.ReadFile(release)
 			c.Must(err)
 			tf := c.Terraform(string(configuration))
+			c.Must(tf.Write(lab.Requirements + string(configuration)))
 			stored, live := filepath.Join(filepath.Dir(release), "state.json"), filepath.Join(tf.Dir, "terraform.tfstate")
 			if _, err := os.Stat(stored); err != nil && *recordState {
 				network := c.EKS("prod", 1)
