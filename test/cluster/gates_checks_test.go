@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -149,12 +150,13 @@ func TestANodeRenewedInPlaceStaysCordonedUntilItsJobPasses(t *testing.T) {
 		o.Criteria = []selection.Criterion{selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
 		return o
 	}
-	require.ErrorContains(t, c.ApplyRoll(restarting(job("/smoke"))), "its Job on node a failed")
-	require.True(t, c.Node("a").Spec.Unschedulable)
+	err := c.ApplyRoll(restarting(job("/smoke")))
+	canary := c.AllNodes()[slices.IndexFunc(c.AllNodes(), func(node *corev1.Node) bool { return node.Spec.Unschedulable })].Name
+	require.ErrorContains(t, err, "its Job on node "+canary+" failed")
 	paused := restarting()
 	paused.Paused = true
 	require.NoError(t, c.ApplyRoll(paused))
-	require.True(t, c.Node("a").Spec.Unschedulable)
+	require.True(t, c.Node(canary).Spec.Unschedulable)
 
 	require.NoError(t, c.ApplyRoll(restarting(job("true"))))
 	c.RequireUnmarked()

@@ -83,6 +83,7 @@ func TestSchedules(t *testing.T) {
 func TestTheWatcherCatchesAMissingSafeguard(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	roll := prepareMigration(c, 1)
+	roll.Drain.StartReplacementsFirst = new(false)
 	watcher := c.WatchFleet(1)
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if pod, isEviction := strings.CutSuffix(r.URL.Path, "/eviction"); isEviction { // a plain delete asks no budget

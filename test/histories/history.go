@@ -75,7 +75,7 @@ func Generate(seed uint64, runs int) History {
 	}
 
 	history := History{step(AddRollout), step(SetNodeImage), step(SetDaemonImage)}
-	for range 2 + random.IntN(runs-1) {
+	for i := range 2 + random.IntN(runs-1) {
 		for range random.IntN(3) {
 			history = append(history, step(pick(
 				Edit, Edit, Edit, Edit, Revert, Revert, Pause, RemoveBlock, AddRollout, AddRollout, AddRollout, SetNodeImage, SetNodeImage,
@@ -86,9 +86,9 @@ func Generate(seed uint64, runs int) History {
 			run.During = pick(Kill, Kill, Kill, Kill, Kill, Interrupt, Interrupt, Interrupt, Freeze,
 				ScaleIn, ScaleIn, Protect, SetNodeImage, BreakWorkload, BreakRenewed, BreakRenewed)
 			run.AtWrite = random.IntN(1 + random.IntN(50))
-			if run.During == BreakRenewed {
-				run.AtWrite += 15
-			}
+		}
+		if i == 0 && seed%5 == 1 { // few later runs get as far as a node that passes
+			run.During, run.AtWrite = BreakRenewed, 0
 		}
 		history = append(history, run)
 		if random.IntN(4) == 0 { // a pipeline retries

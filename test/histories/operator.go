@@ -85,7 +85,7 @@ func (o *operator) change(step Step) {
 			o.commits = o.commits[:last]
 		}
 	case BreakRenewed:
-		o.breakRenewed(nodes)
+		o.breakRenewed(o.passed()[0])
 	case Protect:
 		if len(nodes) > 0 {
 			o.protect(c, nodes)
@@ -178,15 +178,25 @@ func (o *operator) protect(c choice, nodes []Machine) {
 	}
 }
 
-// breakRenewed leaves alone Karpenter's nodes, which may be no run's, and those of two rollouts, which watch only their own.
-func (o *operator) breakRenewed(nodes []Machine) {
-	i := slices.IndexFunc(nodes, func(m Machine) bool { return o.watcher.wasRenewedInThisRun(m) && !m.Marked && !m.Cordoned })
-	if i < 0 || !o.watcher.exact || o.onKarpenter() || o.watcher.run.Guard || len(o.rollouts) > 1 {
-		return
+// canHappen puts off a node's going down until the run has renewed one.
+func (o *operator) canHappen(during Action) bool {
+	return during != "" && (during != BreakRenewed || len(o.passed()) > 0)
+}
+
+// passed leaves out Karpenter's nodes, which may be no run's, and those of two rollouts, which watch only their own.
+func (o *operator) passed() []Machine {
+	if !o.watcher.exact || o.onKarpenter() || o.watcher.run.Guard || len(o.rollouts) > 1 {
+		return nil
 	}
-	o.note("%s goes down", nodes[i].Node)
-	o.cluster.SetDown(nodes[i], true)
-	o.watcher.down, o.watcher.takenSinceDown = nodes[i].ID, 0
+	return o.cluster.Snapshot().where(func(m Machine) bool {
+		return m.WorkloadPods > 0 && o.watcher.wasRenewedInThisRun(m) && !m.Marked && !m.Cordoned
+	})
+}
+
+func (o *operator) breakRenewed(machine Machine) {
+	o.note("%s goes down", machine.Node)
+	o.cluster.SetDown(machine, true)
+	o.watcher.down, o.watcher.takenSinceDown = machine.ID, 0
 }
 
 // scaleIn mostly picks the oldest machine, with which a roll begins, or the newest, which is its replacement.
@@ -214,7 +224,8 @@ func (o *operator) run(step Step, patient bool) error {
 	o.watcher.beforeRun(run)
 	writes, happened := 0, Action("")
 	run.BeforeWrite = func(disruption Disruption, machine string) (stop Action) {
-		if writes++; writes == step.AtWrite+1 && step.During != "" {
+		writes++
+		if writes > step.AtWrite && happened == "" && o.canHappen(step.During) {
 			happened = step.During
 			o.note("during it: %s", happened)
 			if happened == Kill || happened == Interrupt || happened == Freeze {

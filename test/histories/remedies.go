@@ -15,6 +15,11 @@ type stop struct {
 	before  Snapshot
 }
 
+func (s stop) holds(m Machine) bool {
+	_, held, _ := strings.Cut(s.message, "Kept from taking pods")
+	return strings.Contains(held, m.Node)
+}
+
 // Remedy is all that a history may do by hand.
 type Remedy struct {
 	// Page is the guide that tells an operator to do it, and Words is how.
@@ -28,9 +33,11 @@ func Remedies() []Remedy {
 	return []Remedy{
 		{"in-place", "a node that you fixed by hand, or removed | Accept the record", (*operator).abandonCommand},
 		{"stopped-rolls", "The image of a node that no rollout replaces, as under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
+		{"stopped-rolls", "A node that an earlier apply renewed, and that has no record | Fix the image, and replace that node", (*operator).replaceEarlierNode},
 		{"stopped-rolls", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
 		{"stopped-rolls", "A workload, a budget or a protection | Fix it", (*operator).removeBudget},
 		{"limits", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
+		{"limits", "So may one that a rollout waits for and another replaces", (*operator).replacedWhatAnotherAwaited},
 		{"limits", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
 	}
 }
@@ -72,8 +79,17 @@ func (o *operator) replaceFailedNode(s stop) bool {
 		if m.Node == "" {
 			return o.usedExternal && strings.Contains(s.message, "has joined in place of")
 		}
-		byExternal := o.usedExternal && !o.watcher.original[m.ID] && strings.Contains(s.message, "replace that node")
+		byExternal := o.usedExternal && !o.watcher.original[m.ID] && (strings.Contains(s.message, "replace that node") || s.holds(m))
 		return m.Image != NewKubelet && strings.Contains(s.message, m.Node) && (byExternal || o.watcher.accepted[m.ID])
+	})
+	o.terminateByHand(failed)
+	return len(failed) > 0
+}
+
+// replaceEarlierNode is for one that passed before any pod had moved to it. A node that has a record is held.
+func (o *operator) replaceEarlierNode(s stop) bool {
+	failed := o.cluster.Snapshot().where(func(m Machine) bool {
+		return m.Image == RunsNoPods && strings.Contains(s.message, "on node "+m.Node) && !s.holds(m)
 	})
 	o.terminateByHand(failed)
 	return len(failed) > 0
@@ -105,6 +121,14 @@ func (o *operator) hadTwoFaults(s stop) bool {
 		due := slices.ContainsFunc(o.rollouts, func(r Rollout) bool { return r.Method != RestartPods && r.wants(m, o.daemons) })
 		badImage := due || m.Image == NeverReady || m.Image == NeverJoins || m.Installed
 		return m.Daemons[CNI].Broken && m.Daemons[Agent].Broken || badImage && (m.Daemons[CNI].Broken || m.Daemons[Agent].Broken)
+	})
+}
+
+func (o *operator) replacedWhatAnotherAwaited(s stop) bool {
+	left := o.cluster.Snapshot().Machines
+	return len(o.rollouts) > 1 && slices.ContainsFunc(s.before.Machines, func(m Machine) bool {
+		gone := !slices.ContainsFunc(left, func(other Machine) bool { return other.ID == m.ID })
+		return gone && m.broken() && strings.Contains(s.message, "Node "+m.Node+" is up to date")
 	})
 }
 

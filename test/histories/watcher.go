@@ -26,6 +26,8 @@ type watcher struct {
 	// down is the machine that went down after it had passed, and takenSinceDown counts those that the run has taken since.
 	down           string
 	takenSinceDown int
+	// tried holds the surges for which a node has been taken.
+	tried []string
 	// began holds the machines as the run found them.
 	began []Machine
 	// owed is how many pods of the workload were Ready before the provider's evictions.
@@ -108,10 +110,9 @@ func (w *watcher) beforeRun(run Run) {
 }
 
 func (w *watcher) wasRenewedInThisRun(m Machine) bool {
-	return !slices.ContainsFunc(w.began, func(was Machine) bool {
+	return w.disrupted && !slices.ContainsFunc(w.began, func(was Machine) bool {
 		return was.ID == m.ID && was.Image == m.Image && maps.Equal(was.Daemons, m.Daemons)
-	}) &&
-		w.disrupted
+	})
 }
 
 func (w *watcher) beforeDisruption(disruption Disruption, name string) {
@@ -135,7 +136,8 @@ func (w *watcher) beforeDisruption(disruption Disruption, name string) {
 		w.breach("the provider went on to %s %s while it ran the workload", disruption, name)
 	}
 	// A guard cordons its whole group, and takes a node with the first eviction.
-	if w.untouched[machine.ID] && (disruption != Cordon || !w.run.Guard) {
+	movesBack := disruption == Evict && machine.Marked && !machine.Cordoned
+	if w.untouched[machine.ID] && !movesBack && (disruption != Cordon || !w.run.Guard) {
 		w.untouched[machine.ID] = false
 		w.checkThatNothingSpreads(snapshot, name)
 	}
@@ -152,8 +154,10 @@ func (w *watcher) checkThatNothingSpreads(snapshot Snapshot, name string) {
 	}
 	for _, harmed := range w.harmed(snapshot) {
 		earlier := slices.ContainsFunc(w.brokenBefore, func(m Machine) bool { return m.ID == harmed.ID })
-		// Only a cause that came after the canary had passed may reach a whole window.
-		if earlier || !w.changed || len(w.harmed(snapshot)) >= window {
+		switch {
+		case !earlier && w.isUntriedSurge(harmed):
+			w.tried = append(w.tried, harmed.ID)
+		case earlier, !w.changed, len(w.harmed(snapshot)) >= window: // only a cause that came after the canary had passed may reach a whole window
 			w.breach("the provider took %s while %s was broken", name, harmed.ID)
 		}
 	}
@@ -169,6 +173,13 @@ func (w *watcher) checkThatNothingSpreads(snapshot Snapshot, name string) {
 	if w.mustFailAgain && !w.changed {
 		w.breach("a plain retry of a failed run took %s", name)
 	}
+}
+
+// isUntriedSurge is for Karpenter, whose surge joins before its node is touched. A fault that comes late shows only in the soak after the drain.
+func (w *watcher) isUntriedSurge(m Machine) bool {
+	cni, agent := m.Daemons[CNI], m.Daemons[Agent]
+	late := m.Image == DiesSoon || cni.Broken && cni.Late || agent.Broken && agent.Late
+	return late && !slices.Contains(w.tried, m.ID) && slices.ContainsFunc(w.run.Rollouts, func(r Rollout) bool { return r.Method == Karpenter })
 }
 
 func (w *watcher) beforeDeletingWorkers() {

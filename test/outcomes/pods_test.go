@@ -313,3 +313,16 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:auth
 
 	require.NoError(t, c.apply())
 }
+
+func TestPodsGoBackFromANodeThatAnEarlierApplyRenewed(t *testing.T) {
+	c := newCluster(t, inPlace, 2)
+	c.timeout = 2 * brief
+	c.Must(c.renew(t.Context(), c.old[0]))
+	c.EditNode(c.old[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	c.prepare(statefulSet("db", 1, ""))
+	c.EditNode(c.old[0], func(node *corev1.Node) { node.Spec.Unschedulable = false })
+	c.onRenewed("db", crashing(0))
+
+	require.ErrorContains(t, c.apply(), "exited with code 3")
+	require.True(t, isReady(*c.Pods("app=db")[0]))
+}

@@ -121,7 +121,7 @@ resource "kubecycle_node_group_guard" "this" {
 			lab.CrashLoop(status, 3)
 		}
 	})
-	stops("DaemonSet monitoring/agent was Ready on the old node, and is not Ready on node ip-10-0-1-13", "-var=patience=2s")
+	stops("DaemonSet monitoring/agent fails on node ip-10-0-1-13", "-var=patience=2s")
 	exitingWith := func(code int32) {
 		c.Nodes.Behave(lab.PlayChecks(func([]string, lab.Machine) int32 { return code }, func(lab.Machine) bool { return true }))
 	}

@@ -179,7 +179,7 @@ func TestAPreconditionOnThePreviewFailsThePlan(t *testing.T) {
 	require.ElementsMatch(t, c.NodeNames(), preview.Nodes)
 	require.Equal(t, db.Spec.NodeName, preview.Nodes[1], "a node that is held up is not the canary")
 
-	c.Install(lab.Workload("db", 1, 0))
+	c.Install(strings.Replace(lab.Unevictable("db"), "minAvailable: 1", "minAvailable: 0", 1))
 	c.Settled(2)
 	tf.Plan("-out=plan")
 	preview = previewIn(tf)

@@ -141,7 +141,7 @@ func TestADeadNodeStaysInPendingNodesAndThePlanIsEmpty(t *testing.T) {
 	tf.Env = append(tf.Env, "TF_VAR_paused=false")
 	requirePhrases(t, tf.Apply(), `- "b" = "stale pod of kube-system/aws-node" -> null`, `"a" = "left out of date until its kubelet reports again"`)
 	require.Equal(t, "example.com/cni:v1.11.5", c.PodOn("b", labtest.CNISelector).Spec.Containers[0].Image)
-	require.Contains(t, tf.EmptyPlan(), "No pod can be restarted on a.")
+	require.Contains(t, tf.EmptyPlan(), "No pod can be started on a.")
 
 	c.Must(c.Nodes.Change(t.Context(), "a", func(m *lab.Machine) { m.Dead = false }))
 	require.Contains(t, tf.Plan(), `- "a" = "stale pod of kube-system/aws-node" -> null`)

@@ -64,8 +64,16 @@ func (p *Pass) findPlaces() places {
 
 func (p *Pass) isLeaving(node *corev1.Node) bool { return p.places().leaving.Has(node.UID) }
 
-// NewNodes names those that the run has brought about, or that were there to take its pods.
-func (p *Pass) NewNodes() sets.Set[string] { return sets.KeySet(p.places().pools) }
+// NewNodes names those that the run has brought about, that an earlier one has, or that were there to take its pods.
+func (p *Pass) NewNodes() sets.Set[string] {
+	names := sets.KeySet(p.places().pools)
+	for _, node := range p.Nodes {
+		if p.UpToDate.Has(node.UID) && !p.isLeaving(node) {
+			names.Insert(node.Name)
+		}
+	}
+	return names
+}
 
 func (p *Pass) isNew(node string) bool {
 	_, is := p.places().pools[node]
