@@ -129,3 +129,14 @@ func TestTheNextMoveOfAPodThatStartsFirst(t *testing.T) {
 		})
 	}
 }
+
+func TestAHoldIsLiftedAlthoughTheListOfMarksWasOverwritten(t *testing.T) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelHostname: "a"}}}
+	Holding(Hold, NoHostname)(node)
+	node.Annotations[string(RolloutMarker)] = string(KeepFromKarpenter)
+
+	LiftHold(node)
+	require.Empty(t, node.Spec.Taints)
+	require.Equal(t, "a", node.Labels[corev1.LabelHostname])
+	require.Equal(t, []Mark{KeepFromKarpenter}, RolloutMarker.On(node))
+}

@@ -9,15 +9,28 @@ import (
 // holdMarks are those that a held node may have.
 var holdMarks = []Mark{Hold, HoldByCordon, NoHostname}
 
-// IsHeld reports a node that a roll keeps workloads off, since it has not passed its gates.
+// IsHeld reports a node that a roll keeps workloads off, since it has not passed its gates. The taint counts with no
+// entry in the list of marks, which Karpenter overwrites with its NodeClaim's as it registers a node.
 func IsHeld(node *corev1.Node) bool {
-	marks := RolloutMarker.On(node)
-	return slices.Contains(marks, Hold) || slices.Contains(marks, HoldByCordon)
+	return Hold.IsOn(node) || slices.Contains(RolloutMarker.On(node), HoldByCordon)
+}
+
+// relist puts back in the list of marks those that only a hold can have set.
+func relist(node *corev1.Node) {
+	if !Hold.IsOn(node) {
+		return
+	}
+	marks := append(RolloutMarker.On(node), Hold)
+	if NoHostname.IsOn(node) {
+		marks = append(marks, NoHostname)
+	}
+	RolloutMarker.list(node, marks)
 }
 
 // Holding is the change that holds a node with just these of the holdMarks.
 func Holding(marks ...Mark) func(*corev1.Node) {
 	return func(node *corev1.Node) {
+		relist(node)
 		RolloutMarker.Removing(slices.DeleteFunc(slices.Clone(holdMarks), func(mark Mark) bool { return slices.Contains(marks, mark) })...)(node)
 		RolloutMarker.Adding(marks...)(node)
 	}
@@ -26,6 +39,7 @@ func Holding(marks ...Mark) func(*corev1.Node) {
 // LiftHold is the change that lets a held node take workloads.
 func LiftHold(node *corev1.Node) {
 	if IsHeld(node) {
+		relist(node)
 		RolloutMarker.Removing(holdMarks...)(node)
 	}
 }

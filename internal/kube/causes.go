@@ -102,7 +102,7 @@ func (c *Client) WithEvents(ctx context.Context, problems wait.Problems) wait.Pr
 	return problems
 }
 
-// latestWarning passes over those that only repeat the pod's status.
+// latestWarning passes over those that only repeat the pod's status, or follow from another.
 func (c *Client) latestWarning(ctx context.Context, source wait.Source) (latest *corev1.Event) {
 	about := fields.Set{"involvedObject.kind": source.Kind, "involvedObject.name": source.Name, "type": corev1.EventTypeWarning}
 	if source.UID != "" {
@@ -113,7 +113,7 @@ func (c *Client) latestWarning(ctx context.Context, source wait.Source) (latest 
 		return nil
 	}
 	for i, event := range list.Items {
-		if event.Reason != "BackOff" && event.Reason != "FailedScheduling" && (latest == nil || !timeOf(&event).Before(timeOf(latest))) {
+		if !slices.Contains([]string{"BackOff", "FailedScheduling", "FailedKillPod"}, event.Reason) && (latest == nil || !timeOf(&event).Before(timeOf(latest))) {
 			latest = &list.Items[i]
 		}
 	}

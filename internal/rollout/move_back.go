@@ -192,10 +192,10 @@ func (m *moveBack) failureOf(workload drain.Workload, pod *corev1.Pod) string {
 		return problem.Source == kube.SourceOf(pod) || problem.Object == workload.String() && problem.Source.Node == pod.Spec.NodeName
 	})
 	switch {
-	case i >= 0 && !kube.PodCrashing(pod):
-		return m.failedOn[i].Headline()
-	case kube.PodFailing(pod, time.Now()):
+	case kube.PodFailing(pod, time.Now()), i >= 0 && m.failedOn[i].Source == kube.SourceOf(pod) && !kube.PodReady(pod):
 		return kube.WhyNotReady(pod)
+	case i >= 0:
+		return m.failedOn[i].Headline()
 	}
 	return ""
 }

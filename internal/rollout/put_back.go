@@ -117,13 +117,10 @@ func (r *run) liftRollMarks(node *corev1.Node) {
 }
 
 func hasMarksToLift(node *corev1.Node, open step.Renewals) bool {
-	marks := step.Marker.On(node)
-	if len(marks) > 0 && open.Hold(node.UID) {
-		node = node.DeepCopy()
-		drain.LiftHold(node)
-		marks = step.Marker.On(node)
+	if open.Hold(node.UID) {
+		node = drain.Unheld(node)
 	}
-	return len(marks) > 0
+	return len(step.Marker.On(node)) > 0 || drain.IsHeld(node)
 }
 
 // removePlaceholders is for those of a run that was killed.

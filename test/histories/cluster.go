@@ -54,6 +54,9 @@ func (m Machine) broken() bool {
 	return m.Image == NeverReady || m.Image == NeverJoins || m.Image == DiesSoon || m.Daemons[CNI].Broken || m.Daemons[Agent].Broken
 }
 
+// faulty also covers a machine that only a workload shows up.
+func (m Machine) faulty() bool { return m.broken() || m.Image == RunsNoPods }
+
 // Snapshot is the cluster as anyone can see it.
 type Snapshot struct {
 	// Machines is in order of launch.

@@ -63,7 +63,7 @@ func (o *operator) terminateByHand(machines []Machine) {
 
 // abandonCommand is for a command whose rollout has been edited or removed since, or whose node is gone.
 func (o *operator) abandonCommand(s stop) bool {
-	installed := o.cluster.Snapshot().where(func(m Machine) bool { return m.Installed && m.broken() })
+	installed := o.cluster.Snapshot().where(func(m Machine) bool { return m.Installed && m.faulty() })
 	stranded := o.commandEdited && (len(installed) > 0 || strings.Contains(s.message, "The command on node"))
 	if !stranded && !strings.Contains(s.message, "has left the cluster since the command began") {
 		return false
@@ -128,7 +128,7 @@ func (o *operator) replacedWhatAnotherAwaited(s stop) bool {
 	left := o.cluster.Snapshot().Machines
 	return len(o.rollouts) > 1 && slices.ContainsFunc(s.before.Machines, func(m Machine) bool {
 		gone := !slices.ContainsFunc(left, func(other Machine) bool { return other.ID == m.ID })
-		return gone && m.broken() && strings.Contains(s.message, "Node "+m.Node+" is up to date")
+		return gone && m.faulty() && m.Node != "" && strings.Contains(s.message, m.Node)
 	})
 }
 

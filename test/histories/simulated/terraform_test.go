@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -133,6 +134,9 @@ func (w *world) Run(run histories.Run) (failure, violation error) {
 	if failure == nil {
 		w.tallySuccess(run, found)
 	}
+	maps.DeleteFunc(disrupted, func(_ string, by []histories.Disruption) bool {
+		return slices.Equal(by, []histories.Disruption{histories.Evict}) // its pods were only moved back
+	})
 	if !run.Guard && len(run.Rollouts) == 1 && version == len(w.groups[0].images) && len(disrupted) > planned {
 		violation = fmt.Errorf("the plan said up to %d nodes, and apply disrupted %v", planned, disrupted)
 	}
