@@ -51,6 +51,7 @@ func TestWhetherAWorkloadCanSpareAPod(t *testing.T) {
 		"one of two":                       {pods: "RR", before: 2},
 		"a single replica":                 {pods: "R", before: 1},
 		"the last, while another starts":   {pods: "Rs", before: 2, want: lastReadyPod},
+		"or is only just Ready":            {pods: "Rn", before: 2, want: lastReadyPod},
 		"or is not made":                   {pods: "R-", before: 2, want: lastReadyPod},
 		"or finds no node":                 {pods: "Ru", before: 2, want: lastReadyPod},
 		"unless that waits for this node":  {pods: "Ru", before: 2, given: eviction{waiting: 1}},
@@ -71,7 +72,7 @@ func TestWhetherAWorkloadCanSpareAPod(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e, pods := test.given, podsOf(test.pods)
 			e.WorkloadStatus = WorkloadStatus{Workload: Workload{Ready: test.before}, Desired: len(test.pods), Pods: pods, statefulSet: test.set}
-			e.pod = pods[test.ordinal]
+			e.pod, e.MinReady, e.now = pods[test.ordinal], time.Minute, time.Now()
 			code, _ := e.objection()
 			require.Equal(t, test.want, code)
 		})
@@ -91,26 +92,28 @@ func TestTheNextMoveOfAPodThatStartsFirst(t *testing.T) {
 		changes  []change
 		want     startMove
 	}{
-		"at first":                  {"RR", false, nil, releasePod},
-		"with no surge left":        {"Rs", false, []change{func(s *start) { s.Released = podsOf("R") }}, awaitTurn},
-		"under Recreate":            {"RR", false, []change{func(s *start) { s.deployment.Spec.Strategy.RollingUpdate = nil }}, evictAsUsual},
-		"in a rollout":              {"RR", false, []change{inRollout}, awaitRollout},
-		"that takes too long":       {"RR", false, []change{inRollout, func(s *start) { s.patient = false }}, evictAsUsual},
-		"or is paused":              {"RR", false, []change{inRollout, func(s *start) { s.deployment.Spec.Paused = true }}, evictAsUsual},
-		"while the new one boots":   {"Rs", true, nil, awaitReplacement},
-		"or is only just Ready":     {"Rn", true, nil, awaitReplacement},
-		"once it is available":      {"RR", true, nil, evictReplaced},
-		"after a scale-down":        {"R", true, []change{func(s *start) { s.Desired = 1 }}, evictReplaced},
-		"or one to zero":            {"", true, []change{func(s *start) { s.Desired = 0 }}, giveBack},
-		"or a new template":         {"Rs", true, []change{func(s *start) { s.template.Name = "earlier" }}, giveBack},
-		"when time is up":           {"Rs", true, []change{overdue}, keepPod},
-		"and it may be a standby":   {"Rs", true, []change{overdue, mayBeUnavailable}, evictReplaced},
-		"but not if it crashes":     {"Rc", true, []change{overdue, mayBeUnavailable}, keepPod},
-		"with no room on a surge":   {"Ru", true, []change{stalled}, awaitReplacement},
-		"or until the node is back": {"Ru", true, []change{stalled, func(s *start) { s.nodeFollows = true }}, evictAsUsual},
-		"but not for an older pod":  {"uc", true, []change{stalled, func(s *start) { s.nodeFollows, s.unschedulable = true, 1 }}, awaitReplacement},
-		"with no quota":             {"R", true, []change{stalled, func(s *start) { s.CannotCreate = "exceeded quota: pods" }}, evictAsUsual},
-		"refused by a webhook":      {"R", true, []change{stalled, overdue, func(s *start) { s.CannotCreate = "denied" }}, keepPod},
+		"at first":                    {"RR", false, nil, releasePod},
+		"with no surge left":          {"Rs", false, []change{func(s *start) { s.Released = podsOf("R") }}, awaitTurn},
+		"under Recreate":              {"RR", false, []change{func(s *start) { s.deployment.Spec.Strategy.RollingUpdate = nil }}, evictAsUsual},
+		"in a rollout":                {"RR", false, []change{inRollout}, awaitRollout},
+		"that takes too long":         {"RR", false, []change{inRollout, func(s *start) { s.patient = false }}, releasePod},
+		"or is paused":                {"RR", false, []change{inRollout, func(s *start) { s.deployment.Spec.Paused = true }}, releasePod},
+		"one pod at a time":           {"Rc", false, []change{inRollout, func(s *start) { s.patient, s.Released = false, podsOf("R") }}, awaitTurn},
+		"while the new one boots":     {"Rs", true, nil, awaitReplacement},
+		"or is only just Ready":       {"Rn", true, nil, awaitReplacement},
+		"once it is available":        {"RR", true, nil, evictReplaced},
+		"after a scale-down":          {"R", true, []change{func(s *start) { s.Desired = 1 }}, evictReplaced},
+		"or one to zero":              {"", true, []change{func(s *start) { s.Desired = 0 }}, giveBack},
+		"or a new template":           {"Rs", true, []change{func(s *start) { s.template.Name = "earlier" }}, giveBack},
+		"when time is up":             {"Rs", true, []change{overdue}, keepPod},
+		"and it may be a standby":     {"Rs", true, []change{overdue, mayBeUnavailable}, evictReplaced},
+		"but not if it crashes":       {"Rc", true, []change{overdue, mayBeUnavailable}, keepPod},
+		"unless no gate waits for it": {"Rc", true, []change{func(s *start) { s.excused = true }}, evictAsUsual},
+		"with no room on a surge":     {"Ru", true, []change{stalled}, awaitReplacement},
+		"or until the node is back":   {"Ru", true, []change{stalled, func(s *start) { s.nodeFollows = true }}, evictAsUsual},
+		"but not for an older pod":    {"uc", true, []change{stalled, func(s *start) { s.nodeFollows, s.unschedulable = true, 1 }}, awaitReplacement},
+		"with no quota":               {"R", true, []change{stalled, func(s *start) { s.CannotCreate = "exceeded quota: pods" }}, evictAsUsual},
+		"refused by a webhook":        {"R", true, []change{stalled, overdue, func(s *start) { s.CannotCreate = "denied" }}, keepPod},
 	} {
 		t.Run(name, func(t *testing.T) {
 			update := &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromString("25%"))}

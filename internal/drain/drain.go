@@ -93,7 +93,8 @@ type look struct {
 	// workloads are those that must recover.
 	workloads []Workload
 	budgets   Budgets
-	dead      bool
+	// dead means that the node is not Ready, and stuck that it has failed to end a pod.
+	dead, stuck bool
 	// onlyStart leaves a pod running whose replacement has started first.
 	onlyStart bool
 }
@@ -112,7 +113,7 @@ func (d *Drainer) Pass(ctx context.Context, node *corev1.Node, workloads []Workl
 	if err == nil && len(problems) == 0 {
 		err = d.readVolumes(ctx)
 	}
-	if err != nil || len(problems) > 0 || now.dead || d.options.Stays != nil { // a dead node unmounts nothing
+	if err != nil || len(problems) > 0 || now.dead || now.stuck || d.options.Stays != nil { // such a node unmounts nothing
 		return problems, err
 	}
 	return AttachedVolumes(ctx, d.client, node.Name)
@@ -155,7 +156,9 @@ func (d *Drainer) look(ctx context.Context, node *corev1.Node, workloads []Workl
 	d.noteClaims(now.pods)
 	d.countReturns(now.pods)
 	now.leaving = slices.DeleteFunc(slices.Clone(now.pods), func(pod *corev1.Pod) bool {
-		abandoned := now.dead && kube.Overdue(pod, deadKubeletGrace) || d.options.AbandonAfter > 0 && kube.Overdue(pod, d.options.AbandonAfter)
+		stuck := (now.dead || d.options.NodeHasFailed) && kube.Overdue(pod, deadKubeletGrace)
+		now.stuck = now.stuck || stuck
+		abandoned := stuck || d.options.AbandonAfter > 0 && kube.Overdue(pod, d.options.AbandonAfter)
 		stays := d.options.RuleFor(pod.Namespace, pod.Labels).Action == Leave || d.options.Stays != nil && d.options.Stays(pod)
 		// It would be scheduled right back, and the node may need it to become Ready again.
 		comesBack := toleratesCordon(pod) && d.plan.Fate == placement.Returns && d.plan.MayWait.Has(pod.UID)

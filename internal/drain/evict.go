@@ -69,7 +69,7 @@ func (d *Drainer) objection(ctx context.Context, pod *corev1.Pod, group *group, 
 	if err != nil {
 		return nil, err
 	}
-	return d.keepServing(pod, status, budgets), nil
+	return d.keepServing(pod, group, status, budgets), nil
 }
 
 // evictPod deletes the pod if it is forced and the eviction is refused.
@@ -88,6 +88,9 @@ func (d *Drainer) evictPod(ctx context.Context, pod *corev1.Pod, group *group, b
 		return refusal, nil
 	}
 	group.noteEviction(pod)
+	if kube.PodReady(pod) {
+		group.evictedAt = d.elapsed()
+	}
 	if d.keepsReturning(pod) {
 		return podProblem("pod_keeps_returning", pod, "keeps coming back in spite of the cordon",
 			`Let the workload run on other nodes, or give it a rule with action = "leave" in drain.rules.`), nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -32,6 +33,8 @@ type group struct {
 	// labelsAreFixed means that admission has refused to let one of its pods out of its ReplicaSet.
 	labelsAreFixed bool
 	surge
+	// evictedAt is when a Ready pod was last evicted, by Drainer.elapsed. It is zero until one is.
+	evictedAt time.Duration
 	// pods and seen are those of the present pass. Seen is nil until the status is needed.
 	pods []*corev1.Pod
 	seen *WorkloadStatus
@@ -65,6 +68,12 @@ func (g *group) noteEviction(pod *corev1.Pod) {
 	if g.seen != nil {
 		g.seen = new(g.seen.without(pod))
 	}
+}
+
+// awaitsSuccessor reports that this drain has left the workload short, and that the new pod does not lack a node.
+func (g *group) awaitsSuccessor(status WorkloadStatus) bool {
+	_, unschedulable := longestUnschedulable(status)
+	return g.evictedAt > 0 && unschedulable == 0 && status.Available("", time.Now()) < min(g.workload.Ready, status.Desired)
 }
 
 func (g *group) noteRelease(pod *corev1.Pod) {

@@ -35,11 +35,14 @@ type eviction struct {
 	// mayWait means that the pod is not known to find a node. Waiting is as Drainer.Waiting says.
 	mayWait bool
 	waiting int
+	now     time.Time
 }
 
 // objection is empty when the pod may go. With a budget, only a pod that would not be made again stays.
 func (e eviction) objection() (wait.Code, string) {
-	serving := e.Ready() + count(e.Released, kube.PodReady)
+	serving := count(e.Released, kube.PodReady) + count(e.Pods, func(pod *corev1.Pod) bool {
+		return pod.Name == e.pod.Name || kube.PodAvailable(pod, e.MinReady, e.now)
+	})
 	down := e.Desired - serving - e.waiting
 	switch {
 	case e.statefulSet != nil && e.waiting == 0 && e.lowerOrdinalDown():
@@ -82,17 +85,24 @@ func (s WorkloadStatus) othersStandBy() bool {
 }
 
 // keepServing says why the workload cannot spare a Ready pod yet.
-func (d *Drainer) keepServing(pod *corev1.Pod, status WorkloadStatus, budgets Budgets) wait.Problems {
+func (d *Drainer) keepServing(pod *corev1.Pod, group *group, status WorkloadStatus, budgets Budgets) wait.Problems {
 	e := eviction{
 		WorkloadStatus: status, pod: pod, hasBudget: len(budgets.covering(pod)) > 0, mayWait: d.plan.MayWait.Has(pod.UID),
-		waiting: d.Waiting(status, pod.Spec.NodeName),
+		waiting: d.Waiting(status, pod.Spec.NodeName), now: time.Now(),
 	}
 	if since, _ := longestUnschedulable(status); d.plan.Autoscaler && time.Since(since) < min(autoscalerTime, d.options.Timeout/2) {
 		e.waiting = 0
 	}
 	code, cause := e.objection()
-	if code == "" {
+	switch {
+	case code == "":
 		return nil
+	case !group.awaitsSuccessor(status):
+	case d.elapsed()-group.evictedAt < d.options.StartTimeout+status.MinReady:
+		return withTrouble(status, podProblem(Starting, pod, cause, fixWorkload))
+	default:
+		cause = "was kept, since the one that left before it was not available again within " + wait.Brief(d.options.StartTimeout)
+		return withTrouble(status, podProblem(NotAvailable, pod, cause, fixWorkload))
 	}
 	return d.heldUpBy(status, podProblem(code, pod, cause,
 		`Fix the workload's other pods, then apply again to continue. To evict it regardless, give it a rule with action = "evict" in drain.rules.`))

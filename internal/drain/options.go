@@ -31,6 +31,8 @@ type Options struct {
 	IgnoreBudgets bool
 	// AbandonAfter, unless it is zero, is how long past its grace period a pod is waited for.
 	AbandonAfter time.Duration
+	// NodeHasFailed is for the drain before a repair. Such a node may be unable to tear a pod's network down, like one that is dead.
+	NodeHasFailed bool
 	// Stays, when it is set, picks pods that are not to be touched yet. The caller then waits for the volumes itself.
 	Stays func(*corev1.Pod) bool
 }

@@ -23,12 +23,25 @@ const (
 	awaitsTurn   wait.Code = "replacement_pod_queued"
 )
 
+const fixWorkload = "Fix the workload or the new node, then apply again to continue."
+
 // MaxSurge returns how many extra pods a Deployment allows. That is none under Recreate, where two copies may corrupt
 // data, and none in a rollout that is paused or stuck, which has its own use for them.
 func MaxSurge(deployment *appsv1.Deployment) int {
+	if isStuck(deployment) {
+		return 0
+	}
+	return surgeOf(deployment)
+}
+
+func isStuck(deployment *appsv1.Deployment) bool {
+	halted := deployment.Spec.Paused || deploymentCondition(deployment, appsv1.DeploymentProgressing).Status == corev1.ConditionFalse
+	return halted && hasOldPods(deployment)
+}
+
+func surgeOf(deployment *appsv1.Deployment) int {
 	update := deployment.Spec.Strategy.RollingUpdate
-	stuck := deployment.Spec.Paused || deploymentCondition(deployment, appsv1.DeploymentProgressing).Status == corev1.ConditionFalse
-	if update == nil || deployment.Spec.Replicas == nil || deployment.DeletionTimestamp != nil || stuck && hasOldPods(deployment) {
+	if update == nil || deployment.Spec.Replicas == nil || deployment.DeletionTimestamp != nil {
 		return 0
 	}
 	surge, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, int(*deployment.Spec.Replicas), true)
@@ -89,22 +102,23 @@ type start struct {
 	overdue, patient bool
 	// stalled means that no replacement on this node has been seen starting for a while, and nodeFollows that the drain makes room.
 	stalled, nodeFollows bool
+	// excused means that no gate waits for the workload.
+	excused bool
 }
 
+// next lets a pod start first even if a rollout has begun since the forecast and does not finish, since a new node may be the cause.
 func (s start) next() startMove {
-	switch {
-	case s.deployment == nil:
+	if s.deployment == nil {
 		return evictAsUsual
+	}
+	switch inRollout := s.deployment.Status.ObservedGeneration < s.deployment.Generation || hasOldPods(s.deployment); {
 	case Released(s.pod):
 		return s.nextOnceReleased()
-	case MaxSurge(s.deployment) == 0:
+	case surgeOf(s.deployment) == 0:
 		return evictAsUsual
-	case s.deployment.Status.ObservedGeneration < s.deployment.Generation || hasOldPods(s.deployment):
-		if s.patient { // the rollout will replace the pod itself
-			return awaitRollout
-		}
-		return evictAsUsual
-	case len(s.Released) >= MaxSurge(s.deployment):
+	case inRollout && s.patient && !isStuck(s.deployment): // the rollout will replace the pod itself
+		return awaitRollout
+	case len(s.Released) >= surgeOf(s.deployment), inRollout && len(s.Released) > 0:
 		return awaitTurn
 	}
 	return releasePod
@@ -118,6 +132,8 @@ func (s start) nextOnceReleased() startMove {
 	case available >= min(s.ready, s.Desired):
 		return evictReplaced
 	case s.stalled && (unschedulable > s.unschedulable && s.nodeFollows || strings.Contains(s.CannotCreate, "exceeded quota")): // the two cannot run at once
+		return evictAsUsual
+	case s.excused && (s.overdue || slices.ContainsFunc(s.Pods, kube.PodCrashing)):
 		return evictAsUsual
 	case !s.overdue:
 		return awaitReplacement
@@ -151,12 +167,12 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 	}
 	move := start{
 		WorkloadStatus: status, surge: group.surge, pod: pod, now: time.Now(),
-		overdue:     elapsed-group.releasedAt >= d.options.StartTimeout,
+		overdue:     elapsed-group.releasedAt >= d.options.StartTimeout+status.MinReady,
+		excused:     !group.mustRecover,
 		patient:     elapsed < d.options.Timeout/2,
 		stalled:     elapsed-time.Duration(d.lastStarting.Load()) >= noRoomAfter,
 		nodeFollows: d.plan.nodeFollows() && d.options.CapacityCheck != Strict,
 	}.next()
-	const fix = "Fix the workload or the new node, then apply again to continue."
 	switch move {
 	case releasePod:
 		err = editPod(ctx, d.client, pod, func(pod *corev1.Pod) { release(pod, status.deployment) })
@@ -171,9 +187,9 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 		group.template, group.releasedAt = status.deployment.Spec.Template, elapsed
 		group.noteRelease(pod)
 		d.lastStarting.Store(int64(elapsed))
-		return move, podProblem(Starting, pod, "keeps running until its replacement is available", fix), err
+		return move, podProblem(Starting, pod, "keeps running until its replacement is available", fixWorkload), err
 	case awaitReplacement:
-		return move, withTrouble(status, podProblem(Starting, pod, "keeps running until its replacement is available", fix)), nil
+		return move, withTrouble(status, podProblem(Starting, pod, "keeps running until its replacement is available", fixWorkload)), nil
 	case awaitTurn:
 		return move, podProblem(awaitsTurn, pod, "waits for room in the maxSurge of "+status.String(), ""), nil
 	case giveBack, awaitRollout:
@@ -182,8 +198,12 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 		}
 		return move, podProblem(awaitsTurn, pod, "waits for the rollout of "+status.String(), "Let that rollout finish, then apply again to continue."), err
 	case keepPod:
-		return move, withTrouble(status, podProblem(NotAvailable, pod, "was kept, since its replacement was not available within "+wait.Brief(d.options.StartTimeout),
-			fix+` If its pods are Ready only while they lead, give them a rule with action = "evict" in drain.rules.`)), nil
+		remedy := fixWorkload
+		if status.othersStandBy() {
+			remedy += ` If its pods are Ready only while they lead, give them a rule with action = "evict" in drain.rules.`
+		}
+		cause := "was kept, since its replacement was not available within " + wait.Brief(d.options.StartTimeout)
+		return move, withTrouble(status, podProblem(NotAvailable, pod, cause, remedy)), nil
 	default:
 		return move, nil, nil
 	}

@@ -48,6 +48,9 @@ func WhyNotReady(pod *corev1.Pod) string {
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Status != corev1.ConditionTrue && condition.Message != "" {
+			if slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: condition.Type}) {
+				return "it does not pass its readiness gate " + string(condition.Type) + ": " + condition.Message
+			}
 			return condition.Message
 		}
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -29,7 +30,9 @@ type moveBack struct {
 	held  map[string]*drain.Drainer
 	// failing holds the workloads that had a pod which was not Ready there.
 	failing []drain.Workload
-	mu      wait.Mutex
+	// exonerated means that one of them does no better elsewhere.
+	exonerated bool
+	mu         wait.Mutex
 	// staying names the pods that are left, by node.
 	staying map[string]wait.Problems
 }
@@ -53,7 +56,10 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 	}
 	if len(left) > 0 {
 		sentences = append(sentences, "Not back yet: "+left[0].Headline()+".")
+	} else if err == nil && !m.exonerated {
+		r.atFault = sets.KeySet(m.held)
 	}
+	sentences = append(sentences, m.notMadeAgain(ctx)...)
 	var stay []string
 	for _, node := range slices.Sorted(maps.Keys(m.staying)) {
 		for _, problem := range m.staying[node] {
@@ -62,6 +68,18 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 	}
 	if len(stay) > 0 {
 		sentences = append(sentences, wait.Lines(stay)+".")
+	}
+	return sentences
+}
+
+// notMadeAgain names the workloads that have lost a pod for good, which the failure may not be about. It passes over one that cannot be read.
+func (m *moveBack) notMadeAgain(ctx context.Context) (sentences []string) {
+	for _, workload := range m.workloads {
+		status, err := m.cluster.WorkloadStatus(ctx, workload)
+		named := slices.ContainsFunc(wait.Explain(m.failure.Err), func(problem wait.Problem) bool { return problem.Object == workload.String() })
+		if want := min(workload.Ready, status.Desired); err == nil && !named && len(status.Pods)+len(status.Released) < want {
+			sentences = append(sentences, fmt.Sprintf("%s has only %d of its %d pods.", workload, len(status.Pods), want))
+		}
 	}
 	return sentences
 }
@@ -245,6 +263,7 @@ func (m *moveBack) holdIfSuspect(ctx context.Context, pod *corev1.Pod) error {
 
 // exonerate is for a workload that does no better elsewhere. Its own gate then keeps the record failed, until it is fixed.
 func (m *moveBack) exonerate(workload drain.Workload) {
+	m.exonerated = true
 	for _, n := range m.renewals {
 		n.Displaced = slices.DeleteFunc(slices.Clone(n.Displaced), func(d gate.Displaced) bool { return d.Workload.Is(workload) })
 	}

@@ -94,7 +94,7 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 		kept.Insert(n.UID)
 	}
 	for _, node := range nodes {
-		if !kept.Has(node.UID) && (hasMarksToLift(node, r.renewals) || own != step.Marker && selected.Has(node.UID) && len(own.On(node)) > 0) {
+		if !kept.Has(node.UID) && (hasMarksToLift(node, r.keepsHold(node)) || own != step.Marker && selected.Has(node.UID) && len(own.On(node)) > 0) {
 			marked = append(marked, node)
 		}
 	}
@@ -108,16 +108,20 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 	}
 }
 
-// liftRollMarks leaves the hold of a node whose record is open.
+// liftRollMarks leaves the hold of a node that keeps it.
 func (r *run) liftRollMarks(node *corev1.Node) {
 	drain.LiftAllButHold(node)
-	if !r.renewals.Hold(node.UID) {
+	if !r.keepsHold(node) {
 		drain.LiftHold(node)
 	}
 }
 
-func hasMarksToLift(node *corev1.Node, open step.Renewals) bool {
-	if open.Hold(node.UID) {
+func (r *run) keepsHold(node *corev1.Node) bool {
+	return r.renewals.Hold(node.UID) || r.atFault.Has(node.Name)
+}
+
+func hasMarksToLift(node *corev1.Node, keepsHold bool) bool {
+	if keepsHold {
 		node = drain.Unheld(node)
 	}
 	return len(step.Marker.On(node)) > 0 || drain.IsHeld(node)

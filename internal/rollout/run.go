@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
@@ -50,6 +51,8 @@ type run struct {
 	failure *wait.Failure
 	// failedOn holds those problems of its failed gates that come down to a node, or to a pod on one.
 	failedOn wait.Problems
+	// atFault names the nodes from which workloads have gone back and recovered. They stay held until the next run, record or not.
+	atFault sets.Set[string]
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
 	began           time.Time

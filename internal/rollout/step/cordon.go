@@ -48,8 +48,10 @@ func runCordon(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 
 func (p *Pass) evacuationOf(n *Renewal) evacuate.Evacuation {
 	if n.evacuation == nil {
+		request := p.requestFor(n)
+		request.Drain.NodeHasFailed = n.Origin == Repair
 		n.evacuation = p.Cluster.evacuator.Start(n.NodeRef, evacuate.Options{
-			Request: p.requestFor(n), LoadBalancerDelay: p.LoadBalancerDelay, Balancers: n.By.Balancers(n.Record),
+			Request: request, LoadBalancerDelay: p.LoadBalancerDelay, Balancers: n.By.Balancers(n.Record),
 		})
 	}
 	return n.evacuation

@@ -44,7 +44,7 @@ func runDrain(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 			return Result{Verdict: n.NodeVerdict, Title: failedChecks}, err
 		}
 	}
-	problems, err := p.evacuationOf(n).Evict(ctx, n.Workloads)
+	problems, err := p.evict(ctx, n)
 	result := waitingForDrain(problems)
 	// A drain that is held up by a pod which has moved, and fails, is not merely blocked.
 	failing := slices.IndexFunc(problems, func(problem wait.Problem) bool {
@@ -58,6 +58,11 @@ func runDrain(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 		})
 	}
 	return result, err
+}
+
+// evict keeps the workloads serving that the user has not left out of the gates.
+func (p *Pass) evict(ctx context.Context, n *Renewal) (wait.Problems, error) {
+	return p.evacuationOf(n).Evict(ctx, slices.DeleteFunc(slices.Clone(n.Workloads), p.Health.Ignore.HasWorkload))
 }
 
 func waitingForDrain(problems wait.Problems) Result {
@@ -104,5 +109,5 @@ func (p *Pass) drainAgain(ctx context.Context, n *Renewal) (wait.Problems, error
 	case !verdict.Passed() || n.Seen.Old == nil:
 		return verdict.Problems, nil
 	}
-	return p.evacuationOf(n).Evict(ctx, n.Workloads)
+	return p.evict(ctx, n)
 }
