@@ -90,8 +90,11 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 			return nil, err
 		}
 	}
-	if len(m.held) == 0 || len(m.workloads) == 0 {
-		return nil, nil
+	if err := m.findFailing(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := m.followFailing(ctx); err != nil || len(m.held) == 0 || len(m.workloads) == 0 {
+		return nil, err
 	}
 	m.Progress(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
 	left, err := wait.AWhile(ctx, m.GateTimeout, m.pass)
@@ -101,6 +104,24 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 		}
 	}
 	return left, cmp.Or(err, wait.Retry(ctx, m.writeRecords))
+}
+
+// findFailing adds the moved workloads that fail on any new node, since the gate that stopped the run saw only the first fault.
+func (m *moveBack) findFailing(ctx context.Context) error {
+	moved, now := m.newPass(ctx).MovedWorkloads(), time.Now()
+	return m.cluster.FollowPods(ctx, func(pod *corev1.Pod) {
+		if !m.isNew.Has(pod.Spec.NodeName) || !kube.PodFailing(pod, now) || m.Health.Ignore.HasPod(pod) {
+			return
+		}
+		i := slices.IndexFunc(moved, func(workload drain.Workload) bool { return workload.Owns(pod) })
+		if i < 0 || slices.ContainsFunc(m.failing, moved[i].Is) {
+			return
+		}
+		m.failing = append(m.failing, moved[i])
+		if !slices.ContainsFunc(m.workloads, moved[i].Is) {
+			m.workloads = append(m.workloads, moved[i])
+		}
+	})
 }
 
 // failedNodes names the new nodes that a failure points to. A record's own counts too, unless its workloads fail elsewhere.

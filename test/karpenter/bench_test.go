@@ -47,7 +47,7 @@ func BenchmarkAgainstDrift(b *testing.B) {
 	b.ReportMetric(driftLost, "drift-pod-s")
 	for name, change := range map[string]func(*labtest.Roll){
 		"default":     func(*labtest.Roll) {},
-		"start-first": func(o *labtest.Roll) { o.Drain.StartReplacementsFirst = new(true) },
+		"evict-first": func(o *labtest.Roll) { o.Drain.StartReplacementsFirst = new(false) },
 		"no-surge":    func(o *labtest.Roll) { o.MaxSurge = new(intstr.FromInt32(0)) },
 	} {
 		took, lost := measure(oneAtATime+", "+leaveItToUs, ours(change))

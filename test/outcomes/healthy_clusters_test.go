@@ -64,6 +64,9 @@ var healthyClusters = []healthy{
 			"labelSelector: {matchLabels: {app: web}}}]"
 		c.Install(deployment("web", 6, spread), deployment("api", 3, apart("api", corev1.LabelHostname)),
 			deployment("zonal", 1, apart("zonal", corev1.LabelTopologyZone)), statefulSet("db", 3, apart("db", corev1.LabelHostname)))
+		if c.method == external { // its drained node keeps its hostname, and so its place in the spread
+			return nil
+		}
 		return []string{"web"}
 	}},
 	{"a webhook", 2, (*cluster).admitThroughWebhook},

@@ -113,7 +113,7 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 		p.worked = sets.New[string]()
 	}
 	watch := p.sortNodes()
-	watch.Daemons, watch.Moved, watch.Worked = daemons, p.movedWorkloads(), p.worked
+	watch.Daemons, watch.Moved, watch.Worked = daemons, p.MovedWorkloads(), p.worked
 	if err := p.Cluster.FollowPods(ctx, watch.See); err != nil {
 		return Result{}, err
 	}
@@ -147,8 +147,8 @@ func (p *Pass) sortNodes() health.Watch {
 	return watch
 }
 
-// movedWorkloads asks of each the most that any record has seen it have.
-func (p *Pass) movedWorkloads() (moved []drain.Workload) {
+// MovedWorkloads asks of each the most that any record has seen it have.
+func (p *Pass) MovedWorkloads() (moved []drain.Workload) {
 	most := map[drain.Workload]int{}
 	for _, n := range slices.Concat(p.Passed, p.Renewals) {
 		for _, workload := range n.Workloads {
