@@ -53,7 +53,7 @@ test: .tools/env .tools/prometheus build
 
 test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
 	$(call beside,$(SCENARIOS) -parallel 4 -skip '$(CORE_SCENARIOS)',\
-		$(CLUSTER_TEST) -tags slow -parallel 4 ./test/cluster && $(CLUSTER_TEST) -tags cluster -p 2 -parallel 4 $(SAMPLED))
+		$(CLUSTER_TEST) -tags slow -parallel 4 ./test/cluster && $(CLUSTER_TEST) -tags cluster -p 2 -parallel 8 $(SAMPLED))
 
 RACE_TEST := CGO_ENABLED=1 go test -race -count=1 -vet=off -timeout 60m
 
