@@ -86,10 +86,11 @@ func (o *operator) replaceFailedNode(s stop) bool {
 	return len(failed) > 0
 }
 
-// replaceEarlierNode is for one that passed before any pod had moved to it. A node that has a record is held.
+// replaceEarlierNode is for one that passed before any pod had moved to it. Had it a record, no other node would have been drained.
 func (o *operator) replaceEarlierNode(s stop) bool {
 	failed := o.cluster.Snapshot().where(func(m Machine) bool {
-		return m.Image == RunsNoPods && strings.Contains(s.message, "on node "+m.Node) && !s.holds(m)
+		noRecord := strings.Contains(s.message, "The workloads moved from") || !s.holds(m)
+		return m.Image == RunsNoPods && strings.Contains(s.message, "on node "+m.Node) && noRecord
 	})
 	o.terminateByHand(failed)
 	return len(failed) > 0

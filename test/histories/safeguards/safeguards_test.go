@@ -42,7 +42,10 @@ var safeguards = map[string]struct {
 		[]string{"which has termination protection"},
 	},
 	"the drain": {
-		[]edit{{"evacuate/evacuate.go", "return e.drainer.Pass(ctx, node, workloads)", "return nil, nil"}},
+		[]edit{
+			{"evacuate/evacuate.go", "return e.drainer.Pass(ctx, node, workloads)", "return nil, nil"},
+			{"rollout/step/pass.go", "subject.Leaving = n.Name", ""},
+		},
 		[]string{"while it ran the workload", "the guard succeeded while"},
 	},
 	"the canary": {
