@@ -228,12 +228,15 @@ func TestADrainThatALongBrokenPodBlocksBlamesNoNode(t *testing.T) {
 
 func TestAPodThatGoesBackHasTimeToStartOnAnotherNewNode(t *testing.T) {
 	c := newCluster(t, inPlace, 3)
-	c.timeout = 5 * brief
+	c.timeout = 10 * brief
 	c.prepare(statefulSet("db", 3, oneOnEachNode("db")), deployment("web", 3, oneOnEachNode("web")))
 	for _, node := range c.old {
 		c.Install(deployment("steady-"+node, 1, "tolerations: [{operator: Exists}]\n      nodeSelector: {kubernetes.io/hostname: "+node+"}"))
 	}
 	c.Settled(3)
+	c.EditNode(c.old[2], func(node *corev1.Node) { // the pod cannot return to the node that it left
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "example.com/closed", Effect: corev1.TaintEffectNoSchedule})
+	})
 	c.Nodes.SetPodTimes(2*time.Second, 0)
 	c.onRenewed("db", func(pod *corev1.Pod, status *corev1.PodStatus) {
 		if pod.Spec.NodeName == c.old[1] {
