@@ -45,9 +45,7 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 	m := &moveBack{run: r, isNew: r.newPass(ctx).NewNodes(), held: map[string]*drain.Drainer{}, staying: map[string]wait.Problems{}}
 	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped }) {
 		for _, workload := range n.Workloads {
-			if !slices.ContainsFunc(m.workloads, workload.Is) {
-				m.workloads = append(m.workloads, workload)
-			}
+			m.workloads = withWorkload(m.workloads, workload)
 		}
 	}
 	left, err := m.move(ctx)
@@ -74,10 +72,13 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 
 // notMadeAgain names the workloads that have lost a pod for good, which the failure may not be about. It passes over one that cannot be read.
 func (m *moveBack) notMadeAgain(ctx context.Context) (sentences []string) {
+	causes := wait.Explain(m.failure.Err)
 	for _, workload := range m.workloads {
+		if namesWorkload(causes, workload) {
+			continue
+		}
 		status, err := m.cluster.WorkloadStatus(ctx, workload)
-		named := slices.ContainsFunc(wait.Explain(m.failure.Err), func(problem wait.Problem) bool { return problem.Object == workload.String() })
-		if want := min(workload.Ready, status.Desired); err == nil && !named && len(status.Pods)+len(status.Released) < want {
+		if want := min(workload.Ready, status.Desired); err == nil && len(status.Pods)+len(status.Released) < want {
 			sentences = append(sentences, fmt.Sprintf("%s has only %d of its %d pods.", workload, len(status.Pods), want))
 		}
 	}
@@ -99,7 +100,7 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 	m.Progress(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
 	left, err := wait.AWhile(ctx, m.GateTimeout, m.pass)
 	for _, workload := range m.failing {
-		if slices.ContainsFunc(left, func(problem wait.Problem) bool { return problem.Object == workload.String() }) {
+		if namesWorkload(left, workload) {
 			m.exonerate(workload)
 		}
 	}
@@ -113,13 +114,9 @@ func (m *moveBack) findFailing(ctx context.Context) error {
 		if !m.isNew.Has(pod.Spec.NodeName) || !kube.PodFailing(pod, now) || m.Health.Ignore.HasPod(pod) {
 			return
 		}
-		i := slices.IndexFunc(moved, func(workload drain.Workload) bool { return workload.Owns(pod) })
-		if i < 0 || slices.ContainsFunc(m.failing, moved[i].Is) {
-			return
-		}
-		m.failing = append(m.failing, moved[i])
-		if !slices.ContainsFunc(m.workloads, moved[i].Is) {
-			m.workloads = append(m.workloads, moved[i])
+		if i := slices.IndexFunc(moved, func(workload drain.Workload) bool { return workload.Owns(pod) }); i >= 0 {
+			m.failing = withWorkload(m.failing, moved[i])
+			m.workloads = withWorkload(m.workloads, moved[i])
 		}
 	})
 }
@@ -209,8 +206,8 @@ func (m *moveBack) empty(ctx context.Context, node *corev1.Node) (wait.Problems,
 func (m *moveBack) noteFailing(ctx context.Context, node *corev1.Node, workload drain.Workload, pod *corev1.Pod) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !kube.PodReady(pod) && !slices.ContainsFunc(m.failing, workload.Is) {
-		m.failing = append(m.failing, workload)
+	if !kube.PodReady(pod) {
+		m.failing = withWorkload(m.failing, workload)
 	}
 	cause := m.failureOf(workload, pod)
 	for _, n := range m.renewals {
@@ -288,4 +285,16 @@ func (m *moveBack) exonerate(workload drain.Workload) {
 	for _, n := range m.renewals {
 		n.Displaced = slices.DeleteFunc(slices.Clone(n.Displaced), func(d gate.Displaced) bool { return d.Workload.Is(workload) })
 	}
+}
+
+// withWorkload adds one that is not among them yet. It writes to no shared array, since records are copied for each pass.
+func withWorkload(workloads []drain.Workload, workload drain.Workload) []drain.Workload {
+	if slices.ContainsFunc(workloads, workload.Is) {
+		return workloads
+	}
+	return append(slices.Clip(workloads), workload)
+}
+
+func namesWorkload(problems wait.Problems, workload drain.Workload) bool {
+	return slices.ContainsFunc(problems, func(problem wait.Problem) bool { return problem.Object == workload.String() })
 }

@@ -107,8 +107,8 @@ func broughtAbout(n *step.Renewal, problem wait.Problem) bool {
 func (r *run) keepWorkloadOf(n *step.Renewal, problem wait.Problem) {
 	for _, other := range slices.Concat(r.renewals, r.passed) {
 		for _, workload := range other.Workloads {
-			if workload.String() == problem.Object && !slices.ContainsFunc(n.Workloads, workload.Is) {
-				n.Workloads = append(slices.Clip(n.Workloads), workload)
+			if workload.String() == problem.Object {
+				n.Workloads = withWorkload(n.Workloads, workload)
 			}
 		}
 	}
