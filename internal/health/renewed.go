@@ -35,7 +35,9 @@ type Watch struct {
 	Destinations []*corev1.Node
 	// Others were up to date without this run, and Old are all the rest that are not in flight.
 	Others, Old []*corev1.Node
-	Daemons     Daemons
+	// Leaving names the old nodes that are in flight.
+	Leaving sets.Set[string]
+	Daemons Daemons
 	// Moved are this run's workloads. Worked holds the revisions that it has seen Ready, and See adds to it.
 	Moved  []drain.Workload
 	Worked sets.Set[string]
@@ -52,6 +54,7 @@ type Watch struct {
 	// readyAnywhere counts those of each revision.
 	readyAnywhere map[string]revisionCount
 	ended         endedPods
+	tasks         tasks
 }
 
 type revisionCount struct {
@@ -66,6 +69,10 @@ func (w *Watch) See(pod *corev1.Pod) {
 	}
 	revision := kube.Revision(pod)
 	if revision == "" || w.Ignore.HasPod(pod) {
+		return
+	}
+	if key := taskOf(pod); key != "" {
+		w.seeTask(key, pod)
 		return
 	}
 	if !kube.PodActive(pod) {
@@ -98,7 +105,7 @@ func (w *Watch) start() {
 	}
 	w.faulty, w.readyAnywhere = map[string][]*corev1.Pod{}, map[string]revisionCount{}
 	w.ready, w.failing = map[string]int{}, map[string]int{}
-	w.ended = endedPods{}
+	w.ended, w.tasks = endedPods{}, tasks{}
 }
 
 // Problems says what fails on this run's nodes, and on the others if at least a tenth of those fail, and a larger share than of the old ones.
@@ -207,6 +214,9 @@ func (w *Watch) movedPods(node *corev1.Node) (problems wait.Problems) {
 		if slices.ContainsFunc(w.Moved, func(moved drain.Workload) bool { return moved.Owns(pod) }) {
 			problems = append(problems, w.fails(WorkloadFails, pod))
 		}
+	}
+	for _, pod := range w.failingTasks(node) {
+		problems = append(problems, w.fails(WorkloadFails, pod))
 	}
 	return problems
 }

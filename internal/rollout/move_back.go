@@ -118,6 +118,9 @@ func (m *moveBack) findFailing(ctx context.Context) error {
 			m.failing = withWorkload(m.failing, moved[i])
 			m.workloads = withWorkload(m.workloads, moved[i])
 		}
+		if workload := drain.WorkloadOf(pod); workload.Kind == drain.Job && namesWorkload(m.failedOn, workload) { // no record has a Job
+			m.workloads = withWorkload(m.workloads, workload)
+		}
 	})
 }
 

@@ -121,7 +121,7 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 }
 
 func (p *Pass) sortNodes() health.Watch {
-	watch := health.Watch{Crashing: p.Crashing, Ignore: p.Health.Ignore, Now: time.Now()}
+	watch := health.Watch{Crashing: p.Crashing, Leaving: sets.New[string](), Ignore: p.Health.Ignore, Now: time.Now()}
 	inFlight, passed := p.Renewals.Nodes(), map[types.UID]*Renewal{}
 	for _, n := range p.Passed {
 		if node := n.NewNode(); node != nil {
@@ -130,6 +130,8 @@ func (p *Pass) sortNodes() health.Watch {
 	}
 	for _, node := range p.Nodes {
 		switch n := passed[node.UID]; {
+		case inFlight.Has(node.UID) && !p.isNew(node.Name):
+			watch.Leaving.Insert(node.Name)
 		case inFlight.Has(node.UID), kube.IsServerless(node):
 		case n != nil && !p.isLeaving(node):
 			watch.Own = append(watch.Own, health.Renewed{Node: node, Daemons: n.Daemons, Before: n.Before})
