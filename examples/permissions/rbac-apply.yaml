@@ -22,8 +22,8 @@ rules:
     verbs: [watch]
   # Drains, and the gates after them
   - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
+    resources: [pods, pods/eviction]
+    verbs: [create] # outside kube-system, a pod is created only in a dry run
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, delete] # only delete_local_volumes and delete_volumes delete
@@ -67,10 +67,6 @@ rules:
     resources: [configmaps]
     resourceNames: [kubecycle-rollout]
     verbs: [update, delete]
-  # The placeholder that keeps pods which tolerate a cordon off a drained node, and the method in_place
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [create]
   # kubecycle_cni_migration, in the namespace of the old CNI
   - apiGroups: [batch]
     resources: [jobs]

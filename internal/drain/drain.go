@@ -84,6 +84,8 @@ type Drainer struct {
 	mayWait sync.Map
 	// lastStarting is when a replacement was last seen to be starting, by elapsed.
 	lastStarting atomic.Int64
+	// rehearsedAhead means that rehearseAhead has run.
+	rehearsedAhead bool
 }
 
 // look is the node at the start of a pass.
@@ -182,6 +184,9 @@ func (d *Drainer) look(ctx context.Context, node *corev1.Node, workloads []Workl
 	switch {
 	case len(refusals) == 0:
 		d.overlapping = nil
+		if err := d.rehearseAhead(ctx, now); err != nil {
+			return nil, nil, err
+		}
 		return now, nil, nil
 	case d.overlapping == nil:
 		d.overlapping = wait.Stopwatch(ctx)

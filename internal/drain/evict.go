@@ -21,7 +21,9 @@ const evictionRefused wait.Code = "eviction_refused"
 
 // isRefusal reports an eviction that a budget, a webhook or the workload's other pods did not allow.
 func isRefusal(problem wait.Problem) bool {
-	return slices.Contains([]wait.Code{evictionRefused, budgetSpent, budgetNeedsEveryReplica, budgetHoldsUnreadyPod, lastReadyPod, statefulSetShort}, problem.Code)
+	return slices.Contains([]wait.Code{
+		evictionRefused, budgetSpent, budgetNeedsEveryReplica, budgetHoldsUnreadyPod, lastReadyPod, statefulSetShort, successorRefused,
+	}, problem.Code)
 }
 
 // remove takes one pod a step further, and always says what it waits for.
@@ -60,16 +62,18 @@ func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now
 	return d.evictPod(ctx, pod, group, now.budgets, forced)
 }
 
-// objection reads the workload only where the answer depends on it.
+// objection says why a Ready pod, whose replacement has not started first, must stay for now.
 func (d *Drainer) objection(ctx context.Context, pod *corev1.Pod, group *group, budgets Budgets) (wait.Problems, error) {
-	if group.workload.Kind != StatefulSet && len(budgets.covering(pod)) > 0 {
-		return nil, nil
+	if group.workload.Kind == StatefulSet || len(budgets.covering(pod)) == 0 {
+		status, err := group.status(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if problems := d.keepServing(pod, group, status, budgets); problems != nil {
+			return problems, nil
+		}
 	}
-	status, err := group.status(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return d.keepServing(pod, group, status, budgets), nil
+	return d.rehearseSuccessor(ctx, pod, group)
 }
 
 // evictPod deletes the pod if it is forced and the eviction is refused.

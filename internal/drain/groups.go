@@ -32,6 +32,8 @@ type group struct {
 	mustRecover bool
 	// labelsAreFixed means that admission has refused to let one of its pods out of its ReplicaSet.
 	labelsAreFixed bool
+	// admittedAhead means that it has admitted a successor before the first eviction, and is not asked again.
+	admittedAhead bool
 	surge
 	// evictedAt is when a Ready pod was last evicted, by Drainer.elapsed. It is zero until one is.
 	evictedAt time.Duration

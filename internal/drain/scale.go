@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"path"
@@ -55,14 +56,32 @@ func (w Workload) discover(ctx context.Context, client *kube.Client) (object str
 	return "", false, nil
 }
 
-// isDeleted is false unless the API server says so. No role can list every kind of owner, so the user may be refused.
-func (w Workload) isDeleted(ctx context.Context, client *kube.Client) bool {
+// ownerState is what the metadata and status of an owner with no scale show.
+type ownerState struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct {
+		ObservedGeneration int64 `json:"observedGeneration"`
+	} `json:"status"`
+}
+
+// readOwner returns a zero state unless the API server answers. No role can list every kind of owner, so the user may be refused.
+func (w Workload) readOwner(ctx context.Context, client *kube.Client) (state ownerState, deleted bool) {
 	object, _, _ := w.discover(ctx, client)
 	if object == "" {
-		return false
+		return state, false
 	}
-	owner, err := getJSON[metav1.PartialObjectMetadata](ctx, client, object)
-	return apierrors.IsNotFound(err) || owner.DeletionTimestamp != nil
+	state, err := getJSON[ownerState](ctx, client, object)
+	return state, apierrors.IsNotFound(err) || state.DeletionTimestamp != nil
+}
+
+// wantsFewer reports an owner with no scale that has only some pods left, and shows that it means to.
+func (w Workload) wantsFewer(ctx context.Context, client *kube.Client, pods int) bool {
+	if pods == 0 && w.Ready > w.Here { // no drain takes the pods on other nodes
+		return true
+	}
+	state, deleted := w.readOwner(ctx, client)
+	observed := cmp.Or(state.Status.ObservedGeneration, state.Generation)
+	return deleted || w.Generation > 0 && observed > w.Generation
 }
 
 func getJSON[T any](ctx context.Context, client *kube.Client, absolutePath string) (object T, err error) {

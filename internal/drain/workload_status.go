@@ -56,9 +56,8 @@ func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStat
 			status.Pods = append(status.Pods, pod)
 		}
 	})
-	// No drain takes the pods on other nodes, so an owner that has lost those too is gone.
-	if err == nil && w.IsUnscaled() && len(status.Pods) == 0 && w.Ready > 0 && (w.Ready > w.Here || w.isDeleted(ctx, client)) {
-		status.Desired = 0
+	if left := len(status.Pods); err == nil && w.IsUnscaled() && left < w.Ready && w.wantsFewer(ctx, client, left) {
+		status.Desired = left
 	}
 	return status, err
 }

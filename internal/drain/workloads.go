@@ -35,6 +35,8 @@ type Workload struct {
 	Ready int `json:"ready"`
 	// Here is how many of those were on the drained node.
 	Here int `json:"here,omitempty"`
+	// Generation is what an owner with no scale had then, if it could be read.
+	Generation int64 `json:"generation,omitempty"`
 }
 
 func (w Workload) String() string { return w.Kind + " " + w.Namespace + "/" + w.Name }
@@ -44,7 +46,7 @@ func (w Workload) Is(other Workload) bool { return w.Identity() == other.Identit
 
 // Identity is the workload without its counts.
 func (w Workload) Identity() Workload {
-	w.Ready, w.Here = 0, 0
+	w.Ready, w.Here, w.Generation = 0, 0, 0
 	return w
 }
 
@@ -89,6 +91,10 @@ func WorkloadsOn(ctx context.Context, client *kube.Client, node string, options 
 		w, err := owner.topLevel(ctx, client)
 		if err != nil || w == (Workload{}) {
 			return nil, err
+		}
+		if w.IsUnscaled() {
+			state, _ := w.readOwner(ctx, client)
+			w.Generation = state.Generation
 		}
 		status, err := w.Status(ctx, client)
 		w.Ready = status.Ready()

@@ -204,6 +204,13 @@ type Verdict struct {
 // Passed reports whether nothing is in the way.
 func (v Verdict) Passed() bool { return len(v.Problems) == 0 }
 
+// names reports a problem with the same pod of the same object as one that an earlier gate has found.
+func (v Verdict) names(problem wait.Problem) bool {
+	return problem.Source != wait.Source{} && slices.ContainsFunc(v.Problems, func(other wait.Problem) bool {
+		return other.Source == problem.Source && other.Object == problem.Object
+	})
+}
+
 // Run checks the gates of one moment. An error means that it could not tell. Once the pods have left, a later gate waits for the
 // earlier ones. At any other moment, all that is wrong is reported at once.
 func (checks Checks) Run(ctx context.Context, moment Moment, cluster Cluster, subject Subject) (Verdict, error) {
@@ -234,7 +241,7 @@ func (checks Checks) Run(ctx context.Context, moment Moment, cluster Cluster, su
 		case verdict.Passed() && len(problems) > 0:
 			verdict.Gate = c.name
 		}
-		verdict.Problems = append(verdict.Problems, problems...)
+		verdict.Problems = append(verdict.Problems, slices.DeleteFunc(slices.Clone(problems), verdict.names)...)
 	}
 	if verdict.Final {
 		verdict.Problems = slices.DeleteFunc(verdict.Problems, func(problem wait.Problem) bool { return problem.Code == check.Running })

@@ -90,7 +90,7 @@ func (c *migrationCluster) joinAtEachWrite(prefix string) {
 	var last lab.Request
 	joined := 0
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if write := (lab.Request{Method: r.Method, Path: r.URL.Path}); labtest.IsWork(write) {
+		if write := (lab.RequestOf(r)); labtest.IsWork(write) {
 			mu.Lock()
 			if write != last && !strings.Contains(write.Path, "/pods/") {
 				joined++
@@ -264,7 +264,7 @@ func TestAFirstApplyThatFailsAtAnyWriteLeavesJoinersTheOldCNI(t *testing.T) {
 	for failing := int64(1); ; failing++ {
 		var writes atomic.Int64
 		c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if labtest.IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) == failing {
+			if labtest.IsWork(lab.RequestOf(r)) && writes.Add(1) == failing {
 				lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 				return
 			}

@@ -68,8 +68,8 @@ func TestInPlaceAFailureHoldsEveryRollUntilItIsCorrected(t *testing.T) {
 
 func TestInPlaceFindsOutBeforeTheDrainThatItsPodIsNotAllowed(t *testing.T) {
 	c, o := patching(t)
-	c.Withhold(kube.Allow("", "pods", "create").InSystem(""))
-	require.ErrorContains(t, c.ApplyRoll(o), `resources: ["pods"], verbs: [create]} in namespace kube-system`)
+	c.Withhold(kube.Allow("", "pods", "create"))
+	require.ErrorContains(t, c.ApplyRoll(o), `resources: ["pods"], verbs: [create]}`)
 	require.Empty(t, c.status(o).Records)
 	c.RequireUnmarked()
 }
@@ -88,4 +88,25 @@ func TestInPlaceFollowsAHostThatRegistersAgain(t *testing.T) {
 	c.AddNodes(lab.Containerd, "a")
 	require.NoError(t, <-done)
 	require.Contains(t, c.Node("a").Annotations, selection.RenewedAt)
+}
+
+func TestInPlaceCountsOnlyABootAfterTheCommand(t *testing.T) {
+	c, o := patching(t)
+	o.Command.Reboot = true
+	o.MaxNodes = 1
+	boot := func(id string) {
+		c.Must(c.Nodes.Change(t.Context(), "a", func(machine *lab.Machine) { machine.BootID = id }))
+	}
+	boot("first")
+	c.Nodes.Behave(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
+		if strings.HasPrefix(pod.Labels[kube.InPlaceLabel], "run-") && machine.BootID == "first" {
+			boot("second")
+		} else if pod.Labels[kube.InPlaceLabel] != "" {
+			status.ContainerStatuses[0].State = reporting("0 first,second\n")
+		}
+	})
+	c.FailAt(o, "has succeeded, but the node has not come back from a reboot")
+
+	boot("third")
+	require.NoError(t, c.ApplyRoll(o))
 }

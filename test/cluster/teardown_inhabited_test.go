@@ -71,7 +71,7 @@ func TestEachThingStopsBeforeWhatItNeeds(t *testing.T) {
 	var mu sync.Mutex
 	var deleted []string
 	p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if labtest.IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) {
+		if labtest.IsWork(lab.RequestOf(r)) {
 			mu.Lock()
 			deleted = append(deleted, r.URL.Path)
 			mu.Unlock()

@@ -169,6 +169,9 @@ func (s *Server) create(r request) (runtime.Object, error) {
 	if s.Store.get(r.goType, r.namespace, object.GetName()) != nil && object.GetName() != "" {
 		return nil, apierrors.NewAlreadyExists(r.resource.GroupResource(), object.GetName())
 	}
+	if r.URL.Query().Has("dryRun") {
+		return object, nil
+	}
 	return object, s.write(Write{After: object})
 }
 

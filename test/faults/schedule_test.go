@@ -118,7 +118,7 @@ func (s *schedule) end() map[fault]int {
 }
 
 func (s *schedule) kubernetes(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	request, query := lab.Request{Method: r.Method, Path: r.URL.Path}, r.URL.Query()
+	request, query := lab.RequestOf(r), r.URL.Query()
 	possible := []fault{throttled, serverError, expiredToken, lostReply}
 	switch {
 	case query.Has("continue"):

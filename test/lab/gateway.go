@@ -35,11 +35,19 @@ type Gateway struct {
 }
 
 // Request is one request that reached a gateway.
-type Request struct{ Method, Path string }
+type Request struct {
+	Method, Path string
+	DryRun       bool
+}
+
+// RequestOf describes one.
+func RequestOf(r *http.Request) Request {
+	return Request{Method: r.Method, Path: r.URL.Path, DryRun: r.URL.Query().Has("dryRun")}
+}
 
 // IsWrite reports whether the request may change something.
 func (r Request) IsWrite() bool {
-	return r.Method != http.MethodGet && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
+	return r.Method != http.MethodGet && !r.DryRun && !strings.HasSuffix(r.Path, "/selfsubjectaccessreviews")
 }
 
 // NewGateway starts a gateway that passes bearer tokens on.
@@ -76,7 +84,7 @@ func (p *ControlPlane) NewGateway() (*Gateway, error) {
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, proxy http.Handler) {
 	g.mu.Lock()
-	g.requests = append(g.requests, Request{Method: r.Method, Path: r.URL.Path})
+	g.requests = append(g.requests, RequestOf(r))
 	interceptor, authenticate := g.interceptor, g.authenticate
 	g.mu.Unlock()
 	switch {

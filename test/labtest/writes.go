@@ -35,7 +35,7 @@ func (c *Cluster) StopAfter(n int) (resume func() bool) {
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		// The question about a permission is refused too, or the provider would take a refused eviction for a webhook's answer.
 		asksWhy := strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews") && writes.Load() > int64(n)
-		if asksWhy || IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) && writes.Add(1) > int64(n) {
+		if asksWhy || IsWork(lab.RequestOf(r)) && writes.Add(1) > int64(n) {
 			lab.Refuse(w, http.StatusForbidden, metav1.StatusReasonForbidden)
 			return
 		}

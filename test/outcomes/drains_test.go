@@ -10,7 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
@@ -85,6 +87,8 @@ func TestAnErrorNamesEachWorkloadThatHasLostAPod(t *testing.T) {
 	c.timeout = brief
 	c.prepare(statefulSet("db", 1, ""), deployment("web", 1, ""))
 	c.Install(webhook("https://127.0.0.1:1", nil))
+	roll := c.roll()
+	roll.Drain.Rules = []drain.Rule{{Selector: labels.SelectorFromSet(labels.Set{"app": "db"}), Action: drain.Evict}}
 
-	require.ErrorContains(t, c.apply(), "StatefulSet shop/db has only 0 of its 1 pods")
+	require.ErrorContains(t, c.ApplyRoll(roll), "StatefulSet shop/db has only 0 of its 1 pods")
 }

@@ -129,10 +129,8 @@ func TestAStatefulSetWithAPodDownGivesUpNoOther(t *testing.T) {
 
 func TestAPodThatWouldNotBeMadeAgainIsNotEvicted(t *testing.T) {
 	c := newCluster(t, surge, 1)
-	in := func(namespace, manifest string) string {
-		return strings.Replace(manifest, "namespace: shop", "namespace: "+namespace, 1)
-	}
-	c.prepare(in("tightened", statefulSet("db", 1, "")), deployment("pinned", 1, "nodeName: "+c.old[0]), in("overdrawn", statefulSet("queue", 2, "")))
+	c.prepare(inNamespace("tightened", statefulSet("db", 1, "")), deployment("pinned", 1, "nodeName: "+c.old[0]),
+		inNamespace("overdrawn", statefulSet("queue", 2, "")))
 	c.Install("{apiVersion: v1, kind: Namespace, metadata: {name: tightened, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
 		"{apiVersion: v1, kind: ResourceQuota, metadata: {name: pods, namespace: overdrawn}, spec: {hard: {pods: 1}}}")
 	t.Cleanup(func() {
@@ -298,18 +296,7 @@ func TestAnOwnerThatIsDeletedDuringTheDrainIsNotWaitedFor(t *testing.T) {
 	c := newCluster(t, surge, 1)
 	c.timeout = 2 * brief
 	c.runOperator("notebook", 1, "")
-	c.prepare(`
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: owners, namespace: shop}
-rules: [{apiGroups: [""], resources: [configmaps], verbs: [get]}]
-`, `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: owners, namespace: shop}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: owners}
-subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
-`)
+	c.prepare(mayGet("", "configmaps"))
 	c.BeforeEviction(func() {
 		c.Must(c.API.CoreV1().ConfigMaps("shop").Delete(t.Context(), "notebook", metav1.DeleteOptions{}))
 	})

@@ -141,7 +141,7 @@ func TestKilledAtEachWriteWithTheRealAWSProvider(t *testing.T) {
 			}
 			k := &killer{t: t, seen: map[string]bool{}}
 			p.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				if !labtest.IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) {
+				if !labtest.IsWork(lab.RequestOf(r)) {
 					next.ServeHTTP(w, r)
 					return
 				}

@@ -42,7 +42,7 @@ func (c *site) holdWrites() <-chan heldWrite {
 		}
 	}
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if !labtest.IsWork(lab.Request{Method: r.Method, Path: r.URL.Path}) {
+		if !labtest.IsWork(lab.RequestOf(r)) {
 			next.ServeHTTP(w, r)
 			return
 		}

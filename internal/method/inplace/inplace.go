@@ -70,10 +70,6 @@ func (m Method) Procedure() step.Procedure {
 		step.Command(m.digest, m.follow), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 	procedure.KeepsMachine = true
 	procedure.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."
-	procedure.Writes = []kube.Rule{kube.Allow("", "pods", "create", "get", "delete").InSystem("")}
-	if len(m.daemonSets) > 0 {
-		procedure.Writes = append(procedure.Writes, kube.Allow("", "pods", "delete"))
-	}
 	return procedure
 }
 

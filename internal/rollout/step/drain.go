@@ -22,8 +22,7 @@ func Drain() Step {
 		Rules: []kube.Rule{
 			kube.Allow("", "pods/eviction", "create"),
 			kube.Allow("", "persistentvolumeclaims", "get"),
-			kube.Allow("", "pods", "get", "patch", "delete"),
-			kube.Allow("", "pods", "create").InSystem(""),
+			kube.Allow("", "pods", "get", "create", "patch", "delete"),
 			kube.Allow("", "events", "list"),
 			kube.Allow("", "namespaces", "watch"),
 			kube.Allow("", "resourcequotas", "watch"),
