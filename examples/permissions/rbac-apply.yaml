@@ -65,7 +65,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [kubecycle-rollout]
+    resourceNames: [kubecycle-rollout, kubecycle-history]
     verbs: [update, delete]
   # kubecycle_cni_migration, in the namespace of the old CNI
   - apiGroups: [batch]

@@ -19,7 +19,7 @@ rules:
     verbs: [list]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [kubecycle-rollout]
+    resourceNames: [kubecycle-rollout, kubecycle-history]
     verbs: [get]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

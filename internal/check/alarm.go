@@ -48,7 +48,7 @@ func (s Signals) alarm(ctx context.Context, c Check) Result {
 	}
 }
 
-const fixTheCause = "Fix its cause, then apply again to continue. To revert while it fires, leave the check out of that apply."
+const fixTheCause = "Fix its cause, then apply again to continue. If the new nodes are the cause, revert the change: it does not hold up a rollback."
 
 // Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
 type Alarm struct{ State, Reason, Region string }

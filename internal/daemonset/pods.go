@@ -1,7 +1,9 @@
 package daemonset
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -81,6 +83,19 @@ func (f *Family) Stale(pods Pods, node string) []*corev1.Pod {
 	return slices.DeleteFunc(f.running(pods, node), func(pod *corev1.Pod) bool { return !f.isStale(pod) })
 }
 
+// RevisionOn tells what the node's pod was made from, apart from its placement. It is empty for a node with no pod.
+func (f *Family) RevisionOn(pods Pods, node string) string {
+	for _, pod := range f.running(pods, node) {
+		return cmp.Or(f.contentOf(pod), "gone")
+	}
+	return ""
+}
+
+// IsCurrent reports a revision whose pods are not stale.
+func (f *Family) IsCurrent(revision string) bool {
+	return slices.Contains(slices.Collect(maps.Values(f.contents)), revision)
+}
+
 // NotReadyOn says why the node lacks a Ready pod of the family, if it should have one. A
 // start-up taint that the DaemonSet does not tolerate is the node's problem, not reported here.
 func (f *Family) NotReadyOn(pods Pods, node *corev1.Node) wait.Problems {
@@ -104,9 +119,11 @@ func (f *Family) NotRecreatedOn(node *corev1.Node) wait.Problems {
 	if !barred {
 		return nil
 	}
-	return wait.Problems{f.problem("daemon_pod_not_recreated",
+	problem := f.problem("daemon_pod_not_recreated",
 		"does not tolerate the taint "+taint.ToString()+" of node "+node.Name+", so its pod there would not come back",
-		"Remove the taint, let the DaemonSet tolerate it, or leave the node out with node_selector.")}
+		"Remove the taint, let the DaemonSet tolerate it, or leave the node out with node_selector.")
+	problem.Node = node.Name
+	return wait.Problems{problem}
 }
 
 // setOwner makes the pod what member would have created, as far as the controller can tell.

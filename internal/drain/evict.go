@@ -26,6 +26,11 @@ func isRefusal(problem wait.Problem) bool {
 	}, problem.Code)
 }
 
+// Blocks tells a problem that may hold a drain up for good from one that shows a pod on its way.
+func Blocks(problem wait.Problem) bool {
+	return isRefusal(problem) || slices.Contains([]wait.Code{StillRunning, doNotDisrupt, budgetsOverlap, placeholderRefused}, problem.Code)
+}
+
 // remove takes one pod a step further, and always says what it waits for.
 func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now *look) (wait.Problems, error) {
 	rule := d.options.RuleFor(pod.Namespace, pod.Labels)
@@ -59,7 +64,7 @@ func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now
 			return problems, err
 		}
 	}
-	return d.evictPod(ctx, pod, group, now.budgets, forced)
+	return d.evictPod(ctx, pod, group, now.budgets, forced || d.options.RollsBack && mayBeDeleted(pod))
 }
 
 // objection says why a Ready pod, whose replacement has not started first, must stay for now.

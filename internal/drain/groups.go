@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -83,8 +84,19 @@ func (g *group) noteRelease(pod *corev1.Pod) {
 	g.seen.Released = append(g.seen.Released, pod)
 }
 
-// eachPod takes workloads side by side, and the pods of each one by one: first those that are released, and then from the
-// highest ordinal down, since a StatefulSet makes no pod behind one that is Pending.
+// inEvictionOrder takes first the pods that are released, and then those that are not Ready, from the lowest ordinal up. The others go from
+// the highest down. That is since a StatefulSet makes no pod behind one that is not Ready.
+func inEvictionOrder(a, b *corev1.Pod) int {
+	place := func(pod *corev1.Pod) int {
+		if kube.PodReady(pod) {
+			return math.MaxInt - Ordinal(pod)
+		}
+		return Ordinal(pod)
+	}
+	return cmp.Or(cmp.Compare(b.Labels[releasedLabel], a.Labels[releasedLabel]), cmp.Compare(place(a), place(b)))
+}
+
+// eachPod takes workloads side by side, and the pods of each one by one.
 func (d *Drainer) eachPod(
 	ctx context.Context, pods []*corev1.Pod, workloads []Workload, take func(context.Context, *corev1.Pod, *group) (wait.Problems, error),
 ) (wait.Problems, error) {
@@ -99,9 +111,7 @@ func (d *Drainer) eachPod(
 	}
 	return wait.Gather(ctx, groups, func(ctx context.Context, g *group) (problems wait.Problems, _ error) {
 		defer g.endPass()
-		slices.SortStableFunc(g.pods, func(a, b *corev1.Pod) int {
-			return cmp.Or(cmp.Compare(b.Labels[releasedLabel], a.Labels[releasedLabel]), cmp.Compare(ordinalOf(b), ordinalOf(a)))
-		})
+		slices.SortStableFunc(g.pods, inEvictionOrder)
 		for _, pod := range g.pods {
 			found, err := take(ctx, pod, g)
 			if err != nil {

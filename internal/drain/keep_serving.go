@@ -32,6 +32,8 @@ type eviction struct {
 	WorkloadStatus
 	pod       *corev1.Pod
 	hasBudget bool
+	// rollsBack is as in Options.
+	rollsBack bool
 	// mayWait means that the pod is not known to find a node. Waiting is as Drainer.Waiting says.
 	mayWait bool
 	waiting int
@@ -43,7 +45,7 @@ func (e eviction) objection() (wait.Code, string) {
 	serving := count(e.Released, kube.PodReady) + count(e.Pods, func(pod *corev1.Pod) bool {
 		return pod.Name == e.pod.Name || kube.PodAvailable(pod, e.MinReady, e.now)
 	})
-	down := e.Desired - serving - e.waiting
+	down := e.needed() - serving - e.waiting
 	switch {
 	case e.statefulSet != nil && e.waiting == 0 && e.lowerOrdinalDown():
 		return statefulSetShort, "would not be created again, since a lower ordinal of " + e.String() + " is not Ready"
@@ -59,19 +61,29 @@ func (e eviction) objection() (wait.Code, string) {
 	return "", ""
 }
 
+// needed is how many pods must serve. A rollback waits only for those that are on their way.
+func (e eviction) needed() int {
+	onItsWay := len(e.Pods) < e.Desired || slices.ContainsFunc(e.Pods, func(pod *corev1.Pod) bool { return isStarting(pod, e.WorkloadStatus) })
+	if e.rollsBack && !onItsWay {
+		return min(e.Desired, e.Workload.Ready)
+	}
+	return e.Desired
+}
+
 func (e eviction) lowerOrdinalDown() bool {
 	spec := e.statefulSet.Spec
 	if spec.PodManagementPolicy == appsv1.ParallelPodManagement {
 		return false
 	}
-	lower := ordinalOf(e.pod)
+	lower := Ordinal(e.pod)
 	if spec.Ordinals != nil {
 		lower -= int(spec.Ordinals.Start)
 	}
-	return count(e.Pods, func(pod *corev1.Pod) bool { return ordinalOf(pod) < ordinalOf(e.pod) && kube.PodReady(pod) }) < min(lower, e.Desired)
+	return count(e.Pods, func(pod *corev1.Pod) bool { return Ordinal(pod) < Ordinal(e.pod) && kube.PodReady(pod) }) < min(lower, e.Desired)
 }
 
-func ordinalOf(pod *corev1.Pod) int {
+// Ordinal is that of a StatefulSet's pod.
+func Ordinal(pod *corev1.Pod) int {
 	ordinal, _ := strconv.Atoi(pod.Name[strings.LastIndex(pod.Name, "-")+1:]) // any other kind of pod has none
 	return ordinal
 }
@@ -88,7 +100,7 @@ func (s WorkloadStatus) othersStandBy() bool {
 func (d *Drainer) keepServing(pod *corev1.Pod, group *group, status WorkloadStatus, budgets Budgets) wait.Problems {
 	e := eviction{
 		WorkloadStatus: status, pod: pod, hasBudget: len(budgets.covering(pod)) > 0, mayWait: d.plan.MayWait.Has(pod.UID),
-		waiting: d.Waiting(status, pod.Spec.NodeName), now: time.Now(),
+		waiting: d.Waiting(status, pod.Spec.NodeName), now: time.Now(), rollsBack: d.options.RollsBack,
 	}
 	if since, _ := longestUnschedulable(status); d.plan.Autoscaler && time.Since(since) < min(autoscalerTime, d.options.Timeout/2) {
 		e.waiting = 0

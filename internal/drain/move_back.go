@@ -61,10 +61,34 @@ func (d *Drainer) whyItStays(pod *corev1.Pod) string {
 		return "its rule does not let it be evicted"
 	case d.plan.MayWait.Has(pod.UID):
 		return "no other node is known to have room for it"
-	case !kube.PodReady(pod) && pod.Status.Phase == corev1.PodRunning && len(ClaimsOf(pod)) > 0 && !kube.PodCrashing(pod):
+	case !kube.PodReady(pod) && !mayBeDeleted(pod):
 		return "it has a volume and has not restarted, so it may be replaying its log"
 	}
 	return ""
+}
+
+// mayBeDeleted reports a pod that is not Ready, unless it has a volume and has not restarted.
+func mayBeDeleted(pod *corev1.Pod) bool {
+	return !kube.PodReady(pod) && (pod.Status.Phase != corev1.PodRunning || len(ClaimsOf(pod)) == 0 || kube.PodCrashing(pod))
+}
+
+// EvictUnready has those of some pods on bad nodes made again that are not Ready, the lowest ordinal first.
+// It deletes one whose eviction is refused.
+func EvictUnready(ctx context.Context, client *kube.Client, options Options, pods []*corev1.Pod) error {
+	for _, pod := range slices.SortedStableFunc(slices.Values(pods), inEvictionOrder) {
+		rule := options.RuleFor(pod.Namespace, pod.Labels)
+		if !kube.PodActive(pod) || !mayBeDeleted(pod) || Protected(pod) || !rule.Evicts() || len(options.needsConsent(pod, rule)) > 0 {
+			continue
+		}
+		refusal, err := evict(ctx, client, pod, nil)
+		if refusal != nil {
+			err = client.DeletePod(ctx, pod)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func staysOn(pod *corev1.Pod, reason string) wait.Problems {

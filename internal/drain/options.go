@@ -33,6 +33,8 @@ type Options struct {
 	AbandonAfter time.Duration
 	// NodeHasFailed is for the drain before a repair. Such a node may be unable to tear a pod's network down, like one that is dead.
 	NodeHasFailed bool
+	// RollsBack is for a bad node in a rollback. No budget keeps a pod there that is not Ready, nor does a workload that was short already.
+	RollsBack bool
 	// Stays, when it is set, picks pods that are not to be touched yet. The caller then waits for the volumes itself.
 	Stays func(*corev1.Pod) bool
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+const placeholderRefused wait.Code = "placeholder_refused"
+
 // keepOff puts a placeholder on the node before a pod leaves that the cordon would not stop from coming back.
 func (d *Drainer) keepOff(ctx context.Context, node *corev1.Node, pod *corev1.Pod, onNode []*corev1.Pod) (wait.Problems, error) {
 	if !toleratesCordon(pod) || !isService(pod) || !Repels.IsOn(node) {
@@ -39,7 +41,7 @@ func (d *Drainer) keepOff(ctx context.Context, node *corev1.Node, pod *corev1.Po
 	case wait.Transient(err), ctx.Err() != nil:
 		return nil, err
 	}
-	return podProblem("placeholder_refused", pod, "tolerates the cordon, and the pod that would keep it off the node is refused: "+err.Error(),
+	return podProblem(placeholderRefused, pod, "tolerates the cordon, and the pod that would keep it off the node is refused: "+err.Error(),
 		`Allow that pod in kube-system, or give the workload a rule with action = "leave" in drain.rules.`), nil
 }
 

@@ -1,9 +1,12 @@
 package drain
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,8 +48,15 @@ func toleratesCordon(pod *corev1.Pod) bool {
 	})
 }
 
+// PodProblem is about one pod of a drain, and its workload if it has one.
+func PodProblem(code wait.Code, pod types.NamespacedName, node string, workload Workload, cause, remedy string) wait.Problem {
+	problem := wait.Problem{Code: code, Object: "Pod " + pod.String() + " on node " + node, Cause: cause, Remedy: remedy, Node: node}
+	problem.Workload = cmp.Or(workload, Workload{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}).String()
+	return problem
+}
+
 func podProblem(code wait.Code, pod *corev1.Pod, cause, remedy string) wait.Problems {
-	return wait.Problems{{Code: code, Object: "Pod " + kube.Key(pod) + " on node " + pod.Spec.NodeName, Cause: cause, Remedy: remedy}}
+	return wait.Problems{PodProblem(code, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.Spec.NodeName, WorkloadOf(pod), cause, remedy)}
 }
 
 // ProtectedNode refuses a node that asks to be left alone, unless a roll has put that there itself.
@@ -55,7 +65,7 @@ func ProtectedNode(node *corev1.Node) wait.Problems {
 		return nil
 	}
 	return wait.Problems{{
-		Code: "node_do_not_disrupt", Object: "Node " + node.Name, Cause: "has the annotation " + DoNotDisrupt,
+		Code: "node_do_not_disrupt", Object: "Node " + node.Name, Cause: "has the annotation " + DoNotDisrupt, Node: node.Name,
 		Remedy: "Remove the annotation. A rollout can also leave the node out with node_selector.",
 	}}
 }
@@ -79,7 +89,7 @@ func (o Options) Delays(pod *corev1.Pod, budgets Budgets, startsFirst bool) wait
 		return nil
 	case rule.Action == Wait:
 		return stillRunning(pod)
-	case startsFirst, rule.ForceAfter > 0:
+	case startsFirst, rule.ForceAfter > 0, o.RollsBack && mayBeDeleted(pod):
 		return protected(pod, time.Now())
 	default:
 		return slices.Concat(protected(pod, time.Now()), budgets.block(pod))
@@ -89,12 +99,14 @@ func (o Options) Delays(pod *corev1.Pod, budgets Budgets, startsFirst bool) wait
 // Protected reports a pod that asks to be left alone now.
 func Protected(pod *corev1.Pod) bool { return protected(pod, time.Now()) != nil }
 
+const doNotDisrupt wait.Code = "pod_do_not_disrupt"
+
 // protected honours do-not-disrupt, which is "true" or a duration counted from the pod's start.
 func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 	const remedy = "Let the pod finish or remove its " + DoNotDisrupt + " annotation, or raise drain.timeout."
 	value := strings.ToLower(strings.TrimSpace(pod.Annotations[DoNotDisrupt]))
 	if value == "true" {
-		return podProblem("pod_do_not_disrupt", pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
+		return podProblem(doNotDisrupt, pod, "cannot be evicted while it has the annotation "+DoNotDisrupt, remedy)
 	}
 	duration, _ := time.ParseDuration(value) // any other value protects for no time, as in Karpenter
 	if duration <= 0 {
@@ -108,7 +120,7 @@ func protected(pod *corev1.Pod, now time.Time) wait.Problems {
 		return nil
 	}
 	cause := "cannot be evicted yet: " + DoNotDisrupt + " protects it until " + until.UTC().Format(time.RFC3339)
-	return podProblem("pod_do_not_disrupt", pod, cause, remedy)
+	return podProblem(doNotDisrupt, pod, cause, remedy)
 }
 
 func stillTerminating(pod *corev1.Pod) wait.Problems {
@@ -124,8 +136,15 @@ func stillTerminating(pod *corev1.Pod) wait.Problems {
 const StillRunning wait.Code = "pod_still_running"
 
 func stillRunning(pod *corev1.Pod) wait.Problems {
-	return podProblem(StillRunning, pod, "is still running, and its rule says to wait until it ends",
+	return podProblem(StillRunning, pod, "is still running, and its rule says to wait until it ends"+ofJob(pod),
 		"Raise drain.timeout above the time that it needs, or give its rule a force_after.")
+}
+
+func ofJob(pod *corev1.Pod) string {
+	if workload := WorkloadOf(pod); workload.Kind == Job {
+		return ". It belongs to " + workload.String()
+	}
+	return ""
 }
 
 // JobWouldFail is the wait for a pod that its Job would not run again.

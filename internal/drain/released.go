@@ -38,7 +38,13 @@ func ReleasedPods(ctx context.Context, client *kube.Client) ([]*corev1.Pod, erro
 // RestorePods gives every released pod back to its ReplicaSet, which then deletes the pod that it has too many. Left
 // alone, such a pod would serve its old image for ever. The caller holds the Lease, and no drain of its own is under way.
 func RestorePods(ctx context.Context, client *kube.Client) error {
+	return RestorePodsOn(ctx, client, "")
+}
+
+// RestorePodsOn is RestorePods for one node whose drain has ended, or for all when that is empty.
+func RestorePodsOn(ctx context.Context, client *kube.Client, node string) error {
 	pods, err := ReleasedPods(ctx, client)
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return node != "" && pod.Spec.NodeName != node })
 	if err == nil {
 		err = wait.Each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error { return takeBack(ctx, client, pod) })
 	}

@@ -42,7 +42,7 @@ func (in *inspection) foreseeDowntime(ctx context.Context) error {
 	var down []*pod
 	for _, workload := range slices.SortedFunc(maps.Keys(ready), func(a, b drain.Workload) int { return cmp.Compare(a.String(), b.String()) }) {
 		if problem := in.downtimeOf(ready[workload]); problem.Code != "" {
-			problem.Object = workload.String()
+			problem.Object, problem.Workload = workload.String(), workload.String()
 			in.Downtime, down = append(in.Downtime, problem), append(down, ready[workload]...)
 		}
 	}
@@ -77,7 +77,8 @@ func (in *inspection) downtimeOf(pods []*pod) wait.Problem {
 	if len(ending) < len(pods) || keepsOne && rule.ForceAfter == 0 && rule.Action != drain.Leave {
 		if why := in.whyNotFirst(first); why != "" && len(pods) > 1 {
 			in.Notices = append(in.Notices, wait.Problem{
-				Code: "evicted_before_replaced", Object: first.workload.String(), Cause: "will have fewer Ready pods for a while" + why,
+				Code: "evicted_before_replaced", Object: first.workload.String(), Workload: first.workload.String(),
+				Cause: "will have fewer Ready pods for a while" + why,
 			})
 		}
 		return wait.Problem{}

@@ -70,8 +70,9 @@ type Forecast struct {
 	Downtime wait.Problems
 	// DataLoss is the local volumes that the rules give up.
 	DataLoss wait.Problems
-	// MayWait means that some pod is not known to find a node at once.
+	// MayWait means that some pod is not known to find a node at once, and Crowded names the nodes of such pods.
 	MayWait bool
+	Crowded sets.Set[string]
 	// Notices block nothing.
 	Notices wait.Problems
 
@@ -155,6 +156,7 @@ func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err
 		surging: sets.New[drain.Workload](), overQuota: sets.New[drain.Workload](), notFirst: map[*pod]string{},
 	}
 	in.Delayed, in.Occupied, in.withoutHostname = sets.New[string](), sets.New[string](), sets.New[string]()
+	in.Crowded = sets.New[string]()
 	in.Plan = drain.Plan{StartFirst: sets.New[types.UID](), MayWait: sets.New[types.UID](), Finish: sets.New[types.UID]()}
 	for _, node := range request.nodes() {
 		in.nodes[node.Name] = node

@@ -25,7 +25,7 @@ func (in *inspection) checkJobs(jobs map[drain.Workload]*batchv1.Job, lost sets.
 			in.Delayed.Insert(pod.Spec.NodeName)
 			in.Delays = append(in.Delays, drain.JobWouldFail(pod)...)
 		case !drain.Protected(pod) && in.Drain.RuleFor(pod.Namespace, pod.Labels).Action == "":
-			in.Notices = append(in.Notices, podProblem("job_interrupted", pod.Namespace, pod.Name, pod.Spec.NodeName,
+			in.Notices = append(in.Notices, podProblem("job_interrupted", pod,
 				"is a running pod of "+workload.String()+", and will be evicted", letFinish))
 		}
 	}

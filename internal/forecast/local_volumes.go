@@ -37,7 +37,7 @@ func (in *inspection) checkHostPaths(pod *corev1.Pod) {
 	}
 	object := "The hostPath " + strings.Join(paths, ", ") + " of pod " + kube.Key(pod)
 	if !in.Drain.IgnoreBudgets && !in.Drain.RuleFor(pod.Namespace, pod.Labels).DeletesLocalVolumes() {
-		in.refuseData(object, pod.Spec.NodeName, "its pods")
+		in.refuseData(object, pod.Spec.NodeName, drain.WorkloadOf(pod), "its pods")
 		return
 	}
 	in.DataLoss = append(in.DataLoss, wait.Problem{Code: localVolumeDeleted, Object: object, Cause: "will be lost with node " + pod.Spec.NodeName})
@@ -75,7 +75,7 @@ func (in *inspection) judgeClaimed(node string, volume *corev1.PersistentVolume,
 	object := "PersistentVolume " + volume.Name + " of claim " + kube.Key(claim)
 	deleted := claim.DeletionTimestamp != nil && !placement.Retained(volume) && len(in.users[lastClaim(volume)]) == 0
 	if !deleted && !in.givesUp(volume, claim.Labels) {
-		in.refuseData(object, node, "the unfinished pods that name its claim, or for the claim's labels if none does")
+		in.refuseData(object, node, in.userOf(node, lastClaim(volume)), "the unfinished pods that name its claim, or for the claim's labels if none does")
 		return
 	}
 	cause := "will be lost with node " + node
@@ -93,7 +93,7 @@ func (in *inspection) judgeReleased(node string, volume *corev1.PersistentVolume
 	}
 	object := "PersistentVolume " + volume.Name + ", retained from the deleted claim " + lastClaim(volume).String() + ","
 	if !in.givesUp(volume, volume.Labels) {
-		in.refuseData(object, node, "that namespace or the volume's labels, or delete the PersistentVolume")
+		in.refuseData(object, node, drain.Workload{}, "that namespace or the volume's labels, or delete the PersistentVolume")
 		return
 	}
 	in.DataLoss = append(in.DataLoss, wait.Problem{Code: localVolumeDeleted, Object: object, Cause: "will be lost with node " + node})
@@ -126,12 +126,26 @@ func (in *inspection) givesUp(volume *corev1.PersistentVolume, own labels.Set) b
 	return true
 }
 
-func (in *inspection) refuseData(object, node, ruleFor string) {
+// userOf is zero for a claim that no pod on the node mounts.
+func (in *inspection) userOf(node string, claim types.NamespacedName) drain.Workload {
+	for _, p := range in.podsOn[node] {
+		if slices.Contains(p.claims(), claim) {
+			return p.workload
+		}
+	}
+	return drain.Workload{}
+}
+
+func (in *inspection) refuseData(object, node string, user drain.Workload, ruleFor string) {
 	remedy := "Move the data first. If it may be lost, add to drain.rules a rule with delete_local_volumes = true for " + ruleFor + "."
 	if in.MayEnd {
 		remedy += ` If the machine will be kept, add "local_volumes" to ignore_safeguards.`
 	}
-	in.Refusals = append(in.Refusals, wait.Problem{
-		Code: LocalVolume, Object: object, Cause: "is stored on node " + node + ", and its data would be lost with that node", Remedy: remedy,
-	})
+	refusal := wait.Problem{
+		Code: LocalVolume, Object: object, Cause: "is stored on node " + node + ", and its data would be lost with that node", Remedy: remedy, Node: node,
+	}
+	if user != (drain.Workload{}) {
+		refusal.Workload = user.String()
+	}
+	in.Refusals = append(in.Refusals, refusal)
 }

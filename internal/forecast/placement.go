@@ -113,6 +113,7 @@ func (in *inspection) judgeTurn(d placement.Drain, turn []Node, mayStartFirst se
 			mayWait := judged && verdict.Outcome != placement.Moves && (!verdict.Fits || verdict.MayWait)
 			if mayWait {
 				in.Plan.MayWait.Insert(p.uid)
+				in.Crowded.Insert(node.Name)
 			}
 			// A pod that is not running, or whose node is down, loses nothing by its eviction.
 			if judged && !p.pending && kube.NodeReady(node.Node) && in.Drain.CapacityCheck != drain.Off {
@@ -134,17 +135,17 @@ func (in *inspection) report(p *pod, verdict placement.Verdict) {
 	switch {
 	case in.Drain.RuleFor(p.Namespace, p.Labels).AllowStranded:
 	case check == drain.Required && !verdict.Fits:
-		in.Unplaced = append(in.Unplaced, podProblem("pod_unschedulable", p.Namespace, p.Name, p.Node, has+" nowhere to go: "+verdict.Reason,
+		in.Unplaced = append(in.Unplaced, p.problem("pod_unschedulable", has+" nowhere to go: "+verdict.Reason,
 			"Add capacity first, or set require_capacity = false if an autoscaler adds it on demand."))
 	case verdict.Outcome == placement.Stranded:
-		in.Unplaced = append(in.Unplaced, podProblem("pod_stranded", p.Namespace, p.Name, p.Node, has+" nowhere to go: "+verdict.Reason,
+		in.Unplaced = append(in.Unplaced, p.problem("pod_stranded", has+" nowhere to go: "+verdict.Reason,
 			"Add a node that it can run on, or give the launch template what it needs. "+
 				"If it may stay Pending, add a rule for it with allow_stranded = true to drain.rules."))
 	case (verdict.Outcome == placement.Waits || verdict.MayWait) && check == drain.Strict:
-		in.Unplaced = append(in.Unplaced, podProblem("pod_would_wait", p.Namespace, p.Name, p.Node, has+" to wait for a node: "+verdict.Reason,
+		in.Unplaced = append(in.Unplaced, p.problem("pod_would_wait", has+" to wait for a node: "+verdict.Reason,
 			`Add capacity first, or surge with max_surge. To accept the wait, set drain.capacity_check = "eventual".`))
 	case verdict.Outcome == placement.Unknown && !verdict.MayWait: // the others are part of the downtime
-		in.Notices = append(in.Notices, podProblem("pod_placement_unknown", p.Namespace, p.Name, p.Node,
+		in.Notices = append(in.Notices, p.problem("pod_placement_unknown",
 			"will be evicted with no proof that it can run elsewhere: "+verdict.Reason, ""))
 	}
 }
@@ -161,7 +162,7 @@ func (in *inspection) foreseeSpentBudgets(node Node) {
 		if budget, allowed := in.budgets.Allow(p.Namespace, p.Labels); allowed > 0 && waiting[p.workload] == allowed+1 {
 			in.Delayed.Insert(node.Name)
 			in.Delays = append(in.Delays, wait.Problem{
-				Code: "budget_cannot_recover", Object: p.workload.String(), Remedy: surgeOrRoom,
+				Code: "budget_cannot_recover", Object: p.workload.String(), Workload: p.workload.String(), Remedy: surgeOrRoom,
 				Cause: "may hold the drain of node " + node.Name + " until it times out: more of its pods there lack room elsewhere " +
 					"than PodDisruptionBudget " + budget + " lets go at once",
 			})

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
@@ -13,8 +15,12 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-func podProblem(code wait.Code, namespace, name, node, cause, remedy string) wait.Problem {
-	return wait.Problem{Code: code, Object: "Pod " + namespace + "/" + name + " on node " + node, Cause: cause, Remedy: remedy}
+func podProblem(code wait.Code, pod *corev1.Pod, cause, remedy string) wait.Problem {
+	return drain.PodProblem(code, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, pod.Spec.NodeName, drain.WorkloadOf(pod), cause, remedy)
+}
+
+func (p *pod) problem(code wait.Code, cause, remedy string) wait.Problem {
+	return drain.PodProblem(code, types.NamespacedName{Namespace: p.Namespace, Name: p.Name}, p.Node, p.workload, cause, remedy)
 }
 
 const letFinish = `To let such pods finish first, add a rule with action = "wait" to drain.rules.`
@@ -40,7 +46,7 @@ func (in *inspection) seePod(pod *corev1.Pod) {
 		return
 	}
 	notice := func(code wait.Code, cause, remedy string) {
-		in.Notices = append(in.Notices, podProblem(code, pod.Namespace, pod.Name, node.Name, cause, remedy))
+		in.Notices = append(in.Notices, podProblem(code, pod, cause, remedy))
 	}
 	if !drain.Evictable(pod) {
 		if node.Fate != placement.Returns && drain.Protected(pod) {

@@ -40,11 +40,11 @@ func (r runner) is(pod *corev1.Pod) bool {
 
 func (in *inspection) noteRunner(pod *corev1.Pod, rule drain.Rule) {
 	if in.RunnerNode = pod.Spec.NodeName; rule.Action == drain.Evict || rule.Action == drain.Leave {
-		in.Notices = append(in.Notices, podProblem("runner_may_end", pod.Namespace, pod.Name, in.RunnerNode,
+		in.Notices = append(in.Notices, podProblem("runner_may_end", pod,
 			"runs Terraform, so its node goes last, and this run may be killed with it", "If it does, apply again to finish."))
 		return
 	}
-	in.RunnerRefusal = wait.Problems{podProblem("runner_on_node", pod.Namespace, pod.Name, in.RunnerNode,
+	in.RunnerRefusal = wait.Problems{podProblem("runner_on_node", pod,
 		"runs Terraform, and draining its node would kill this run",
 		"To finish, move that pod to another node, or run from outside the cluster, and apply again. "+
 			`A rule for it in drain.rules with action = "evict" or "leave" lets the run go on, at the risk of being killed.`)}

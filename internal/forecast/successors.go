@@ -51,12 +51,14 @@ func (in *inspection) checkSuccessors(ctx context.Context) error {
 		case cause != "" && workload.Kind == drain.Job:
 			lostJobs.Insert(workload)
 		case cause != "" && !in.Drain.RuleFor(pod.Namespace, pod.Labels).AllowStranded:
-			in.Refusals = append(in.Refusals, podProblem("pod_not_recreated", pod.Namespace, pod.Name, pod.Spec.NodeName,
+			in.Refusals = append(in.Refusals, podProblem("pod_not_recreated", pod,
 				"would not come back if it were evicted: "+cause, remedy+" "+evictRegardless))
 		}
 	}
 	in.checkJobs(found.jobs, lostJobs)
-	in.checkStatefulSets(found.statefulSets)
+	if !in.Drain.RollsBack {
+		in.checkStatefulSets(found.statefulSets)
+	}
 	return nil
 }
 
@@ -132,8 +134,9 @@ func (in *inspection) checkStatefulSets(all map[drain.Workload]*appsv1.StatefulS
 			if !named.Has(p.workload) {
 				named.Insert(p.workload)
 				in.Delays = append(in.Delays, wait.Problem{
-					Code: "statefulset_short", Object: p.workload.String(), Remedy: "Fix its other pods first. " + evictRegardless,
-					Cause: fmt.Sprintf("has %d of its %d pods Ready and no budget, so a drain waits for the others", set.Status.ReadyReplicas, *set.Spec.Replicas),
+					Code: "statefulset_short", Object: p.workload.String(), Workload: p.workload.String(),
+					Remedy: "Fix its other pods first. " + evictRegardless,
+					Cause:  fmt.Sprintf("has %d of its %d pods Ready and no budget, so a drain waits for the others", set.Status.ReadyReplicas, *set.Spec.Replicas),
 				})
 			}
 		}

@@ -6,14 +6,9 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
-
-// StopAnnotation on the Lease asks the run that holds it to stop cleanly. Its value is a note for whoever reads the error.
-const StopAnnotation = "kubecycle.io/stop"
 
 // The codes of WithLease's own problems.
 const (
@@ -40,12 +35,6 @@ type Lease struct{ held }
 type held struct {
 	*Client
 	lock *lock
-}
-
-// StopRequested reports StopAnnotation as of the last renewal.
-func (l *Lease) StopRequested() (note string, requested bool) {
-	note, requested = l.lock.written.Load().Annotations[StopAnnotation]
-	return note, requested
 }
 
 // WithLease runs work while holding the cluster's one Lease, waiting for it as long as ctx allows. Waiting, which
@@ -117,14 +106,4 @@ func withCause(err, cause error) error {
 		return &wait.Failure{Summary: failure.Summary, Err: cause, Outcome: failure.Outcome}
 	}
 	return cause
-}
-
-// StopNote reads StopAnnotation without holding the Lease.
-func (c *Client) StopNote(ctx context.Context) (note string, requested bool, _ error) {
-	lease, err := c.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, Name, metav1.GetOptions{})
-	if err != nil {
-		return "", false, IgnoreNotFound("read the "+leaseObject, err)
-	}
-	note, requested = lease.Annotations[StopAnnotation]
-	return note, requested, nil
 }

@@ -31,6 +31,8 @@ type lock struct {
 	claimed bool
 	// written is the object as this run last wrote it.
 	written atomic.Pointer[coordinationv1.Lease]
+	// progress is nil until the run has published any.
+	progress atomic.Pointer[string]
 }
 
 func newLock(client kubernetes.Interface, purpose string) *lock {
@@ -153,11 +155,15 @@ func (l *lock) own(ctx context.Context) (*coordinationv1.Lease, error) {
 	}
 }
 
-// write succeeds only on the version that was read, and keeps its annotations.
+// write succeeds only on the version that was read, and keeps others' annotations.
 func (l *lock) write(ctx context.Context, lease *coordinationv1.Lease, holder string, lasts time.Duration) (sent time.Time, err error) {
 	sent = time.Now()
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = &holder, new(metav1.NewMicroTime(sent))
 	lease.Spec.LeaseDurationSeconds = new(int32(lasts / time.Second))
+	delete(lease.Annotations, ProgressAnnotation)
+	if progress := l.progress.Load(); progress != nil && holder != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, ProgressAnnotation, *progress)
+	}
 	if lease.ResourceVersion == "" {
 		lease, err = l.leases.Create(ctx, lease, metav1.CreateOptions{})
 	} else {

@@ -30,6 +30,7 @@ func AnyNode(string) bool { return true }
 // Apply is Run under the Lease, which it takes only when there is something to do. It takes only nodes that are pending as it
 // begins, however long it then waits for the Lease. It returns what is left pending.
 func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube.Locker, allowed func(node string) bool) (*Status, error) {
+	r.openJournal()
 	left, hasWork, err := r.hasWork(ctx, client)
 	if hasWork && !r.Paused || wait.IsDenial(err) {
 		err = cmp.Or(r.RequirePermissions(ctx, client), err)
@@ -42,10 +43,10 @@ func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := withLease(ctx, "roll by "+r.By.Procedure().Name, func(ctx context.Context, lease *kube.Lease) error {
 			if err := r.run(ctx, step.Holding(ctx, lease), limits); err != nil {
-				return err
+				return r.closeJournal(ctx, client, err, false)
 			}
 			left, err = r.Status(ctx, client) // before another run can open records
-			return err
+			return r.closeJournal(ctx, client, err, err == nil && len(left.Pending()) == 0)
 		})
 		awaited, wasIdle := errors.AsType[idle](err)
 		if !wasIdle {
@@ -71,7 +72,7 @@ func (r *Rollout) hasWork(ctx context.Context, client *kube.Client) (*Status, bo
 		return nil, false, err
 	case r.Paused:
 		return s, len(s.Cordoned) > 0, nil
-	case !opening.IsZero() && len(s.stored) == 0 && len(s.Cordoned) == 0:
+	case !opening.IsZero() && len(s.stored) == 0 && len(s.Cordoned) == 0 && s.Rollback == nil:
 		if len(s.Outdated) > 0 {
 			r.Tally.NextOpening = opening
 		}

@@ -74,7 +74,7 @@ func (b *baseline) mayBeHeldBy(open record.Record, nodes []*corev1.Node) bool {
 // findCrashing reads every pod, so only a run that will soak does.
 func (r *run) findCrashing(ctx context.Context) error {
 	soaks := r.roll.Procedure.Drains() && gate.Soaks(r.roll.Gates) || r.renewals.Any(func(n *step.Renewal) bool { return gate.Soaks(n.Gates) })
-	if !soaks || r.baseline.Crashing != nil {
+	if !soaks || r.roll.RollsBack || r.baseline.Crashing != nil {
 		return nil
 	}
 	inFlight, untouched, crashing := r.renewals.Nodes(), sets.New[string](), sets.New[string]()
@@ -101,7 +101,7 @@ func (r *run) noteLostNodes() {
 			b.wasReady.Insert(node.UID)
 			continue
 		}
-		if r.Health.Require == health.Off || !b.wasReady.Has(node.UID) || inFlight.Has(node.UID) || !r.Health.Ignore.IsDown(node) {
+		if r.Health.Require == health.Off || !b.wasReady.Has(node.UID) || inFlight.Has(node.UID) || r.bad.Has(node.UID) || !r.Health.Ignore.IsDown(node) {
 			continue
 		}
 		lost := lostNode{node, r.elapsed()}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -24,24 +25,23 @@ func (r *run) verdict(err error) error {
 		return r.failure
 	case err != nil:
 		return err
-	case len(r.queue) > 0 && !r.stopRequested && !r.nextOpening.IsZero():
-		r.Tally.NextOpening = r.nextOpening
-	case len(r.queue) > 0 || r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Stopped }):
+	case r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Stopped }), len(r.queue) > 0 && r.stop.Requested():
 		return r.stopped()
+	case len(r.queue) > 0 && r.outOfTime:
+		r.Tally.OutOfTime = true
+	case len(r.queue) > 0:
+		r.Tally.NextOpening = r.nextOpening
 	}
 	return nil
 }
 
 func (r *run) stopped() error {
-	note, _ := r.cluster.Lease.StopRequested()
-	return &wait.Failure{Summary: "The roll was stopped", Err: stopRequested(note)}
-}
-
-func stopRequested(note string) wait.Problem {
-	return wait.Problem{
-		Code: "stop_requested", Object: "Lease kube-system/" + kube.Name, Cause: fmt.Sprintf("has the annotation %s=%q", kube.StopAnnotation, note),
-		Remedy: "To go on, run kubectl -n kube-system annotate lease " + kube.Name + " " + kube.StopAnnotation + "- and apply again.",
+	failure := &wait.Failure{Summary: "The roll was stopped", Err: r.lastStop.Problem()}
+	if r.lastStop.Aborts() {
+		failure.Summary = "The roll was aborted"
+		r.journal.fail(failure)
 	}
+	return failure
 }
 
 // conclude puts back in service what the run has not terminated, however the run went, and says where things stand.
@@ -51,6 +51,9 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	defer cancel()
 	if ctx.Err() == nil {
 		cleanup = ctx // thousands of marks may take longer than an interrupted run should
+	}
+	if r.failure == nil { // the bad nodes that a rollback has left
+		r.atFault = nil
 	}
 	left := r.putBack(cleanup, cause == nil)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
@@ -72,9 +75,6 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	open := r.renewals.Where(func(n *step.Renewal) bool { return n.Stored() && (n.Phase != step.Parked || isDue(n)) })
 	outcome := []string{fmt.Sprintf("Done: %d of %s.", r.done, wait.Count(r.total, "node"))}
 	outcome = append(outcome, describeOpen(open, left.Marks == nil)...)
-	if len(open) > 0 && open[0].Name != "" {
-		r.cluster.Event(cleanup, open[0].Object(), corev1.EventTypeWarning, "RollStopped", failure.Summary)
-	}
 	// A replacement on the old runtime has no working CNI until this has run.
 	if len(open) > 0 && ctx.Err() == nil && r.settleDaemonSets(ctx) != nil {
 		outcome = append(outcome, "The DaemonSets' placement could not be brought up to date.")
@@ -87,7 +87,29 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	}
 	outcome = slices.Concat(outcome, notMoved, left.Sentences())
 	causes := r.cluster.WithEvents(cleanup, wait.Explain(failure.Err))
-	return &wait.Failure{Summary: failure.Summary, Err: slices.Concat(causes, r.failedGates(open)), Outcome: strings.Join(outcome, " ")}
+	if r.stop.Requested() && !causes.Has(kube.StopRequested) {
+		causes = append(causes, r.stop.Problem())
+	}
+	failure = &wait.Failure{Summary: failure.Summary, Err: slices.Concat(causes, r.failedGates(open)), Outcome: strings.Join(outcome, " ")}
+	r.cluster.Event(cleanup, subjectOf(open), corev1.EventTypeWarning, "RollStopped", headline(failure))
+	return failure
+}
+
+// subjectOf is what the Event of a stop is about: the first node that it leaves open, or else the Lease.
+func subjectOf(open step.Renewals) corev1.ObjectReference {
+	if len(open) > 0 && open[0].Name != "" {
+		return open[0].Object()
+	}
+	return corev1.ObjectReference{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: metav1.NamespaceSystem, Name: kube.Name}
+}
+
+// headline is a failure on one line. It leaves out any log, which the lines after a problem's first may hold.
+func headline(failure *wait.Failure) string {
+	text := failure.Summary
+	if causes := wait.Explain(failure.Err); len(causes) > 0 {
+		text += ": " + causes[0].Headline()
+	}
+	return fmt.Sprintf("%.1000s", text)
 }
 
 func (r *run) hasFailedGate() bool {

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/recovery"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -19,17 +21,22 @@ func (r *run) decide(n *step.Renewal, outcome step.Outcome) {
 	phase, stage := n.Phase, n.Stage
 	switch spare := n.Seen.PassingSpare; {
 	case errors.Is(outcome.Err, step.ErrHalted):
+	case errors.Is(outcome.Err, step.ErrSkipped):
+		r.skip(n, selection.Skipped(n.Seen.Old.Node))
 	case spare != nil && !r.renewals.Claims(*spare):
 		r.dropped = append(r.dropped, n.Replacement.NodeRef)
 		n.Claim(*spare)
 		r.changed = true
 	case outcome.Err != nil:
 		failure := wait.AsFailure(titleOf(n, outcome), outcome.Err)
-		r.fail(n, failure.Summary, gate.Verdict{Gate: outcome.Gate, Problems: wait.Explain(failure.Err)})
+		outcome.Problems = wait.Explain(failure.Err)
+		r.skipOrFail(n, failure.Summary, outcome)
 	case n.Phase == step.Rechecking && !outcome.Unsure:
 		r.recover(n, outcome)
 	case n.Phase == step.Admitting:
 		r.afterAdmission(n, outcome)
+	case r.stop.Requested() && n.Phase == step.Working && outcome.MayStop():
+		r.end(n, step.Stopped)
 	case outcome.Done():
 		r.advance(n)
 	default:
@@ -49,7 +56,7 @@ func isRechecking(n *step.Renewal) bool { return n.Phase == step.Rechecking }
 func (r *run) recover(n *step.Renewal, outcome step.Outcome) {
 	switch recovery.Decide(recovery.Situation{
 		Roll: r.roll, Renewal: n, Outcome: outcome, MayReplace: r.allowed(n.Replacement.String()),
-		StopRequested: r.stopRequested, RepairUnderWay: r.renewals.RepairUnderWay(), RunHasFailed: r.failure != nil,
+		StopRequested: r.stop.Requested(), RepairUnderWay: r.repairUnderWay(), RunHasFailed: r.failure != nil,
 	}) {
 	case recovery.Wait:
 		r.await(n, outcome)
@@ -71,8 +78,16 @@ func (r *run) recover(n *step.Renewal, outcome step.Outcome) {
 	}
 }
 
+// repairUnderWay lasts in a rollback until the repair has passed, since that is its canary.
+func (r *run) repairUnderWay() bool {
+	return r.renewals.RepairUnderWay() || r.roll.RollsBack && r.renewals.Any(func(n *step.Renewal) bool { return n.Origin == step.Repair && n.InFlight() })
+}
+
 func (r *run) park(n *step.Renewal) {
 	n.Park()
+	if r.lendsSurge(n) && n.Replacement.Name != "" {
+		r.lent = append(r.lent, n.Replacement.NodeRef)
+	}
 	if isDue(n) && n.Seen.Old == nil { // it is in no queue
 		r.restart(n, step.Resumed)
 	}
@@ -107,6 +122,9 @@ func (r *run) start(n *step.Renewal) {
 		r.started++
 		r.of(n).number = r.started
 	}
+	r.of(n).worked = true
+	r.takeBadNode(n)
+	r.journal.due = r.journal.due || r.Tally.RunID == ""
 	r.baseline.update(r.nodes)
 	r.settle = true
 	r.mayIdle, r.waited = false, 0
@@ -150,10 +168,10 @@ func (r *run) await(n *step.Renewal, outcome step.Outcome) {
 	t.waiting = outcome.Verdict
 	switch waited := now - t.since; {
 	case outcome.Final:
-		r.fail(n, titleOf(n, outcome), outcome.Verdict)
+		r.skipOrFail(n, titleOf(n, outcome), outcome)
 	case waited >= r.roll.Timeout(outcome.Step):
 		outcome.Problems = append(slices.Clone(outcome.Problems), gaveUp(waited))
-		r.fail(n, titleOf(n, outcome), outcome.Verdict)
+		r.skipOrFail(n, titleOf(n, outcome), outcome)
 	default:
 		r.tellIfChanged(n, outcome)
 	}
@@ -172,12 +190,14 @@ func (r *run) fail(n *step.Renewal, title string, failed gate.Verdict) {
 	}
 	n.Fail(failed)
 	r.end(n, step.Stopped)
+	r.noteNode(n, history.Failed)
 	r.noteFailure(title, failed)
 }
 
 func (r *run) noteFailure(title string, failed gate.Verdict) {
 	if r.failure == nil {
 		r.failure = &wait.Failure{Summary: title, Err: failed.Problems}
+		r.journal.fail(r.failure)
 		return
 	}
 	earlier := wait.Explain(r.failure.Err)
@@ -198,8 +218,13 @@ func (r *run) haltAfterFailure() {
 // close is for a record that is done. What it has brought about stays watched.
 func (r *run) close(n *step.Renewal) {
 	r.end(n, step.Closed)
+	r.forgetRenewedBadNode(n)
+	if n.Scope >= step.Own || n.Repairs != "" {
+		r.noteNode(n, history.Complete)
+	}
 	if n.Scope >= step.Own {
 		r.done++
+		r.timeouts = 0
 		r.Tally.Durations[n.String()] = r.elapsed() - r.of(n).began
 		r.tell(n, Event{Doing: "done", EventReason: Renewed})
 	}
@@ -221,6 +246,9 @@ func (r *run) close(n *step.Renewal) {
 
 // end is for a record that the run is done with. One that was never stored leaves nothing behind.
 func (r *run) end(n *step.Renewal, phase step.Phase) {
+	if phase == step.Stopped {
+		r.noteNode(n, history.Stopped)
+	}
 	n.Phase = phase
 	r.roll.Forget(n)
 	if n.Stored() {

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,8 +20,10 @@ import (
 type Event struct {
 	// Node is empty for an event about the whole run.
 	Node record.Ref
-	// Number is the node's place among the Total of this run, and zero for one that the run only waits for.
+	// Number is the node's place among the Total of this run, and zero for one that the run has not begun on.
 	Number, Total int
+	// Inherited means that an earlier run has left the node.
+	Inherited bool
 	// Step is empty before a node's first, and after its last.
 	Step step.Name
 	// Doing says in words what the node is at, and Waiting what holds that up.
@@ -44,8 +47,10 @@ func (e Event) String() string {
 	switch {
 	case e.Node == record.Ref{}:
 		return text
-	case e.Number == 0:
+	case e.Number == 0 && e.Inherited:
 		return fmt.Sprintf("%s, which an earlier run left: %s", e.Node, text)
+	case e.Number == 0:
+		return fmt.Sprintf("%s: %s", e.Node, text)
 	}
 	return fmt.Sprintf("node %d of %d (%s): %s", e.Number, e.Total, e.Node, text)
 }
@@ -53,7 +58,18 @@ func (e Event) String() string {
 // tell queues an event until the record that it describes is stored.
 func (r *run) tell(n *step.Renewal, event Event) {
 	event.Node, event.Number, event.Total = n.Ref, r.of(n).number, r.total
+	event.Inherited = n.Queued.Node == nil || n.Origin != step.FromQueue
 	r.events = append(r.events, event)
+	r.of(n).step = cmp.Or(event.Step, r.of(n).step)
+}
+
+// say is for what the whole run is at, outside its passes. It does not repeat itself.
+func (r *run) say(event Event) {
+	if text := event.String(); text != r.said {
+		r.said = text
+		r.Progress(event)
+	}
+	r.publish(event)
 }
 
 // tellIfChanged is for a step that is not done.
@@ -64,7 +80,7 @@ func (r *run) tellIfChanged(n *step.Renewal, outcome step.Outcome) {
 		return
 	}
 	*told = now
-	event := Event{Step: outcome.Step.Name, Doing: "waiting", Waiting: outcome.Problems}
+	event := Event{Step: outcome.Step.Name, Doing: "waiting", Waiting: outcome.Problems, EventReason: "Waiting"}
 	switch first.Code {
 	case gate.Soaking:
 		event.Doing, event.EventReason = "soaking", "Soaking"

@@ -37,6 +37,9 @@ const (
 	// Expected is a delay that a rule has asked for.
 	Expected
 	OpenRecord
+	// GoesBack says that the run is a rollback, and Skipped why it leaves a node that would otherwise have stopped it.
+	GoesBack
+	Skipped
 	// UnusedArgument is well formed, and probably not what was meant.
 	UnusedArgument
 	VersionSkew

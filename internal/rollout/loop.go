@@ -51,6 +51,9 @@ func (r *run) pass(ctx context.Context) error {
 	if err := r.poll(ctx); err != nil {
 		return err
 	}
+	if err := r.steer(ctx); err != nil {
+		return err
+	}
 	if err := r.countCanaries(ctx); err != nil {
 		return err
 	}
@@ -92,6 +95,7 @@ func (r *run) poll(ctx context.Context) error {
 		return err
 	}
 	r.nodes = nodes
+	r.forgetGoneBadNodes()
 	r.noteLostNodes()
 	return r.readLimits(ctx)
 }

@@ -55,7 +55,7 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 	if len(left) > 0 {
 		sentences = append(sentences, "Not back yet: "+left[0].Headline()+".")
 	} else if err == nil && !m.exonerated {
-		r.atFault = sets.KeySet(m.held)
+		r.atFault = r.atFault.Union(sets.KeySet(m.held))
 	}
 	sentences = append(sentences, m.notMadeAgain(ctx)...)
 	var stay []string
@@ -97,7 +97,7 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 	if _, err := m.followFailing(ctx); err != nil || len(m.held) == 0 || len(m.workloads) == 0 {
 		return nil, err
 	}
-	m.Progress(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
+	m.say(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
 	left, err := wait.AWhile(ctx, m.GateTimeout, m.pass)
 	for _, workload := range m.failing {
 		if namesWorkload(left, workload) {

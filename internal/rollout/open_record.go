@@ -34,6 +34,8 @@ type RecordStatus struct {
 	Intent                Intent
 	// Repair means that the replacement is itself renewed first, unless it passes after all.
 	Repair bool
+	// RolledBack means that a rollback takes it over, and so does not wait for the gates that it has failed.
+	RolledBack bool
 	// Failure is why a run stopped there, and Problems what is wrong with the node that serves now.
 	Failure  record.Failure
 	Problems wait.Problems
@@ -43,7 +45,7 @@ func (o RecordStatus) fails() bool { return len(o.Problems) > 0 || o.Failure.Gat
 
 // kind is FailedRecord for one that is not known to pass its gates, and that the run has no repair for.
 func (o RecordStatus) kind() Kind {
-	if (o.Intent == Await || o.Intent == Finish) && !o.Repair && o.fails() {
+	if (o.Intent == Await || o.Intent == Finish) && !o.Repair && !o.RolledBack && o.fails() {
 		return FailedRecord
 	}
 	return OpenRecord
@@ -69,6 +71,8 @@ func (o RecordStatus) Problem() wait.Problem {
 		problem.Cause = "holds an instance that was detached from its group and still runs, but is not out of date here"
 		problem.Remedy = "Apply the rollout that began with it. If there is none any more, a rollout by auto_scaling can drain and terminate it. " +
 			record.AcceptRemedy(o.ID)
+	case o.RolledBack:
+		problem.Remedy = "The rollback takes it over."
 	case o.Repair:
 		problem.Cause += ". Its replacement " + o.Replacement + " is out of date now, and is renewed first"
 	}
@@ -92,6 +96,7 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		if recovery.Selects(roll, n, byUID) {
 			n.Scope = step.Selected
 			recovery.Specify(roll, n)
+			s.Rollback.takeOver(roll, n)
 		}
 		s.renewals = append(s.renewals, n)
 	}
@@ -106,7 +111,9 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		if n.Scope == step.Selected {
 			n.Scope = recovery.ScopeOf(roll, n, byUID[n.UID], s.renewals)
 		}
-		s.addRecord(statusOf(roll, n))
+		status := statusOf(roll, n)
+		status.RolledBack = s.Rollback != nil && n.RolledBack && (n.IsInPlace() || !s.Rollback.Bad.Has(n.UID))
+		s.addRecord(status)
 	}
 	return nil
 }

@@ -16,20 +16,27 @@ const (
 	onlyAwaited       = "only to check what an earlier roll left"
 	unfinished        = "its renewal did not finish"
 	failedReplacement = "a replacement that has not passed its checks"
-	// LeftPending is the one that no run changes.
+	// No run changes these two.
 	LeftPending = "left out of date until its kubelet reports again"
+	leftSkipped = "left out of date while it has the annotation " + selection.SkipAnnotation
 )
+
+// StaysPending reports an entry of Pending that no run removes.
+func StaysPending(reason string) bool { return reason == LeftPending || reason == leftSkipped }
 
 // MayRenew reports whether a plan that showed this entry of Pending has said that the node may be disrupted.
 func MayRenew(reason string) bool {
-	return reason != "" && reason != onlyMarks && reason != onlyAwaited && reason != LeftPending
+	return reason != "" && reason != onlyMarks && reason != onlyAwaited && !StaysPending(reason)
 }
 
 // Pending maps each node that a run would act on, or wait for, to the reason.
 func (s *Status) Pending() map[string]string {
 	pending := map[string]string{}
-	for _, name := range s.skipped {
-		pending[name] = LeftPending
+	for _, node := range s.skipped {
+		pending[node.Name] = LeftPending
+		if selection.IsSkipped(node.Node) {
+			pending[node.Name] = leftSkipped
+		}
 	}
 	for _, name := range s.Cordoned {
 		pending[name] = onlyMarks
@@ -70,24 +77,33 @@ func (s *Status) AtMost(nodes []selection.Node, maxNodes int) int {
 	begun := own.Union(repairs)
 	fresh := len(slices.DeleteFunc(selection.Names(nodes), begun.Has))
 	if maxNodes > 0 {
-		fresh = min(fresh, max(0, maxNodes-own.Len()))
+		fresh = min(fresh, max(0, maxNodes-own.Len()+s.finishedAfterRollback()))
 	}
 	return begun.Len() + fresh
 }
 
-// nodesOfOneRun returns the nodes that earlier runs began, and as many others as mayTake and the limit allow. Total
+// finishedAfterRollback counts the run's own records that do not count against its limit, which the bad nodes must have to themselves.
+func (s *Status) finishedAfterRollback() int {
+	if s.Rollback == nil {
+		return 0
+	}
+	return len(s.renewals.Where(func(n *step.Renewal) bool { return n.Scope >= step.Own && !s.Rollback.Bad.Has(n.UID) }))
+}
+
+// nodesOfOneRun returns those of some outdated nodes that earlier runs began, and as many others as mayTake and the limit allow. Total
 // also counts the records that the run finishes with no queue.
-func (s *Status) nodesOfOneRun(maxNodes int, mayTake func(node string) bool) (queue []selection.Node, total int) {
+func (s *Status) nodesOfOneRun(outdated []selection.Node, maxNodes int, mayTake func(selection.Node) bool) (queue []selection.Node, total int) {
 	begun := sets.New[string]()
 	for _, n := range s.renewals.Where(isDue) {
 		begun.Insert(n.Name)
 	}
 	total = len(s.renewals.Where(func(n *step.Renewal) bool { return n.Scope >= step.Own }))
-	for _, node := range s.Outdated {
+	limit := maxNodes + s.finishedAfterRollback()
+	for _, node := range outdated {
 		switch {
 		case begun.Has(node.Name):
 			queue = append(queue, node)
-		case mayTake(node.Name) && (maxNodes == 0 || total < maxNodes):
+		case mayTake(node) && (maxNodes == 0 || total < limit):
 			queue = append(queue, node)
 			total++
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -26,7 +27,8 @@ func (r *Rollout) ReadRules() []kube.Rule {
 	}
 	if procedure.Drains() {
 		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("", "resourcequotas", "list"), kube.Allow("batch", "jobs", "list"),
-			kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"), kube.Allow("apps", "statefulsets", "list"))
+			kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"), kube.Allow("apps", "statefulsets", "list"),
+			kube.Allow("", "configmaps", "get").InSystem(history.ConfigMap))
 	}
 	if len(r.DaemonSets()) > 0 {
 		rules = append(rules, kube.Allow("apps", "daemonsets", "get", "list"), kube.Allow("apps", "controllerrevisions", "list"))
@@ -47,6 +49,8 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 		return rules
 	}
 	rules = append(rules, kube.RecordRules(record.ConfigMap)...)
+	rules = append(rules, kube.Allow("", "configmaps", "update").InSystem(history.ConfigMap))
+	rules = append(rules, kube.Allow("apps", "daemonsets", "get"), kube.Allow("apps", "controllerrevisions", "list")) // for a stale pod that fails
 	for _, s := range slices.Concat(procedure.Steps, procedure.SurgeSteps) {
 		rules = append(rules, s.Rules...)
 	}

@@ -78,9 +78,10 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 		status = read
 	}
 	*p.Status = *status
+	roll.RollsBack = p.Rollback != nil
 	switch options.Nodes {
 	case OneRun:
-		p.Nodes, _ = p.nodesOfOneRun(r.MaxNodes, AnyNode)
+		p.Nodes, _ = p.nodesOfOneRun(p.Outdated, r.limitAhead(r.MaxNodes), anyOutdated)
 	case AllOutdated:
 		p.Nodes = slices.Clone(p.Outdated)
 	case AllSelected:
@@ -92,6 +93,9 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 	const cannotTell = "Cannot tell what would block the roll"
 	p.Most = p.AtMost(p.Nodes, r.MaxNodes)
 	_, err := r.checkDrains(ctx, roll, p)
+	if options.Nodes == OneRun {
+		p.Nodes, _ = p.nodesOfOneRun(p.Nodes, r.MaxNodes, anyOutdated)
+	}
 	if options.Depth == OnlyDrains {
 		return err
 	}
@@ -102,10 +106,15 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 		r.checkVersion(ctx, roll.Cluster.Client, p))
 }
 
+func anyOutdated(selection.Node) bool { return true }
+
 // checkGates finds what a run would before the first node.
 func (r *Rollout) checkGates(ctx context.Context, roll *step.Roll, p *Plan) error {
 	if len(p.Nodes) == 0 || !roll.Procedure.Drains() {
 		return nil
+	}
+	if err := p.noteUnquiet(ctx, roll); err != nil {
+		return err
 	}
 	verdict, err := roll.CheckCluster(ctx, roll.View(), p.nodes, p.renewals.Nodes().Insert(p.Nodes[0].UID))
 	p.Findings.add(UnmetGate, verdict.Problems...)
@@ -140,9 +149,9 @@ func (r *Rollout) checkStart(ctx context.Context, client *kube.Client, p *Plan) 
 	if p.Most == 0 {
 		return nil
 	}
-	note, requested, err := client.StopNote(ctx)
-	if requested {
-		p.Findings.add(StopRequested, stopRequested(note))
+	lease, err := client.ReadLease(ctx)
+	if stop := kube.StopRequestOf(lease); stop.Requested() {
+		p.Findings.add(StopRequested, stop.Problem())
 	}
 	return err
 }

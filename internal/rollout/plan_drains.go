@@ -39,6 +39,9 @@ func (r *Rollout) checkDrains(ctx context.Context, roll *step.Roll, p *Plan) (sc
 	if err != nil {
 		return schedule.Hints{}, err
 	}
+	if r.SkipBlocked {
+		p.skipRefused()
+	}
 	hints := p.hints(roll)
 	hints.Delayed, hints.RunnerNode, hints.Occupied = found.Delayed, found.RunnerNode, found.Occupied
 	schedule.Sort(p.Nodes, hints)

@@ -13,6 +13,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // Rollout is one resource's roll.
@@ -32,10 +33,18 @@ type Rollout struct {
 	Progress func(Event)
 	// Tally is filled in by the runs.
 	Tally Tally
+
+	journal journal
 }
 
 // Tally is what a roll has done.
 type Tally struct {
+	// RunID is empty unless the run is in the history.
+	RunID string
+	// Skipped says why each node was left that the run had meant to take.
+	Skipped wait.Problems
+	// OutOfTime means that nodes were left because of MaxDuration.
+	OutOfTime bool
 	// Durations gives how long each node took that was finished.
 	Durations map[string]time.Duration
 	// NextOpening is set when nodes were left for the next of the Windows, or until the budget of ClosedPool allows any.

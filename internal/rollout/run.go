@@ -42,11 +42,16 @@ type run struct {
 	// ended holds the records that have been closed or stopped, and abandoned those that have been accepted or taken over by another method,
 	// until what the run has put into the cluster for them is gone.
 	ended, abandoned step.Renewals
-	// dropped holds the replacements that have made way for a spare, until their marks are lifted.
-	dropped []kube.NodeRef
-	events  []Event
+	// dropped holds the replacements that have made way for a spare, and lent the surges that other nodes may use, until their marks are lifted.
+	dropped, lent []kube.NodeRef
+	events        []Event
+	// said is the last that was about the whole run.
+	said string
 
 	started, done, total int
+	// timeouts counts the nodes in a row that were skipped after one.
+	timeouts int
+	rollingBack
 	// failure is the first one, with the problems of any that followed.
 	failure *wait.Failure
 	// failedOn holds those problems of its failed gates that come down to a node, or to a pod on one.
@@ -68,6 +73,8 @@ type limits struct {
 	mayIdle   bool
 	waited    time.Duration
 	waitedFor string
+	// rollback is the run that has gone before this one in the same apply, if that was one.
+	rollback *run
 }
 
 // track is the run's own notes on one record. Times are by run.elapsed.
@@ -82,6 +89,9 @@ type track struct {
 	waiting  gate.Verdict
 	since    time.Duration
 	told     toldWait
+	// step is the last that it was told to be at. Worked means that this run has begun on it.
+	step   step.Name
+	worked bool
 }
 
 func (r *run) of(n *step.Renewal) *track {
@@ -94,45 +104,58 @@ func (r *run) of(n *step.Renewal) *track {
 // Run repairs and waits for every open record, and then renews the nodes that are out of date now and that allowed
 // accepts by name. A paused run only puts back in service what a killed one left cordoned.
 func (r *Rollout) Run(ctx context.Context, cluster *step.Cluster, allowed func(node string) bool) error {
-	return r.run(ctx, cluster, limits{allowed: allowed})
+	r.openJournal()
+	return r.closeJournal(ctx, cluster.Client, r.run(ctx, cluster, limits{allowed: allowed}), true)
 }
 
+// run follows a rollback that has got all the way with a run for the good nodes.
 func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) error {
+	first, err := r.runOnce(ctx, cluster, asked)
+	if err != nil || !first.roll.RollsBack || first.bad.Len() > 0 {
+		return err
+	}
+	r.journal.BadNodesGone = true
+	r.Tally.OutOfTime, r.Tally.NextOpening = first.outOfTime, r.Windows.NextOpening(time.Now())
+	if r.Tally.OutOfTime || !r.Tally.NextOpening.IsZero() {
+		return nil
+	}
+	_, err = r.runOnce(ctx, cluster, limits{allowed: asked.allowed, rollback: first})
+	return err
+}
+
+func (r *Rollout) runOnce(ctx context.Context, cluster *step.Cluster, asked limits) (*run, error) {
 	cluster.Forget()
 	roll := r.on(cluster)
 	if err := roll.Procedure.Validate(); err != nil {
-		return err
+		return nil, err
 	}
 	if _, onlyMarks := r.By.(Marking); onlyMarks == roll.Procedure.Drains() {
-		return fmt.Errorf("use the method %s: it must either have steps or implement Marking", roll.Procedure.Name)
+		return nil, fmt.Errorf("use the method %s: it must either have steps or implement Marking", roll.Procedure.Name)
 	}
 	status, err := r.status(ctx, roll)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := status.unreadable.Err(); err != nil { // its cordons may matter
-		return err
+		return nil, err
 	}
 	this := r.newRun(roll, status, asked, wait.Stopwatch(ctx))
 	if err := drain.RestorePods(ctx, cluster.Client); err != nil {
-		return err
+		return nil, err
 	}
 	if err := this.removePlaceholders(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	if err := this.removeLeftProbes(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	if r.Paused {
-		return this.unmark(ctx, status.nodes)
+		return this, this.unmark(ctx, status.nodes)
 	}
-	return this.conclude(ctx, this.proceed(ctx))
+	return this, this.conclude(ctx, this.proceed(ctx))
 }
 
 func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed func() time.Duration) *run {
-	if r.Tally.Durations == nil {
-		r.Tally.Durations = map[string]time.Duration{}
-	}
 	for _, n := range status.renewals {
 		if isDue(n) && !asked.allowed(n.String()) {
 			n.Scope = step.Selected
@@ -149,17 +172,26 @@ func (r *Rollout) newRun(roll *step.Roll, status *Status, asked limits, elapsed 
 }
 
 func (r *run) proceed(ctx context.Context) error {
-	plan := &Plan{Status: r.status, Nodes: r.chooseNodes()}
+	if err := r.beginRollback(ctx); err != nil {
+		return err
+	}
+	plan := &Plan{Status: r.status, Nodes: r.chooseNodes(r.status.Outdated, r.limitAhead(r.MaxNodes))}
 	hints, err := r.checkDrains(ctx, r.roll, plan)
 	if err := cmp.Or(err, plan.Findings.Refusals().Err()); err != nil {
 		return err
 	}
+	plan.Nodes = r.chooseNodes(plan.Nodes, r.MaxNodes)
+	r.noteSkipped(plan.Findings.Of(Skipped))
+	r.beginJournal()
 	marking, onlyMarks := r.By.(Marking)
 	if !onlyMarks {
 		r.queue, r.hints = plan.Nodes, hints
 		if err := wait.Sleep(ctx, r.untilCutoff()); err != nil {
 			return err
 		}
+	}
+	if err := r.awaitQuiet(ctx); err != nil {
+		return err
 	}
 	if err := r.findCrashing(ctx); err != nil {
 		return err
@@ -184,12 +216,18 @@ func (r *run) proceed(ctx context.Context) error {
 }
 
 // chooseNodes fixes the nodes of this run. While no maintenance window is open, those are only the ones that earlier runs began.
-func (r *run) chooseNodes() []selection.Node {
-	opening := r.Windows.NextOpening(time.Now())
-	queue, total := r.status.nodesOfOneRun(r.MaxNodes, r.allowed)
-	if !opening.IsZero() {
+func (r *run) chooseNodes(outdated []selection.Node, maxNodes int) []selection.Node {
+	spent := false
+	if r.rollback != nil && maxNodes > 0 {
+		maxNodes -= r.rollback.started
+		spent = maxNodes <= 0
+	}
+	queue, total := r.status.nodesOfOneRun(outdated, maxNodes, func(node selection.Node) bool {
+		return !spent && r.allowed(node.Name) && (!r.roll.RollsBack || r.bad.Has(node.UID))
+	})
+	if opening := r.nextWindow(); !opening.IsZero() {
 		wanted := len(queue)
-		queue, total = r.status.nodesOfOneRun(r.MaxNodes, func(string) bool { return false })
+		queue, total = r.status.nodesOfOneRun(outdated, maxNodes, func(selection.Node) bool { return false })
 		if len(queue) < wanted {
 			r.Tally.NextOpening = opening
 		}
@@ -198,9 +236,17 @@ func (r *run) chooseNodes() []selection.Node {
 	return queue
 }
 
+// nextWindow is zero while nodes may start.
+func (r *run) nextWindow() time.Time {
+	if r.roll.RollsBack {
+		return time.Time{}
+	}
+	return r.Windows.NextOpening(time.Now())
+}
+
 // mark is the whole of a roll whose method has no steps.
 func (r *run) mark(ctx context.Context, method Marking, nodes []selection.Node) error {
-	if len(nodes) > 0 && r.stopRequested {
+	if len(nodes) > 0 && r.stop.Requested() {
 		return r.stopped()
 	}
 	marked, err := wait.Collect(ctx, nodes, func(ctx context.Context, node selection.Node) ([]Event, error) {

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -40,8 +41,11 @@ type slots struct {
 	// upToDate holds the selected nodes that the watch takes as renewed by an earlier run.
 	upToDate sets.Set[types.UID]
 
-	budgets       schedule.Budgets
-	stopRequested bool
+	budgets schedule.Budgets
+	// stop is what the Lease asks for now, and lastStop what it has last asked of this run.
+	stop, lastStop kube.StopRequest
+	// outOfTime means that MaxDuration has passed.
+	outOfTime bool
 	// nextOpening is zero unless every maintenance window is closed, or every budget that matters.
 	nextOpening time.Time
 }
@@ -52,7 +56,7 @@ func (r *Rollout) newSlots(status *Status) slots {
 	}
 }
 
-// readLimits reads the stop annotation, the maintenance windows, and the budgets of the pools that have nodes yet to start.
+// readLimits reads the stop annotation, the clock, the maintenance windows, and the budgets of the pools that have nodes yet to start.
 func (r *run) readLimits(ctx context.Context) error {
 	pools := sets.New[string]()
 	for _, node := range r.queue {
@@ -70,11 +74,15 @@ func (r *run) readLimits(ctx context.Context) error {
 		if budget.Nodes > 0 {
 			budget.RemovedByOthers = r.removedByOthers(pool)
 		}
-		budgets[pool] = budget
+		if !r.roll.RollsBack || !budget.Closed() {
+			budgets[pool] = budget
+		}
 	}
 	r.budgets = budgets
-	_, r.stopRequested = r.cluster.Lease.StopRequested()
-	r.Tally.ClosedPool, r.nextOpening = "", r.Windows.NextOpening(time.Now())
+	r.stop = r.cluster.Lease.StopRequest()
+	r.lastStop = cmp.Or(r.stop, r.lastStop)
+	r.outOfTime = r.MaxDuration > 0 && time.Since(r.journal.Started) >= r.MaxDuration
+	r.Tally.ClosedPool, r.nextOpening = "", r.nextWindow()
 	if r.nextOpening.IsZero() {
 		r.Tally.ClosedPool, r.nextOpening = budgets.FirstToOpen(r.queue)
 	}
@@ -107,7 +115,7 @@ func (r *run) mayStart() bool {
 }
 
 // windingDown means that the nodes in flight are the last.
-func (r *run) windingDown() bool { return r.stopRequested || !r.nextOpening.IsZero() }
+func (r *run) windingDown() bool { return r.stop.Requested() || r.outOfTime || !r.nextOpening.IsZero() }
 
 func (r *run) fillSlots() {
 	for r.mayStart() {
@@ -117,6 +125,7 @@ func (r *run) fillSlots() {
 		}
 		n := r.begin(r.dequeue(i), r.By)
 		n.Scope, n.SurgeSlot, n.Turn = step.Due, surgeSlot, r.taken
+		n.HasSpare = r.renewals.Any(func(other *step.Renewal) bool { return other.Pool == n.Pool && r.lendsSurge(other) })
 		r.taken++
 	}
 	r.giveUpOnLostNodes()
@@ -138,7 +147,7 @@ func (r *run) schedule(lost int) schedule.State {
 		switch {
 		case n.InFlight():
 			state.InFlight = append(state.InFlight, begun)
-		case n.Phase == step.Parked:
+		case n.Phase == step.Parked && !r.lendsSurge(n):
 			state.Parked = append(state.Parked, begun)
 		}
 	}

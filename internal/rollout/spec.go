@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 const (
@@ -48,7 +50,13 @@ type Spec struct {
 	MaxSurge, MaxUnavailable *intstr.IntOrString
 	// MaxNodes is zero for no limit.
 	MaxNodes int
-	Paused   bool
+	// MaxDuration is how long nodes are started for, or zero for no limit.
+	MaxDuration time.Duration
+	// SkipBlocked has a run go on past a node that is refused, or whose drain times out.
+	SkipBlocked bool
+	Paused      bool
+	// RollbackOf is the id of a run to go back on, whether or not that has failed.
+	RollbackOf string
 
 	Health  health.Options
 	WaitFor []types.NamespacedName
@@ -106,6 +114,9 @@ func (s Spec) Validate(procedure step.Procedure) (found []Invalid) {
 		found = append(found, Invalid{"method",
 			procedure.Name + ` only marks nodes for another tool, so it would never run checks or wait for health = "healthy". Remove them.`})
 	}
+	if !procedure.Drains() && s.RollbackOf != "" {
+		found = append(found, Invalid{"rollback", procedure.Name + " only marks nodes for another tool, so it has no run to go back on. Remove it."})
+	}
 	if !procedure.Surges() && !kube.IsZero(s.MaxSurge) {
 		found = append(found, Invalid{"max_surge", "Only the methods auto_scaling and karpenter can launch a node ahead of a drain. Use max_unavailable."})
 	}
@@ -124,6 +135,11 @@ func (s Spec) ForbidsSurge() bool { return s.MaxSurge != nil && kube.IsZero(s.Ma
 
 // UsesGroups reports whether the arguments ask about Auto Scaling groups, whatever the method.
 func (s Spec) UsesGroups() bool { return s.Groups != nil || s.Criteria.FollowGroups() }
+
+// Scope names the groups and the selectors. It is empty for a roll of all nodes.
+func (s Spec) Scope() string {
+	return strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(s.Groups))) + " " + s.SelectorText())
+}
 
 // DaemonSets returns those that must be Ready on a replacement: the listed ones and the criteria's.
 func (s Spec) DaemonSets() []types.NamespacedName {

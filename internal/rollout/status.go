@@ -24,13 +24,15 @@ type Status struct {
 	Records []RecordStatus
 	// Cordoned names the nodes that a killed run left marked, and that any run puts back in service, even a paused one.
 	Cordoned []string
+	// Rollback is nil unless a run would be one.
+	Rollback *Rollback
 	Findings Findings
 
 	nodes  []*corev1.Node
 	stored record.Stored
-	// unreadable are the records that cannot be read, and skipped names the nodes that are out of date and that the method skips.
+	// unreadable are the records that cannot be read, and skipped the nodes that are out of date and that no run takes for now.
 	unreadable         wait.Problems
-	skipped            []string
+	skipped            []selection.Node
 	renewals, accepted step.Renewals
 }
 
@@ -77,6 +79,9 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 		all[i].Pool = r.By.Pool(all[i])
 	}
 	guessTemplateLabels(all)
+	if err := r.findRollback(ctx, roll, s, records, all); err != nil {
+		return nil, err
+	}
 	if err := r.readRecords(ctx, roll, s, records, all); err != nil {
 		return nil, err
 	}
@@ -107,7 +112,7 @@ func guessTemplateLabels(all []selection.Node) {
 }
 
 func (r *Rollout) sortOut(roll *step.Roll, s *Status, all []selection.Node) {
-	var controlPlane, hybrid []string
+	var controlPlane, hybrid, silent []string
 	open := map[types.UID]step.Renewals{}
 	for _, n := range s.renewals {
 		open[n.UID] = append(open[n.UID], n)
@@ -129,14 +134,18 @@ func (r *Rollout) sortOut(roll *step.Roll, s *Status, all []selection.Node) {
 			hybrid = append(hybrid, node.Name)
 		case !selected:
 			controlPlane = append(controlPlane, node.Name)
+		case selection.IsSkipped(node.Node) && !roll.Procedure.OnlyEmpties():
+			s.skipped = append(s.skipped, node)
+			s.Findings.add(LeftOut, selection.Skipped(node.Node))
 		case len(open[node.UID]) == 0 && roll.Skips(node.Node):
-			s.skipped = append(s.skipped, node.Name)
+			s.skipped = append(s.skipped, node)
+			silent = append(silent, node.Name)
 		default:
 			s.Selected = append(s.Selected, node)
 			s.Outdated = append(s.Outdated, node)
 		}
 	}
-	s.Findings.add(LeftOut, leftOut(controlPlane, hybrid, s.skipped)...)
+	s.Findings.add(LeftOut, leftOut(controlPlane, hybrid, silent)...)
 	schedule.Sort(s.Outdated, s.hints(roll))
 }
 
@@ -154,7 +163,7 @@ func reasonOf(roll *step.Roll, node selection.Node, open step.Renewals) string {
 func isDue(n *step.Renewal) bool { return n.Scope == step.Due }
 
 func (s *Status) hints(roll *step.Roll) schedule.Hints {
-	hints := schedule.Hints{Criteria: roll.Criteria, Begun: sets.New[types.UID](), BegunPools: sets.New[string]()}
+	hints := schedule.Hints{Criteria: roll.Criteria, Begun: sets.New[types.UID](), BegunPools: sets.New[string](), Bad: s.Rollback.bad()}
 	for _, n := range s.renewals.Where(isDue) {
 		hints.Begun.Insert(n.UID)
 		hints.BegunPools.Insert(n.Pool)
@@ -162,7 +171,7 @@ func (s *Status) hints(roll *step.Roll) schedule.Hints {
 	return hints
 }
 
-func leftOut(controlPlane, hybrid, skipped []string) (problems wait.Problems) {
+func leftOut(controlPlane, hybrid, silent []string) (problems wait.Problems) {
 	if len(controlPlane) > 0 {
 		problems = append(problems, wait.Problem{
 			Code: "control_plane_left_out", Object: "The roll", Cause: "leaves out the control plane: " + wait.Names(controlPlane),
@@ -175,9 +184,9 @@ func leftOut(controlPlane, hybrid, skipped []string) (problems wait.Problems) {
 			Remedy: "Renew them with the method in_place or restart_pods.",
 		})
 	}
-	if len(skipped) > 0 {
+	if len(silent) > 0 {
 		problems = append(problems, wait.Problem{
-			Code: "kubelet_silent", Object: "No pod", Cause: "can be started on " + wait.Names(skipped) + ". Their kubelets have stopped reporting",
+			Code: "kubelet_silent", Object: "No pod", Cause: "can be started on " + wait.Names(silent) + ". Their kubelets have stopped reporting",
 			Remedy: "Bring each back or remove it, then apply again.",
 		})
 	}

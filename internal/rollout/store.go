@@ -32,13 +32,24 @@ func (r *run) store(ctx context.Context) error {
 		return err
 	}
 	r.dropped = nil
+	err = wait.Each(ctx, r.lent, func(ctx context.Context, node kube.NodeRef) error {
+		return r.cluster.EditNode(ctx, node, drain.LiftHold)
+	})
+	if err != nil {
+		return err
+	}
+	r.lent = nil
 	if err := r.cleanUpEnded(ctx); err != nil {
+		return err
+	}
+	if err := r.saveJournal(ctx); err != nil { // a rollback needs it for whatever the records begin
 		return err
 	}
 	if err := r.writeRecords(ctx); err != nil {
 		return err
 	}
 	r.announce(ctx)
+	r.publish(Event{})
 	return nil
 }
 
@@ -71,6 +82,11 @@ func (r *run) cleanUpEnded(ctx context.Context) error {
 func (r *run) cleanUp(ctx context.Context, n *step.Renewal) error {
 	if err := methodIn(n).CleanUp(ctx, n.Record); err != nil {
 		return err
+	}
+	if n.Seen.Old != nil && n.Stage == record.Drain && r.failure == nil { // its drain was given up
+		if err := drain.RestorePodsOn(ctx, r.cluster.Client, n.Name); err != nil {
+			return err
+		}
 	}
 	if n.Seen.Old != nil {
 		if err := drain.RemovePlaceholders(ctx, r.cluster.Client, n.Name); err != nil {

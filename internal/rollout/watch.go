@@ -19,6 +19,9 @@ const mostBlamed = 20
 // upToDate leaves out the nodes of pools that have none to renew, and those whose failure the user accepts.
 func (s *Status) upToDate() sets.Set[types.UID] {
 	pools, nodes := sets.New[string](), sets.New[types.UID]()
+	if s.Rollback != nil { // they are the good nodes, which the others are compared with
+		return nodes
+	}
 	for _, node := range s.Outdated {
 		pools.Insert(node.Pool)
 	}
@@ -47,17 +50,29 @@ func (r *run) watchOnceMore(ctx context.Context) error {
 		return nil
 	}
 	r.upToDate = nil
+	var cutShort wait.Problems
 	left, err := wait.AWhile(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
 		if err := r.poll(ctx); err != nil {
 			return nil, err
 		}
 		result, err := r.newPass(ctx).WatchRenewed(ctx)
-		return result.Problems, err
+		if err != nil || result.Passed() {
+			return nil, err
+		}
+		r.say(Event{Doing: "Waiting for what the run has renewed", Waiting: result.Problems})
+		if r.stop.Requested() {
+			cutShort = append(result.Problems, r.stop.Problem())
+			return nil, nil
+		}
+		return result.Problems, nil
 	})
-	if len(left) == 0 {
+	if len(left) == 0 && len(cutShort) == 0 {
 		return err
 	}
-	failed := gate.Verdict{Gate: step.RenewedNodesWork, Problems: append(left, gaveUp(r.GateTimeout))}
+	failed := gate.Verdict{Gate: step.RenewedNodesWork, Problems: cutShort}
+	if len(left) > 0 {
+		failed.Problems = append(left, gaveUp(r.GateTimeout))
+	}
 	r.blame(failed)
 	r.noteFailure(step.RenewedNodeFailed, failed)
 	if err := wait.Retry(ctx, r.store); err != nil {
@@ -88,6 +103,7 @@ func (r *run) blame(failed gate.Verdict) {
 		r.keepWorkloadOf(n, problem)
 		r.renewals = append(r.renewals, n)
 		r.end(n, step.Stopped)
+		r.journal.blame(n.String())
 		if n.Scope >= step.Own {
 			r.done--
 			delete(r.Tally.Durations, n.String())

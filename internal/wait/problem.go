@@ -19,6 +19,8 @@ type Problem struct {
 	Object string
 	Cause  string
 	Remedy string
+	// Node and Workload name those of a drain that it is about, if it is about one.
+	Node, Workload string
 	// Source is zero unless some object's Events may say more.
 	Source Source
 }

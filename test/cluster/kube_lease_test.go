@@ -83,15 +83,15 @@ func TestTheReleasedVersionExcludesAndIsExcluded(t *testing.T) {
 func TestTheStopAnnotationIsSeenAndKept(t *testing.T) {
 	c := labtest.New(t)
 	_, lease, release := c.HoldLease(c.Client, "first")
-	_, requested := lease.StopRequested()
+	requested := lease.StopRequest().Requested()
 	require.False(t, requested)
 	patchLease(c, `{"metadata":{"annotations":{"kubecycle.io/stop":"incident"}}}`)
-	c.Eventually("the run sees it", func() bool { _, requested := lease.StopRequested(); return requested })
+	c.Eventually("the run sees it", func() bool { return lease.StopRequest().Requested() })
 	c.Must(release())
 	require.Empty(t, *storedLease(c).Spec.HolderIdentity)
 
 	_, lease = c.Lease()
-	note, _ := lease.StopRequested()
+	note := lease.StopRequest().Note
 	require.Equal(t, "incident", note)
 }
 

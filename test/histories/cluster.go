@@ -109,6 +109,8 @@ type Cluster interface {
 	Plan(rollouts []Rollout) (text string, changes bool)
 
 	SetNodeImage(image NodeImage)
+	// RevertNodeImage adds a version with the launch data of the first. It is called only on an exact cluster.
+	RevertNodeImage()
 	SetDaemonImage(name string, image DaemonImage)
 	// SetWorkloadBroken keeps the pods that are made from now on from turning Ready, or lets all turn Ready.
 	SetWorkloadBroken(broken bool)

@@ -58,6 +58,9 @@ func (o *operator) fix() {
 	}
 	for i := range next.rollouts {
 		next.rollouts[i].Paused, next.rollouts[i].MaxNodes = false, 0
+		if next.rollouts[i].Kubelet == OnlyOldKubelet {
+			next.rollouts[i].Kubelet = NewKubeletVersion
+		}
 		if o.guardStarted { // the pods of the last node would have nowhere to go
 			next.rollouts[i].Group = Workers
 		}

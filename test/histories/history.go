@@ -14,10 +14,12 @@ type Action string
 
 // The actions. A Step's Target and Value choose among the rollouts, machines, images or values.
 const (
-	Apply          Action = "apply"
-	DestroyGuard   Action = "destroy a node group guard"
-	Edit           Action = "edit"
-	Revert         Action = "revert"
+	Apply        Action = "apply"
+	DestroyGuard Action = "destroy a node group guard"
+	Edit         Action = "edit"
+	Revert       Action = "revert"
+	// GoBack restores the images that the history began with, and has the rollouts ask for them.
+	GoBack         Action = "go back"
 	Pause          Action = "pause or unpause"
 	RemoveBlock    Action = "remove the block"
 	AddRollout     Action = "add a rollout"
@@ -90,12 +92,26 @@ func Generate(seed uint64, runs int) History {
 		if i == 0 && seed%5 == 1 { // few later runs get as far as a node that passes
 			run.During, run.AtWrite = BreakRenewed, 0
 		}
+		if i == 0 && seed%5 == 3 {
+			run.During = BreakWorkload
+		}
 		history = append(history, run)
+		if i == 0 && (seed%5 == 3 || seed%10 == 1) {
+			history = append(history, goingBack(seed)...)
+		}
 		if random.IntN(4) == 0 { // a pipeline retries
 			history = append(history, Step{Action: run.Action})
 		}
 	}
 	return history
+}
+
+// goingBack has the first try cut short for some seeds.
+func goingBack(seed uint64) History {
+	if seed%3 > 0 {
+		return History{{Action: GoBack}, {Action: Apply}}
+	}
+	return History{{Action: GoBack}, {Action: Apply, During: Kill, AtWrite: int(seed / 3 % 30)}, {Action: Apply}}
 }
 
 // Shrink returns a history that still fails, and from which no step or mid-run event can be left out.

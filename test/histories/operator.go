@@ -84,6 +84,8 @@ func (o *operator) change(step Step) {
 			o.deploy(o.commits[last])
 			o.commits = o.commits[:last]
 		}
+	case GoBack:
+		o.goBack()
 	case BreakRenewed:
 		o.breakRenewed(o.passed()[0])
 	case Protect:

@@ -30,6 +30,9 @@ const (
 	OldKubeletVersion = "1.32"
 )
 
+// OnlyOldKubelet is the Kubelet of a rollout that has been reverted.
+const OnlyOldKubelet = "1.32, < 1.33"
+
 // WaitFor lists the DaemonSets that a new machine needs. Restarting one DaemonSet's pods cannot harm the other's.
 func (r Rollout) WaitFor() []string {
 	if r.Method == RestartPods {
@@ -43,6 +46,7 @@ func (r Rollout) window() int { return r.MaxSurge + r.MaxUnavailable }
 func (r Rollout) wants(m Machine, daemons map[string]DaemonImage) bool {
 	selected := m.Node != "" && (r.Group == "" || r.Group == m.Group) && (r.Node == "" || r.Node == m.Node)
 	outdated := r.TemplateDrift && m.Drifted || r.Kubelet == NewKubeletVersion && m.Image == OldKubelet ||
+		r.Kubelet == OnlyOldKubelet && m.Image != OldKubelet && m.Group == Workers ||
 		r.DaemonSet != "" && m.Daemons[r.DaemonSet] != daemons[r.DaemonSet]
 	switch r.Method {
 	case Annotate:

@@ -44,6 +44,9 @@ type watcher struct {
 	changed bool
 	// mustFailAgain means that this run repeats one that failed, with nothing changed.
 	failed, disrupted, mustFailAgain bool
+	// failedItself means that the last run has failed, and was not just cut short. Rollback is nil unless the last change has been the revert of that.
+	failedItself bool
+	rollback     *rollback
 }
 
 func newWatcher(cluster Cluster, exact bool) *watcher {
@@ -77,7 +80,7 @@ func (w *watcher) harmed(snapshot Snapshot) []Machine { return snapshot.where(w.
 
 func (w *watcher) beforeChange() {
 	w.look()
-	w.changed = true
+	w.changed, w.rollback = true, nil
 }
 
 func (w *watcher) beforeRun(run Run) {
@@ -123,6 +126,7 @@ func (w *watcher) beforeDisruption(disruption Disruption, name string) {
 	}
 	machine := snapshot.Machines[i]
 	w.disrupted = true
+	w.checkThatGoodNodesGoLast(snapshot, machine)
 	if !w.run.Guard && !slices.ContainsFunc(w.run.Rollouts, func(r Rollout) bool { return !r.Paused }) {
 		w.breach("a paused run went on to %s %s", disruption, name)
 	}
@@ -209,5 +213,7 @@ func (w *watcher) afterRun(run Run, failure error, during Action) {
 	if w.mustFailAgain && failure == nil && during == "" {
 		w.breach("a plain retry of a failed run succeeded")
 	}
+	w.checkThatOneApplyGoesBack(failure, during)
 	w.failed = failure != nil && during == ""
+	w.failedItself = failure != nil && during != Kill && during != Interrupt && during != Freeze
 }

@@ -194,12 +194,11 @@ func (c *Cluster) SetImage(ctx context.Context, group string, image Image) error
 	return err
 }
 
-// RevertImage adds a version like the first, of a group that was created with image and no security groups.
-func (c *Cluster) RevertImage(ctx context.Context, group string, image Image) error {
-	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(
-		ctx,
-		&ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: image.templateData()},
-	)
+// RevertImage adds a version like the first, of a group that was created with this image and these security groups.
+func (c *Cluster) RevertImage(ctx context.Context, group string, image Image, securityGroups ...string) error {
+	data := image.templateData()
+	data.SecurityGroupIds = securityGroups
+	_, err := c.AWS.Inside.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateName: &group, LaunchTemplateData: data})
 	return err
 }
 

@@ -22,7 +22,7 @@ const (
 
 // A package imports only from the rows below its own.
 var rows = [][]string{
-	{"provider"},
+	{"provider", "kubectl"},
 	{"resources/cni", "resources/hooks", "resources/nodes", "resources/teardowns"},
 	{"resources/tf"},
 	{"clients", "teardown"},
@@ -31,7 +31,7 @@ var rows = [][]string{
 	{"rollout"},
 	{"rollout/recovery", "rollout/schedule"},
 	{"rollout/step"},
-	{"rollout/selection"},
+	{"rollout/selection", "rollout/history"},
 	{"rollout/record"},
 	{"evacuate"},
 	{"gate", "cnimigration"},

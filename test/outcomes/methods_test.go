@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,8 +47,14 @@ type cluster struct {
 	size    int
 	network *lab.Network
 	old     []string
+	// began tells its Events from those of the test before.
+	began time.Time
 	// unsettled means that not every workload will be Ready at once.
 	unsettled bool
+	// reverted means that the target is the old image again.
+	reverted atomic.Bool
+	// edit changes the arguments of every apply.
+	edit func(*labtest.Roll)
 	// timeout stands for both gate_timeout and drain.timeout, and soak for the canary's 30 seconds.
 	timeout, soak time.Duration
 
@@ -77,14 +84,14 @@ spec:
 func newCluster(t *testing.T, by method, size int) *cluster {
 	c := &cluster{
 		Cluster: labtest.NewWithAWS(t), method: by, size: size, timeout: labtest.Patience, soak: 2 * time.Second,
-		renewedAt: map[string]time.Time{}, onProgress: func(string) {},
+		renewedAt: map[string]time.Time{}, onProgress: func(string) {}, edit: func(*labtest.Roll) {},
 	}
 	c.network = c.Network("prod")
 	c.Must(c.CreateEKSCluster(t.Context(), "prod", c.network.Subnet))
 	c.addGroup(blue, lab.Containerd)
 	c.Install(agent(1))
 	c.Settled(size)
-	c.old = c.NodeNames()
+	c.old, c.began = c.NodeNames(), time.Now()
 	c.Nodes.RationAddresses()
 	c.Nodes.SetPodTimes(300*time.Millisecond, 300*time.Millisecond)
 	c.Meanwhile(func(context.Context) error {
@@ -105,13 +112,21 @@ func (c *cluster) addGroup(name string, image lab.Image) {
 func isRenewed(machine lab.Machine) bool { return machine.Image.ID == lab.Containerd2.ID }
 
 func (c *cluster) renew(ctx context.Context, node string) error {
-	return c.Nodes.Change(ctx, node, func(machine *lab.Machine) { machine.Image = lab.Containerd2 })
+	return c.Nodes.Change(ctx, node, func(machine *lab.Machine) { machine.Image = c.target() })
+}
+
+func (c *cluster) target() lab.Image {
+	if c.reverted.Load() {
+		return lab.Containerd
+	}
+	return lab.Containerd2
 }
 
 // playPod lets the command, or the agent's new pod, renew its machine.
 func (c *cluster) playPod(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 	isCommand := strings.HasPrefix(pod.Labels["kubecycle.io/in-place"], "run-")
-	if (isCommand || pod.Spec.Containers[0].Image == "example.com/agent:2") && !isRenewed(machine) {
+	newAgent := map[bool]string{false: "example.com/agent:2", true: "example.com/agent:1"}[c.reverted.Load()]
+	if (isCommand || c.method == restartPods && pod.Spec.Containers[0].Image == newAgent) && machine.Image.ID != c.target().ID {
 		_ = c.renew(c.T.Context(), machine.Name) // the next look tries again
 		lab.FailProbe(status)
 		return
@@ -154,9 +169,24 @@ func (c *cluster) putOutOfDate() {
 	}
 }
 
+// revert undoes putOutOfDate.
+func (c *cluster) revert() {
+	c.reverted.Store(true)
+	switch c.method {
+	case surge, noSurge:
+		c.Must(c.RevertImage(c.T.Context(), blue, lab.Containerd, c.network.Group(blue, 1).SecurityGroups...))
+	case restartPods:
+		c.Install(agent(1))
+		c.Eventually("the controller has seen the image", func() bool { return c.DaemonSets()["agent"].Status.ObservedGeneration == 3 })
+	case external:
+		c.WhenDrained(c.renew)
+	case inPlace, guard:
+	}
+}
+
 // roll gives no argument but the method, the criterion and the times.
 func (c *cluster) roll() labtest.Roll {
-	newKubelet, err := cri.ParseConstraint(">= 1.34")
+	newKubelet, err := cri.ParseConstraint(map[bool]string{false: ">= 1.34", true: "< 1.34"}[c.reverted.Load()])
 	c.Must(err)
 	roll := labtest.Roll{Spec: rollout.Spec{
 		Method: string(c.method), GateTimeout: c.timeout, Drain: drain.Options{Timeout: 2 * c.timeout}, CanarySoak: c.soak,
@@ -168,12 +198,13 @@ func (c *cluster) roll() labtest.Roll {
 	case restartPods:
 		roll.Criteria = selection.Criteria{selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
 	case inPlace:
-		roll.Command = &rollout.Command{Image: "example.com/patch:1", Words: []string{"/patch"}}
+		roll.Command = &rollout.Command{Image: "example.com/patch:1", Words: []string{"/patch", c.target().ID}}
 	case external, guard:
 	}
 	if c.method == noSurge {
-		return roll.WithoutSurge()
+		roll = roll.WithoutSurge()
 	}
+	c.edit(&roll)
 	return roll
 }
 

@@ -34,7 +34,7 @@ func TestNoPodLandsOnASurgeBeforeItHasPassed(t *testing.T) {
 	crash("daemon", "agent")(c, always, 0)
 	result := make(chan error, 1)
 	go func() { result <- c.apply() }()
-	c.Eventually("the surge has its agent", func() bool { return len(c.Pods("daemon=agent")) == 3 })
+	c.Eventually("the surge is held, and has its agent", func() bool { return len(c.Held()) == 1 && len(c.Pods("daemon=agent")) == 3 })
 
 	c.Install(deployment("web", 6, spread))
 	c.awaitReady("web", 6)

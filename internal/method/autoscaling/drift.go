@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -35,6 +37,9 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		machines[i] = selection.Machine{
 			ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
 			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key],
+			Launch: record.Launch{
+				TemplateID: instance.Template.ID, TemplateName: instance.Template.Name, Version: instance.Template.Version, InstanceType: instance.Type,
+			},
 		}
 	}
 	if !inv.Images || inv.excludes(group) || len(group.Templates) == 0 {
@@ -74,10 +79,17 @@ func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, ins
 	if err != nil {
 		return err
 	}
+	for i, id := range ids {
+		machines[i].Launch.Image = running[id].Image
+	}
+	return inv.compareImages(ctx, group, machines)
+}
+
+func (inv Inventory) compareImages(ctx context.Context, group *cloud.Group, machines []selection.Machine) (err error) {
 	ofTemplate := make([]string, len(group.Templates))
-	for i, instance := range instances {
+	for i, machine := range machines {
 		var wanted []string
-		for _, override := range group.OverridesFor(instance.Type) {
+		for _, override := range group.OverridesFor(machine.Launch.InstanceType) {
 			if override.Image == "" && ofTemplate[override.Template] == "" {
 				if ofTemplate[override.Template], err = inv.API.Image(ctx, group.Templates[override.Template]); err != nil {
 					return err
@@ -85,11 +97,33 @@ func (inv Inventory) findImageDrift(ctx context.Context, group *cloud.Group, ins
 			}
 			wanted = append(wanted, cmp.Or(override.Image, ofTemplate[override.Template]))
 		}
-		if image := running[instance.ID].Image; image != "" && !slices.Contains(wanted, image) {
+		if image := machine.Launch.Image; image != "" && !slices.Contains(wanted, image) {
 			machines[i].ImageDrift = fmt.Sprintf("image %s, want %s", image, wanted[0])
 		}
 	}
 	return nil
+}
+
+// Compare implements selection.Inventory.
+func (inv Inventory) Compare(ctx context.Context, name string, launch record.Launch) (selection.Machine, error) {
+	groups, err := inv.API.Groups(ctx, name)
+	if len(groups) == 0 || len(groups[0].Templates) == 0 {
+		return selection.Machine{Drift: "its group is gone"}, err
+	}
+	group, machines := &groups[0], []selection.Machine{{Launch: launch}}
+	if err := inv.API.ResolveVersions(ctx, group); err != nil {
+		return machines[0], err
+	}
+	template := cloud.Template{ID: launch.TemplateID, Name: launch.TemplateName, Version: launch.Version}
+	machines[0].Drift, err = inv.driftOf(ctx, group, cloud.Instance{Template: template, Type: launch.InstanceType})
+	switch {
+	case err != nil || !inv.Images:
+	case launch.Image == "":
+		machines[0].ImageDrift = "its image is not known"
+	default:
+		err = inv.compareImages(ctx, group, machines)
+	}
+	return machines[0], err
 }
 
 // outdatedWarmPool finds the instances that the group would put in service before it launched any from its present template.

@@ -27,7 +27,7 @@ func (m Method) Refusals(ctx context.Context, _ *step.Cluster, nodes []selection
 			continue
 		}
 		problems = append(problems, wait.Problem{
-			Code: "node_in_no_group", Object: "Node " + node.Name, Cause: "is in no Auto Scaling group in " + m.Inventory.Region,
+			Code: "node_in_no_group", Object: "Node " + node.Name, Cause: "is in no Auto Scaling group in " + m.Inventory.Region, Node: node.Name,
 			Remedy: "Check the region and account, or leave such nodes out with node_selector or auto_scaling_groups.",
 		})
 	}
@@ -90,7 +90,7 @@ func (m Method) protection(ctx context.Context, instance, node string) (wait.Pro
 	}
 	return wait.Problems{{
 		Code: "termination_protection", Object: strings.TrimSuffix("Instance "+instance+" of node "+node, " of node "),
-		Cause: "has " + protection + " protection", Remedy: remedy,
+		Cause: "has " + protection + " protection", Remedy: remedy, Node: node,
 	}}, nil
 }
 

@@ -79,7 +79,7 @@ func (Method) Skips(node *corev1.Node) bool { return kube.NodeSilent(node) }
 // Refusals implements rollout.Method.
 func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.Node) (problems wait.Problems, _ error) {
 	for _, node := range nodes {
-		problem := wait.Problem{Code: "host_cannot_run_command", Object: "Node " + node.Name, Remedy: "Leave it out with label_selector."}
+		problem := wait.Problem{Code: "host_cannot_run_command", Object: "Node " + node.Name, Node: node.Name, Remedy: "Leave it out with label_selector."}
 		switch info := node.Status.NodeInfo; {
 		case info.OperatingSystem == "windows", strings.HasPrefix(info.OSImage, "Bottlerocket"), strings.HasPrefix(info.OSImage, "Talos"):
 			problem.Cause = "runs " + info.OSImage + ", which has no shell to run the command with"

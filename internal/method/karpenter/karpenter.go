@@ -85,7 +85,7 @@ func (m Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.N
 		if m.Pool(node) == "" || !slices.Contains(node.Finalizers, finalizer) {
 			problems = append(problems, wait.Problem{
 				Code: "not_a_karpenter_node", Object: "Node " + node.Name, Cause: "is not Karpenter's, so deleting it would leave its instance running",
-				Remedy: `Narrow the roll, as in node_selector = { "` + kube.NodePoolLabel + `" = "default" }.`,
+				Remedy: `Narrow the roll, as in node_selector = { "` + kube.NodePoolLabel + `" = "default" }.`, Node: node.Name,
 			})
 		}
 	}

@@ -65,6 +65,16 @@ func (m Method) Balancers(open record.Record) evacuate.Balancers {
 	return m.Cloud.Registrations(open.Machine, "")
 }
 
+// Refusals finds the nodes that are to be skipped, since they would end with their group all the same.
+func (Method) Refusals(_ context.Context, _ *step.Cluster, nodes []selection.Node) (problems wait.Problems, _ error) {
+	for _, node := range nodes {
+		if selection.IsSkipped(node.Node) {
+			problems = append(problems, selection.Skipped(node.Node))
+		}
+	}
+	return problems, nil
+}
+
 // Lacks implements rollout.Method.
 func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
 	if m.Cloud == nil {
@@ -98,6 +108,10 @@ func (m members) Locate(_ context.Context, nodes []selection.Node, _ []record.Re
 		nodes[i].Machine = selection.Machine{ID: id, Excluded: !slices.Contains(m, id) || Tainted(node.Node)}
 	}
 	return nil
+}
+
+func (members) Compare(context.Context, string, record.Launch) (selection.Machine, error) {
+	return selection.Machine{}, nil
 }
 
 func (members) Populated(context.Context) ([]string, error) { return nil, nil }

@@ -74,8 +74,8 @@ func (m Method) MachineRefusals(ctx context.Context, cluster *step.Cluster, open
 		if len(problems) == 0 {
 			return nil, nil
 		}
-		stale, err := cluster.NodesWithStalePod(ctx, key, open.Live.Name)
-		if stale.Len() == 0 {
+		stale, err := cluster.HasStalePod(ctx, key, open.Live.Name)
+		if !stale {
 			return nil, err
 		}
 		return problems, err

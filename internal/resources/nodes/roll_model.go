@@ -3,7 +3,6 @@ package nodes
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,8 +17,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 // criteria is the part of a model that says what makes a node out of date.
@@ -43,6 +42,9 @@ type rollArguments struct {
 	MaxSurge            types.String `tfsdk:"max_surge"`
 	MaxUnavailable      types.String `tfsdk:"max_unavailable"`
 	MaxNodesPerApply    types.Int32  `tfsdk:"max_nodes_per_apply"`
+	MaxDuration         types.String `tfsdk:"max_duration"`
+	SkipBlockedNodes    types.Bool   `tfsdk:"skip_blocked_nodes"`
+	Rollback            types.String `tfsdk:"rollback"`
 	GateTimeout         types.String `tfsdk:"gate_timeout"`
 	ExpectReplacement   types.Bool   `tfsdk:"expect_replacement"`
 	AcceptFailure       types.Set    `tfsdk:"accept_failure"`
@@ -69,7 +71,7 @@ func parseSafeguard(text string) (rollout.Safeguard, error) {
 
 // selectors holds the arguments that, with the criteria, decide which nodes are pending.
 func (a rollArguments) selectors(c criteria) []attr.Value {
-	return append(c.values(), a.Method, a.NodeSelector, a.LabelSelector, a.AutoScalingGroups, a.IncludeControlPlane, a.AcceptFailure)
+	return append(c.values(), a.Method, a.NodeSelector, a.LabelSelector, a.AutoScalingGroups, a.IncludeControlPlane, a.AcceptFailure, a.Rollback)
 }
 
 // spec leaves out whatever is unknown.
@@ -83,6 +85,9 @@ func (a rollArguments) spec(ctx context.Context, c criteria) rollout.Spec {
 		MaxSurge:          tf.Parsed(tf.ParseAmount, a.MaxSurge.ValueString()),
 		MaxUnavailable:    tf.Parsed(tf.ParseAmount, a.MaxUnavailable.ValueString()),
 		MaxNodes:          int(a.MaxNodesPerApply.ValueInt32()),
+		MaxDuration:       tf.Parsed(tf.ParseTimeout, a.MaxDuration.ValueString()),
+		SkipBlocked:       a.SkipBlockedNodes.ValueBool(),
+		RollbackOf:        tf.Parsed(history.ParseID, a.Rollback.ValueString()),
 		GateTimeout:       tf.Parsed(tf.ParseTimeout, a.GateTimeout.ValueString()),
 		LoadBalancerDelay: tf.LoadBalancerDelay(a.Drain),
 		Drain:             tf.DrainOptions(a.Drain),
@@ -118,18 +123,18 @@ func (a rollArguments) groups() map[string]string {
 	return groups
 }
 
-// mayWait reports whether a run may succeed and leave nodes for a later hour.
-func (a rollArguments) mayWait() bool {
-	return a.mayHaveWindows() || tf.Parsed(parseMethod, a.Method.ValueString()).HasBudgets
+// mayLeaveNodes reports whether a run may succeed and leave nodes that the plan cannot foresee.
+func (a rollArguments) mayLeaveNodes() bool {
+	maySkip := a.SkipBlockedNodes.ValueBool() || a.SkipBlockedNodes.IsUnknown()
+	return a.mayHaveWindows() || !a.MaxDuration.IsNull() || maySkip || tf.Parsed(parseMethod, a.Method.ValueString()).HasBudgets
 }
 
 // scopeOf goes into the summaries of warnings, since Terraform shows only the first of several with the same one.
 func scopeOf(spec rollout.Spec) string {
-	scope := strings.TrimSpace(wait.Names(slices.Sorted(maps.Keys(spec.Groups))) + " " + spec.SelectorText())
-	if scope == "" {
+	if spec.Scope() == "" {
 		return ""
 	}
-	return " (" + scope + ")"
+	return " (" + spec.Scope() + ")"
 }
 
 func daemonSetKeys(refs types.List) []k8stypes.NamespacedName {

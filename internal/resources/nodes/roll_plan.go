@@ -34,14 +34,14 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 	cordoned := before.state().CordonedNodes
 	limit := int(plan.MaxNodesPerApply.ValueInt32())
 	left := tf.StringsOf(pending)
-	maps.DeleteFunc(left, func(_, reason string) bool { return reason != rollout.LeftPending })
+	maps.DeleteFunc(left, func(_, reason string) bool { return !rollout.StaysPending(reason) })
 
 	planned := types.MapUnknown(types.StringType)
 	switch {
 	case !named, len(cordoned.Elements()) > 0 && !plan.Paused.Equal(types.BoolValue(false)) && !plan.Paused.IsNull():
 	case len(left) == len(pending.Elements()), plan.Paused.ValueBool():
 		planned = pending
-	case plan.mayWait(): // the plan may be applied at any hour
+	case plan.mayLeaveNodes():
 	case tf.Known(ctx, plan.Paused, plan.MaxNodesPerApply) && (limit == 0 || limit >= len(pending.Elements())-len(left)):
 		planned = tf.StringMap(left)
 	}

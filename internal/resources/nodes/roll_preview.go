@@ -35,12 +35,14 @@ var sections = []struct {
 	title string
 	kinds []rollout.Kind
 }{
+	{"The roll is a rollback", []rollout.Kind{rollout.GoesBack}},
 	{"A selector matches nothing", []rollout.Kind{rollout.NoMatch, rollout.UnusedArgument}},
 	{"The roll has no criterion", []rollout.Kind{rollout.NoCriterion}},
 	{"The API server does not allow the wanted kubelet version", []rollout.Kind{rollout.VersionSkew}},
 	{"Some nodes stay out of date", []rollout.Kind{rollout.LeftOut}},
 	{"The roll lacks permissions, and apply will refuse without them", []rollout.Kind{rollout.MissingPermission}},
 	{"The plan found reasons to refuse to start the roll", []rollout.Kind{rollout.StopRequested, rollout.Refusal, rollout.NoRoom}},
+	{"The roll will skip nodes that are blocked", []rollout.Kind{rollout.Skipped}},
 	{"The plan found gates that do not pass", []rollout.Kind{rollout.UnmetGate}},
 	{"These were broken before the roll", []rollout.Kind{rollout.AlreadyBroken}},
 	{"The plan found a reason to stop before the last node", []rollout.Kind{rollout.LastNodeRefused}},
@@ -114,7 +116,7 @@ func (w rollWarnings) warnOfNodes(plan *rollout.Plan, diags *diag.Diagnostics) {
 	if len(plan.Nodes) > len(plan.Outdated) {
 		detail += "\nThe other selected nodes count too, since the same apply can mark them out of date. It renews none that joins after it begins."
 	}
-	if w.arguments.mayHaveWindows() {
+	if w.arguments.mayHaveWindows() && plan.Rollback == nil {
 		detail += "\nA node is started only while one of the windows is open."
 	}
 	method := cmp.Or(strings.TrimSpace(w.arguments.Method.ValueString()), "a method not known yet")

@@ -84,6 +84,8 @@ type Record struct {
 	Probed string `json:"probed,omitempty"`
 	// Baseline is the whole roll's.
 	Baseline *Baseline `json:"baseline,omitempty"`
+	// RolledBack means that a rollback has opened it, or has taken it over from the roll that failed.
+	RolledBack bool `json:"rolledBack,omitempty"`
 	// Unspecified marks a record from format 1, which had no gates, until a run that covers it has added its own.
 	Unspecified bool `json:"unspecified,omitempty"`
 
@@ -103,6 +105,15 @@ func (r Ref) String() string { return cmp.Or(r.Name, r.Machine) }
 // Is reports the same machine or the same node.
 func (r Ref) Is(other Ref) bool {
 	return r.Machine != "" && r.Machine == other.Machine || r.UID != "" && r.UID == other.UID
+}
+
+// Launch is what a machine was launched from. Image is empty unless a roll has asked for it.
+type Launch struct {
+	TemplateID   string `json:"templateID,omitempty"`
+	TemplateName string `json:"templateName,omitempty"`
+	Version      string `json:"version,omitempty"`
+	InstanceType string `json:"instanceType,omitempty"`
+	Image        string `json:"image,omitempty"`
 }
 
 // Failure is why a run stopped at a node. An interrupt is none.

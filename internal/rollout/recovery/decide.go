@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
@@ -66,7 +67,8 @@ func Decide(s Situation) Action {
 
 // repair is Wait unless the node that keeps the record from passing is out of date now.
 func (s Situation) repair() Action {
-	failing := s.Failure.Gate != "" || !s.Outcome.Passed() && !s.Outcome.Untimed
+	goesBack := s.Roll.RollsBack && s.RolledBack && s.IsReplaced() // its replacement may be bad however well it looks
+	failing := s.Failure.Gate != "" || !s.Outcome.Passed() && !s.Outcome.Untimed || goesBack
 	switch due := s.Scope == step.Due; {
 	case s.RunHasFailed, !failing && (!due || !failsNewDemand(s.Roll, s.Renewal)):
 		return Wait
@@ -82,7 +84,7 @@ func (s Situation) repair() Action {
 func RepairOfReplacement(r *step.Roll, n *step.Renewal) Action {
 	replacement := n.Seen.Replacement
 	switch {
-	case !n.IsReplaced() || replacement == nil || n.Repaired:
+	case !n.IsReplaced() || replacement == nil || n.Repaired, replacement.Node != nil && selection.IsSkipped(replacement.Node):
 		return Wait
 	case replacement.Machine.AnyDrift() != "" && n.Procedure.Terminates():
 		return RepairByRecord

@@ -47,11 +47,11 @@ func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals)
 		return false
 	case old.Node == nil: // a machine that outlived its Node serves nobody
 		return sameMethod
-	case !r.Selects(old):
+	case !r.Selects(old), selection.IsSkipped(old.Node):
 		return false
 	case n.Seen.State == step.Detached:
 		// Only its own method can finish a surge. A run that would renew the replacement has taken over, as after a revert.
-		return sameMethod && (r.Reason(old) != "" || wouldRenewReplacement(r, n))
+		return sameMethod && (r.Reason(old) != "" || n.RolledBack || wouldRenewReplacement(r, n))
 	case r.Resumes(n):
 		return true
 	case r.Procedure.WouldHideCommand(n):

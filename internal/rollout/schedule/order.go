@@ -3,6 +3,7 @@ package schedule
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,9 +62,12 @@ type Hints struct {
 	RunnerNode string
 	// Occupied names those that have a workload to move.
 	Occupied sets.Set[string]
+	// Bad holds those that a rollback takes. Unready gives, for those with a pod that is not Ready, how early they should go, from 1.
+	Bad     sets.Set[types.UID]
+	Unready map[string]int
 }
 
-// Sort goes rank by rank, with the runner's own node last of all. Within a rank, a pool that was begun goes first.
+// Sort goes rank by rank, with bad nodes first and the runner's own last of all. Within a rank, a pool that was begun goes first.
 // Within a pool, a node whose drain will be held up goes last, so that it is not the canary. One that was begun, or that
 // serves badly already, goes first. Then come those with a workload, since only that can prove a canary.
 func Sort(nodes []selection.Node, hints Hints) {
@@ -71,11 +75,13 @@ func Sort(nodes []selection.Node, hints Hints) {
 		first := func(is func(selection.Node) bool) int { return trueFirst(is(a), is(b)) }
 		return cmp.Or(
 			first(func(n selection.Node) bool { return n.Name != hints.RunnerNode }),
+			first(func(n selection.Node) bool { return hints.Bad.Has(n.UID) }),
 			compareRanks(a.Rank, b.Rank),
 			first(func(n selection.Node) bool { return hints.BegunPools.Has(n.Pool) }),
 			cmp.Compare(a.Pool, b.Pool),
 			first(func(n selection.Node) bool { return !hints.Delayed.Has(n.Name) }),
 			first(func(n selection.Node) bool { return hints.Begun.Has(n.UID) || n.Machine.Detached }),
+			cmp.Compare(cmp.Or(hints.Unready[a.Name], math.MaxInt), cmp.Or(hints.Unready[b.Name], math.MaxInt)),
 			cmp.Compare(hints.joinedOutOfDate(b), hints.joinedOutOfDate(a)),
 			first(func(n selection.Node) bool { return !kube.NodeReady(n.Node) || n.Spec.Unschedulable }),
 			first(func(n selection.Node) bool { return hints.Occupied.Has(n.Name) }),

@@ -1,7 +1,10 @@
 package selection
 
 import (
+	"fmt"
 	"strings"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +17,24 @@ import (
 
 // NeedsUpdate is how kops marks a node for its next rolling update.
 const NeedsUpdate = "kops.k8s.io/needs-update"
+
+// SkipAnnotation on a node has every roll leave it out.
+const SkipAnnotation = "kubecycle.io/skip"
+
+// IsSkipped reports a node that has SkipAnnotation, with any value but false.
+func IsSkipped(node *corev1.Node) bool {
+	note, has := node.Annotations[SkipAnnotation]
+	return has && !strings.EqualFold(strings.TrimSpace(note), "false")
+}
+
+// Skipped is the problem of such a node.
+func Skipped(node *corev1.Node) wait.Problem {
+	return wait.Problem{
+		Code: "node_skipped", Object: "Node " + node.Name, Node: node.Name,
+		Cause:  fmt.Sprintf("has the annotation %s=%q", SkipAnnotation, node.Annotations[SkipAnnotation]),
+		Remedy: "To have such a node renewed, run kubectl kubecycle skip --undo NODE, or remove the annotation, and apply again.",
+	}
+}
 
 // Selectors are the arguments that say which nodes a roll covers, and which of those are out of date.
 type Selectors struct {

@@ -19,6 +19,8 @@ type Node struct {
 	Machine Machine
 	// Stale names the DaemonSets of the StalePods criterion whose pod here is stale.
 	Stale []string
+	// Revisions gives, for each DaemonSet of that criterion, the revision of its pod here.
+	Revisions map[string]string
 	// The rest is filled in only for the nodes that a roll selects. Reason is why it is out of date.
 	Reason, Pool string
 	Rank         Rank
@@ -44,6 +46,7 @@ type Machine struct {
 	ScaleInProtected bool
 	// Drift says how its group would now launch it differently. ImageDrift does for the image, and only in a roll that asks.
 	Drift, ImageDrift string
+	Launch            record.Launch
 	// Excluded means that the roll is limited to other groups.
 	Excluded bool
 }
@@ -55,6 +58,8 @@ func (m Machine) AnyDrift() string { return cmp.Or(m.Drift, m.ImageDrift) }
 type Inventory interface {
 	// Locate fills in each node's Machine. A node whose Machine names a group already is looked for there.
 	Locate(ctx context.Context, nodes []Node, records []record.Record) error
+	// Compare gives the Drift and ImageDrift that a machine of the group would have, had it been launched so.
+	Compare(ctx context.Context, group string, launch record.Launch) (Machine, error)
 	// Populated returns those of the groups that the roll names which have a machine.
 	Populated(ctx context.Context) ([]string, error)
 	// Refusals finds what is wrong with the roll's own groups. Nodes holds all of the cluster's.

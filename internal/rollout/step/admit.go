@@ -30,25 +30,37 @@ type admission struct {
 }
 
 // Admit checks the cluster, the user's signals, and that the node can be drained. It notes what runs there, to compare
-// the replacement with. There is nothing to undo.
+// the replacement with. A node whose pods fit on another's surge gets none of its own. There is nothing to undo.
 func Admit() Step {
-	return admitting(func(context.Context, *Pass, *Renewal) (wait.Problems, error) { return nil, nil })
+	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (_ wait.Problems, err error) {
+		n.skipsSurge = false
+		if n.HasSpare {
+			_, err = p.surgeOnlyIfNeeded(ctx, n)
+		}
+		return nil, err
+	})
+}
+
+// surgeOnlyIfNeeded reports a node that is to launch a surge, since its pods would otherwise wait.
+func (p *Pass) surgeOnlyIfNeeded(ctx context.Context, n *Renewal) (bool, error) {
+	n.skipsSurge = false
+	if !n.willSurge() || n.Surged() {
+		return false, nil
+	}
+	n.skipsSurge = true
+	if n.Seen.Old == nil {
+		return false, nil
+	}
+	withoutSurge, err := p.Cluster.Forecast(ctx, p.requestFor(n))
+	n.skipsSurge = err != nil || !withoutSurge.MayWait
+	return !n.skipsSurge, err
 }
 
 // AdmitOnDemand is Admit for a method that surges only for pods that would otherwise wait. Obstacles says why it cannot,
 // and the node then goes on without, unless the user has asked for a surge.
 func AdmitOnDemand(obstacles func(context.Context, selection.Node) (wait.Problems, error)) Step {
 	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (wait.Problems, error) {
-		n.skipsSurge = false
-		if !n.willSurge() || n.Surged() {
-			return nil, nil
-		}
-		n.skipsSurge = true
-		if n.Seen.Old == nil {
-			return nil, nil
-		}
-		withoutSurge, err := p.Cluster.Forecast(ctx, p.requestFor(n))
-		if err != nil || !withoutSurge.MayWait {
+		if needed, err := p.surgeOnlyIfNeeded(ctx, n); !needed {
 			return nil, err
 		}
 		found, err := obstacles(ctx, *n.Seen.Old)
@@ -134,6 +146,9 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 	n.tolerance = health.ToleranceOf(old, pods)
 	daemons, err := p.Cluster.Daemons(ctx)
 	n.before = health.BeforeOf(drain.Unheld(old), pods, daemons, time.Now())
+	if p.isBad(old) {
+		n.before = p.byGoodNodes(n.before)
+	}
 	if p.Health.Require != health.Off && kube.NodeReady(old) {
 		n.daemons = daemons.ReadyOn(old, pods, p.Health.Ignore, time.Now())
 	}

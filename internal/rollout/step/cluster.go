@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
@@ -155,25 +154,23 @@ func (c *Cluster) Family(ctx context.Context, key types.NamespacedName) (*daemon
 	return family, nil
 }
 
-// NodesWithStalePod looks at one node, or at all when only is empty.
-func (c *Cluster) NodesWithStalePod(ctx context.Context, key types.NamespacedName, only string) (sets.Set[string], error) {
-	family, err := c.Family(ctx, key)
-	if err != nil {
-		return nil, err
+// podsOf looks at one node, or at all when only is empty.
+func (c *Cluster) podsOf(ctx context.Context, key types.NamespacedName, only string) (family *daemonset.Family, pods daemonset.Pods, err error) {
+	if family, err = c.Family(ctx, key); err != nil {
+		return nil, nil, err
 	}
-	var pods daemonset.Pods
 	if only == "" {
 		pods, err = family.Pods(ctx)
 	} else {
 		pods, err = family.PodsOn(ctx, only)
 	}
-	stale := sets.New[string]()
-	for node := range pods {
-		if len(family.Stale(pods, node)) > 0 {
-			stale.Insert(node)
-		}
-	}
-	return stale, err
+	return family, pods, err
+}
+
+// HasStalePod is about one node.
+func (c *Cluster) HasStalePod(ctx context.Context, key types.NamespacedName, node string) (bool, error) {
+	family, pods, err := c.podsOf(ctx, key, node)
+	return err == nil && len(family.Stale(pods, node)) > 0, err
 }
 
 // DaemonSetRevision changes when the pods' content does.

@@ -49,7 +49,7 @@ func runCordon(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 func (p *Pass) evacuationOf(n *Renewal) evacuate.Evacuation {
 	if n.evacuation == nil {
 		request := p.requestFor(n)
-		request.Drain.NodeHasFailed = n.Origin == Repair
+		request.Drain.NodeHasFailed = n.Origin == Repair || request.Drain.RollsBack
 		n.evacuation = p.Cluster.evacuator.Start(n.NodeRef, evacuate.Options{
 			Request: request, LoadBalancerDelay: p.LoadBalancerDelay, Balancers: n.By.Balancers(n.Record),
 		})

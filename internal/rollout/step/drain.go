@@ -64,9 +64,13 @@ func (p *Pass) evict(ctx context.Context, n *Renewal) (wait.Problems, error) {
 	return p.evacuationOf(n).Evict(ctx, slices.DeleteFunc(slices.Clone(n.Workloads), p.Health.Ignore.HasWorkload))
 }
 
+// waitingForDrain names first what blocks it.
 func waitingForDrain(problems wait.Problems) Result {
-	result := Waiting(problems)
+	moving := slices.DeleteFunc(slices.Clone(problems), drain.Blocks)
+	blocking := slices.DeleteFunc(slices.Clone(problems), func(problem wait.Problem) bool { return !drain.Blocks(problem) })
+	result := Waiting(slices.Concat(blocking, moving))
 	result.Untimed = problems.Has(evacuate.Delaying) || problems.Has(drain.Starting)
+	result.Blocked = len(blocking) > 0 && len(moving) == 0
 	return result
 }
 

@@ -24,8 +24,10 @@ func (p Procedure) Fate(surged bool) placement.Fate {
 func (r *Roll) Request(procedure Procedure) forecast.Request {
 	// Whoever renews such a node may find it by its hostname label, and may replace its machine.
 	bySomeoneElse := procedure.Uncordons() && !procedure.KeepsMachine
+	options := r.Drain
+	options.RollsBack = r.RollsBack
 	return forecast.Request{
-		Drain: r.Drain, Marker: procedure.Marks.Marker, NoDrain: !procedure.Drains(),
+		Drain: options, Marker: procedure.Marks.Marker, NoDrain: !procedure.Drains(),
 		KeepsHostname: bySomeoneElse, MayEnd: bySomeoneElse && !r.TrustsMachineIsKept,
 	}
 }
@@ -33,12 +35,13 @@ func (r *Roll) Request(procedure Procedure) forecast.Request {
 // requestFor is about one node that is about to be drained.
 func (p *Pass) requestFor(n *Renewal) forecast.Request {
 	request := p.Request(n.Procedure)
+	request.Drain.RollsBack = p.Bad.Has(n.UID)
 	if n.Seen.Old != nil {
 		request.Turns = [][]forecast.Node{{n.departure()}}
-		request.InFlight = p.inFlightBeside(n)
+		request.InFlight = append(p.inFlightBeside(n), p.heldBadNodes()...)
 		request.AllNodes = n.Seen.Nodes
 	}
-	if n.Repairs != "" && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
+	if (n.Repairs != "" || request.Drain.RollsBack) && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
 		request.Drain.CapacityCheck = drain.Eventual
 	}
 	return request

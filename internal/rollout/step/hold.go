@@ -45,6 +45,9 @@ func (p *Pass) judgeNode(ctx context.Context, n *Renewal) error {
 	if node == nil || node.Node == nil || slices.Contains(Marker.On(node), drain.Cordon) || p.othersThan(n).KeepOutOfService(node.UID) {
 		return nil
 	}
+	if err := p.replaceStalePods(ctx, n); err != nil {
+		return err
+	}
 	switch passes := n.NodeVerdict.Passed(); {
 	case !passes && n.passed && !AnotherTakesPods(p.Nodes, node.Name):
 	case !passes && (n.passed || drain.IsHeld(node.Node) || n.Surge && n.oldNodeServes()):

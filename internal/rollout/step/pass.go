@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
@@ -45,6 +47,9 @@ type Roll struct {
 	TrustsMachineIsKept bool
 	// RequiresSurge means that the user has set max_surge.
 	RequiresSurge bool
+	// RollsBack means that the run takes only bad nodes, and Unquiet holds the signals that did not pass as it began.
+	RollsBack bool
+	Unquiet   []gate.Definition
 	// Skips tells a node that the method cannot renew for now, and IsDestination, unless it is nil, one that was added to take the pods.
 	Skips, IsDestination func(*corev1.Node) bool
 
@@ -119,7 +124,7 @@ func (p *Pass) askSignals(ctx context.Context) gate.Verdict {
 	if time.Since(time.Unix(0, p.signalsAsked.Load())) < signalPause {
 		return gate.Verdict{}
 	}
-	verdict := gate.Firing(ctx, p.view, p.Gates)
+	verdict := gate.Firing(ctx, p.view, p.relaxed(p.Gates))
 	p.signalsAsked.Store(time.Now().UnixNano())
 	return verdict
 }
@@ -138,8 +143,8 @@ func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*cor
 	r.clusterMu.Lock()
 	defer r.clusterMu.Unlock()
 	if r.clusterChecks == nil {
-		definitions := slices.Clone(r.Gates)
-		if r.Health.Require == health.Healthy {
+		definitions := slices.Clone(r.relaxed(r.Gates))
+		if r.Health.Require == health.Healthy && !r.RollsBack {
 			definitions = append(definitions, gate.ClusterHealthy())
 		}
 		r.clusterChecks = gate.Start(r.KnownGates, definitions)
@@ -149,7 +154,7 @@ func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*cor
 
 // Timeout is how long a step may wait.
 func (r *Roll) Timeout(s Step) time.Duration {
-	if s.Name == cordon || s.Name == drainNode {
+	if s.IsDrain() {
 		return r.Drain.Timeout
 	}
 	return r.GateTimeout
@@ -160,7 +165,7 @@ func (p *Pass) subject(n *Renewal, node *selection.Node) gate.Subject {
 	since := n.Since
 	subject := gate.Subject{
 		InPlace: n.IsInPlace(), Boot: n.Boot, Workloads: n.Workloads, Daemons: n.Daemons, Remedy: n.Procedure.Remedy, Limit: p.TimeoutArgument,
-		Nodes: n.Seen.Nodes, IsOld: func(node *corev1.Node) bool { return !since.Precedes(node) }, OldName: n.Name,
+		Nodes: n.Seen.Nodes, IsOld: func(node *corev1.Node) bool { return !since.Precedes(node) && !p.isBad(node) }, OldName: n.Name,
 		SignalsWereQuiet: n.Phase == Working && n.Origin != Repair,
 		Before:           n.Before, IsNew: p.isNew, Soaked: p.hasPassedIn(n.Pool),
 	}
@@ -173,7 +178,7 @@ func (p *Pass) subject(n *Renewal, node *selection.Node) gate.Subject {
 	if n.Phase == Working && !n.Procedure.Uncordons() && n.oldNodeStays() {
 		subject.Leaving = n.Name
 	}
-	if n.Seen.Old != nil && !n.TerminationBegan() {
+	if n.Seen.Old != nil && !n.TerminationBegan() && !p.Bad.Has(n.UID) {
 		subject.Old = n.Seen.Old.Node
 	}
 	if n.Scope >= Selected || n.Origin == Repair {
@@ -194,12 +199,13 @@ func (r *Roll) Describe(ctx context.Context, nodes []selection.Node, records []r
 
 func (r *Roll) findStalePods(ctx context.Context, nodes []selection.Node, only string) error {
 	for _, key := range r.Criteria.StaleDaemonSets() {
-		stale, err := r.Cluster.NodesWithStalePod(ctx, key, only)
+		family, pods, err := r.Cluster.podsOf(ctx, key, only)
 		if err != nil {
 			return err
 		}
 		for i, node := range nodes {
-			if stale.Has(node.Name) {
+			nodes[i].Revisions = labels.Merge(node.Revisions, labels.Set{key.String(): family.RevisionOn(pods, node.Name)})
+			if len(family.Stale(pods, node.Name)) > 0 {
 				nodes[i].Stale = append(slices.Clip(node.Stale), key.String())
 			}
 		}

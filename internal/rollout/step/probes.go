@@ -47,7 +47,7 @@ func (p *Pass) probe(ctx context.Context, n *Renewal, node *selection.Node) (gat
 	}
 	subject := p.subject(n, node)
 	subject.Peers = p.peersFor(n)
-	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.Probe, p.view, subject)
+	verdict, err := p.checksOf(n).Run(ctx, gate.Probe, p.view, subject)
 	if err == nil && verdict.Passed() {
 		n.Probed = n.probeDigest(node.Node)
 	}
@@ -64,7 +64,8 @@ func (p *Pass) peersFor(n *Renewal) []*corev1.Node {
 		place[n.UID] = len(p.Queue) + 1
 	}
 	peers := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {
-		return !kube.NodeReady(node) || kube.IsServerless(node) || place[node.UID] == 0 && (inFlight.Has(node.UID) || health.BeingRemoved(node))
+		leaving := place[node.UID] == 0 && (inFlight.Has(node.UID) || health.BeingRemoved(node))
+		return !kube.NodeReady(node) || kube.IsServerless(node) || leaving || p.isBad(node)
 	})
 	slices.SortStableFunc(peers, func(a, b *corev1.Node) int {
 		return cmp.Or(cmp.Compare(place[b.UID], place[a.UID]), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))

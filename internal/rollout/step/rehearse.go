@@ -6,6 +6,8 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
 
+const rehearse Name = "rehearse"
+
 // Rehearse has try show, while the node still serves, that a later step's action could start. The method's CleanUp undoes it.
 func Rehearse(doing string, try Action) Step {
 	run := func(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
@@ -15,5 +17,5 @@ func Rehearse(doing string, try Action) Step {
 		problems, err := try(ctx, p.Cluster, n.Record, n.Seen.State)
 		return Waiting(problems), err
 	}
-	return Step{Name: "rehearse", Stage: record.Drain, Doing: doing, EventReason: "Draining", Title: "Cannot renew node %s", Run: run}
+	return Step{Name: rehearse, Stage: record.Drain, Doing: doing, EventReason: "Draining", Title: "Cannot renew node %s", Run: run}
 }

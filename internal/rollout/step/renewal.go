@@ -29,8 +29,8 @@ type Renewal struct {
 	// Queued is its node as it left the queue, and Turn how many had left before it.
 	Queued selection.Node
 	Turn   int
-	// SurgeSlot is the kind of slot that it holds.
-	SurgeSlot bool
+	// SurgeSlot is the kind of slot that it holds. HasSpare means that another node's surge is there for its pods.
+	SurgeSlot, HasSpare bool
 	// Launched means that this run brought about whatever serves in the end, and Repaired that it did so by a repair.
 	Launched, Repaired bool
 
@@ -115,10 +115,14 @@ func (n *Renewal) enter(stage record.Stage) {
 	n.progress = progress{}
 }
 
-// gates keeps what the checks remember, for as long as the record's gates stay the same.
-func (n *Renewal) gates(known []gate.Gate) gate.Checks {
-	if n.checks == nil || !slices.Equal(n.checksFor, n.Gates) {
-		n.checks, n.checksFor = gate.Start(known, n.Gates), n.Gates
+// checksOf keeps what the checks remember, for as long as the record's gates stay the same.
+func (r *Roll) checksOf(n *Renewal) gate.Checks {
+	definitions := n.Gates
+	if n.RolledBack {
+		definitions = r.relaxed(definitions)
+	}
+	if n.checks == nil || !slices.Equal(n.checksFor, definitions) {
+		n.checks, n.checksFor = gate.Start(r.KnownGates, definitions), definitions
 	}
 	return n.checks
 }
@@ -235,7 +239,8 @@ func (n *Renewal) NeedsCordon() bool {
 // a node that has passed, or moved workloads to nodes that were added for them.
 func (n *Renewal) IsCanary() bool {
 	tested := n.ServingNode() != nil || n.Procedure.Steps.Has(verifyDestination) && len(n.Workloads) > 0
-	return tested && n.Launched && n.Origin == FromQueue && n.Queued.Node != nil && kube.NodeReady(n.Queued.Node) && !n.Queued.Rank.ControlPlane
+	served := n.Queued.Node != nil && (kube.NodeReady(n.Queued.Node) || n.RolledBack) // all that a rollback takes may be down
+	return tested && served && n.Launched && n.Origin == FromQueue && !n.Queued.Rank.ControlPlane
 }
 
 // Shrink drops what a closed record no longer needs, since a run keeps thousands.

@@ -127,7 +127,7 @@ func (p *Pass) checkCandidate(ctx context.Context, n *Renewal, candidate selecti
 			Code: "replacement_out_of_date", Object: "The replacement " + name, Cause: "is out of date too: " + reason, Remedy: n.Procedure.Remedy,
 		}}}, nil
 	}
-	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.OnReplacement, p.view, p.subject(n, &candidate))
+	verdict, err := p.checksOf(n).Run(ctx, gate.OnReplacement, p.view, p.subject(n, &candidate))
 	return candidate, verdict, err
 }
 
@@ -224,8 +224,8 @@ func (p *Pass) failingUnder(ctx context.Context, n *Renewal, replacement selecti
 		return p.launchDigest(ctx, n)
 	}
 	for _, key := range gate.DaemonSetsOf(n.Gates) {
-		stale, err := p.Cluster.NodesWithStalePod(ctx, key, replacement.Name)
-		if stale.Len() > 0 || err != nil && !errors.Is(err, daemonset.ErrNotFound) {
+		stale, err := p.Cluster.HasStalePod(ctx, key, replacement.Name)
+		if stale || err != nil && !errors.Is(err, daemonset.ErrNotFound) {
 			return "", err
 		}
 	}

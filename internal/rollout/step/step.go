@@ -43,6 +43,8 @@ type Result struct {
 	gate.Verdict
 	// Untimed means that the wait ends by itself, so no timeout runs meanwhile.
 	Untimed bool
+	// Blocked means that a drain has no pod on its way, and waits only for what may never come.
+	Blocked bool
 	// Store has the record stored before another step runs.
 	Store bool
 	// Title, unless it is empty, takes the place of the step's.
@@ -120,6 +122,9 @@ func (p *Pass) runStep(ctx context.Context, s Step, n *Renewal) (Result, error) 
 	}
 	if err := p.markReplacement(ctx, n); err != nil {
 		return Result{}, err
+	}
+	if result, err := p.obeyRequests(s, n); err != nil || !result.Passed() {
+		return result, err
 	}
 	return s.Run(ctx, p, n)
 }

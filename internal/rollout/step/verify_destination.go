@@ -43,7 +43,7 @@ func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, err
 		subject.InPlace, subject.Daemons, subject.Before = false, n.daemons, n.before
 		subject.Before.Components = nil
 		subject.IsOld = func(other *corev1.Node) bool { return !p.isDestination(other) || p.isLeaving(other) }
-		verdict, err := n.gates(p.KnownGates).Run(ctx, gate.OnReplacement, p.view, subject)
+		verdict, err := p.checksOf(n).Run(ctx, gate.OnReplacement, p.view, subject)
 		switch {
 		case err != nil:
 			return Result{}, err

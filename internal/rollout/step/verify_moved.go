@@ -29,10 +29,10 @@ func runVerifyMoved(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	subject := p.subject(n, nil)
 	subject.Crashing, subject.Moved = p.Crashing, true
 	subject.Waits = func(status drain.WorkloadStatus) bool {
-		someWait = someWait || p.evacuationOf(n).Waits(status)
+		someWait = someWait || p.evacuationOf(n).Waits(status) || p.failsOnABadNode(status)
 		return someWait
 	}
-	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.Drained, p.view, subject)
+	verdict, err := p.checksOf(n).Run(ctx, gate.Drained, p.view, subject)
 	if someWait && verdict.Gate != gate.WorkloadsRecovered { // no soak, since the others may fail for want of that pod
 		verdict = gate.Verdict{}
 	}

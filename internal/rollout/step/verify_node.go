@@ -92,7 +92,7 @@ func (p *Pass) checkInPlace(ctx context.Context, n *Renewal) (gate.Verdict, erro
 	case n.Command.Unconfirmed:
 		return n.commandUnconfirmed(), nil
 	}
-	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.OnReplacement, p.view, p.subject(n, n.Seen.Old))
+	verdict, err := p.checksOf(n).Run(ctx, gate.OnReplacement, p.view, p.subject(n, n.Seen.Old))
 	if err == nil && verdict.Passed() && n.mayHaveChanged() {
 		verdict, err = p.probe(ctx, n, n.Seen.Old)
 	}

@@ -28,7 +28,7 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 	if subject.Node != nil {
 		subject.Displaced = n.displacedFrom(subject.Node.UID)
 	}
-	verdict, err := n.gates(p.KnownGates).Run(ctx, gate.AfterMove, p.view, subject)
+	verdict, err := p.checksOf(n).Run(ctx, gate.AfterMove, p.view, subject)
 	result := Result{Verdict: verdict, Untimed: verdict.Problems.Has(gate.Soaking)}
 	n.soaking = n.soaking || result.Untimed && verdict.Gate == gate.Soak(0).Name
 	if !n.Procedure.VerifiesNode() {

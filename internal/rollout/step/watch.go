@@ -32,6 +32,10 @@ type Progress struct {
 	UpToDate sets.Set[types.UID]
 	// Proven holds the pools whose canary has counted.
 	Proven sets.Set[string]
+	// Bad holds the nodes that a rollback has yet to renew.
+	Bad sets.Set[types.UID]
+	// Stop is what the Lease asks for.
+	Stop kube.StopRequest
 }
 
 // places says what each node is to the run.
@@ -48,7 +52,7 @@ func (p *Pass) findPlaces() places {
 		found.leaving.Insert(node.UID)
 	}
 	for _, n := range slices.Concat(p.Passed, p.Renewals) {
-		if node := n.NewNode(); node != nil {
+		if node := n.NewNode(); node != nil && (!p.isBad(node) || n.Phase == Working) {
 			found.pools[node.Name] = n.Pool
 		} else {
 			found.leaving.Insert(n.UID)
@@ -130,6 +134,7 @@ func (p *Pass) sortNodes() health.Watch {
 	}
 	for _, node := range p.Nodes {
 		switch n := passed[node.UID]; {
+		case p.isBad(node):
 		case inFlight.Has(node.UID) && !p.isNew(node.Name):
 			watch.Leaving.Insert(node.Name)
 		case inFlight.Has(node.UID), kube.IsServerless(node):

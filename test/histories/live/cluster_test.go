@@ -182,6 +182,8 @@ func (c *cluster) SetNodeImage(image histories.NodeImage) {
 	c.templateVersion++
 }
 
+func (c *cluster) RevertNodeImage() { c.T.Fatal("only an exact cluster goes back") }
+
 func (c *cluster) SetDaemonImage(name string, image histories.DaemonImage) {
 	tag := ":ok"
 	if image.Broken {

@@ -102,8 +102,12 @@ var safeguards = map[string]struct {
 		[]string{"the last apply left .* out of date"},
 	},
 	"max_nodes_per_apply": {
-		[]edit{{"rollout/run.go", "nodesOfOneRun(r.MaxNodes, r.allowed)", "nodesOfOneRun(0, r.allowed)"}},
+		[]edit{{"rollout/run.go", "spent := false", "spent := false; maxNodes = 0"}},
 		[]string{"the plan said up to"},
+	},
+	"the rollback": {
+		[]edit{{"rollout/rollback.go", "if len(of) == 0 {", "if true {"}},
+		[]string{"a rollback took the good node", "the apply after a revert failed"},
 	},
 	"the timeouts": {
 		[]edit{{"rollout/decide.go", "case waited >= r.roll.Timeout(outcome.Step):", "case waited < 0:"}},

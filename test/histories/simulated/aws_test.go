@@ -80,12 +80,16 @@ func (c *connection) Protection(ctx context.Context, id string) (string, error) 
 	return map[bool]string{true: "termination"}[c.byID(id).protected], c.read(ctx)
 }
 
-// The groups have no more than a launch template, each of whose versions differs, and no launch fails.
+// The groups have no more than a launch template, whose versions differ unless one is a revert, and no launch fails.
 func (*connection) ParameterImage(context.Context, cloud.Template) (string, error) { return "", nil }
 
-func (*connection) SameLaunchData(context.Context, cloud.Template, cloud.Template) (bool, error) {
-	return false, nil
+func (c *connection) SameLaunchData(_ context.Context, a, b cloud.Template) (bool, error) {
+	defer c.lock()()
+	first, _ := strconv.Atoi(a.Version)
+	second, _ := strconv.Atoi(b.Version)
+	return c.groups[0].sameData(first, second), nil
 }
+
 func (*connection) Image(context.Context, cloud.Template) (string, error) {
 	return "", errors.ErrUnsupported
 }

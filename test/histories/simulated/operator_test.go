@@ -26,7 +26,7 @@ func (w *world) Snapshot() histories.Snapshot {
 	}
 	for _, m := range w.where(func(m *machine) bool { return !m.terminating() }) {
 		seen := histories.Machine{
-			ID: m.id, Group: m.group.name, Image: m.image, Drifted: m.version != len(m.group.images), Detached: m.detached, Down: m.down,
+			ID: m.id, Group: m.group.name, Image: m.image, Drifted: !m.group.sameData(m.version, len(m.group.images)), Detached: m.detached, Down: m.down,
 			WorkloadPods: len(w.podsOn(m)),
 			Daemons:      map[string]histories.DaemonImage{histories.CNI: m.daemons[histories.CNI].image, histories.Agent: m.daemons[histories.Agent].image},
 		}
@@ -44,6 +44,17 @@ func (w *world) Snapshot() histories.Snapshot {
 
 func (w *world) SetNodeImage(image histories.NodeImage) {
 	w.groups[0].images = append(w.groups[0].images, image)
+}
+
+func (w *world) RevertNodeImage() {
+	workers := w.groups[0]
+	workers.images = append(workers.images, workers.images[0])
+	workers.likeFirst = append(workers.likeFirst, len(workers.images))
+}
+
+func (g *group) sameData(a, b int) bool {
+	isLikeFirst := func(version int) bool { return version == 1 || slices.Contains(g.likeFirst, version) }
+	return a == b || isLikeFirst(a) && isLikeFirst(b)
 }
 
 func (w *world) SetWorkloadBroken(broken bool) {

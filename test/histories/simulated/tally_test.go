@@ -25,13 +25,13 @@ var mustReach = []string{
 	"failure of node_ready", "failure of replacement_joined", "failure of up_to_date", "failure of daemonset_ready",
 	"failure of workloads_recovered", "failure of command_succeeded", "failure of renewed_nodes_work", "a node held",
 	"kill", "Ctrl-C", "freeze", "a lost reply",
-	"a killed run finished", "a failed run finished", "a failed replacement repaired", "a record accepted", "a guard that succeeds",
+	"a killed run finished", "a failed run finished", "a failed replacement repaired", "a record accepted", "a guard that succeeds", "a bad node rolled back",
 }
 
 // storedRecord is the part of a record that tells how far it has come.
 type storedRecord struct {
 	Step, Method, Repairs string
-	Surge                 bool
+	Surge, RolledBack     bool
 	Failure               struct{ Gate string }
 }
 
@@ -56,6 +56,9 @@ func (w *world) tallyRecords() {
 		}
 		if record.Repairs != "" {
 			w.reached.add("a failed replacement repaired")
+		}
+		if record.RolledBack && record.Step == "drain" {
+			w.reached.add("a bad node rolled back")
 		}
 		if record.Surge {
 			w.reached.add("a surge by " + record.Method)

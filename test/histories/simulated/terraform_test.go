@@ -56,7 +56,7 @@ func daemonSets(names ...string) (keys []types.NamespacedName) {
 func (c *connection) engine(r histories.Rollout, accept []string) *rollout.Rollout {
 	o := rollout.Spec{
 		Method: r.Method, Command: c.command(), MaxSurge: new(intstr.FromInt(r.MaxSurge)), MaxUnavailable: new(intstr.FromInt(r.MaxUnavailable)),
-		MaxNodes: r.MaxNodes, Paused: r.Paused, WaitFor: daemonSets(r.WaitFor()...), AcceptFailures: accept,
+		MaxNodes: r.MaxNodes, Paused: r.Paused, SkipBlocked: c.seed%6 == 2, WaitFor: daemonSets(r.WaitFor()...), AcceptFailures: accept,
 		GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, CanarySoak: canarySoak,
 	}
 	o.Selector = labels.Set{}

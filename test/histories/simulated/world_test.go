@@ -58,8 +58,10 @@ type shape struct {
 }
 
 type group struct {
-	name    string
-	desired int
+	// likeFirst holds the versions that a revert has added.
+	likeFirst []int
+	name      string
+	desired   int
 	// images holds the launch template's versions, from 1 on.
 	images []histories.NodeImage
 	// launchAt is when the group will next act on a shortfall.
