@@ -3,6 +3,8 @@ PLATFORM  = $(shell go env GOOS)_$(shell go env GOARCH)
 PLUGIN    = registry.terraform.io/kubecycle/kubecycle/$(VERSION)/$(PLATFORM)/terraform-provider-kubecycle_v$(VERSION)
 # Terraform and OpenTofu both search this folder.
 PLUGINS  ?= $(HOME)/.terraform.d/plugins
+# kubectl finds its plugins on PATH.
+BIN      ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 CONDA    ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda; true))
 
 export CGO_ENABLED := 0
@@ -14,19 +16,24 @@ ifeq ($(shell command -v go; true),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl)
 endif
 
-.PHONY: build install demo cluster test test-slow test-unit test-race test-race-cluster lint docs docs-check
+.PHONY: build kubectl-plugin install demo cluster test test-slow test-unit test-race test-race-cluster lint docs docs-check
 
 build:
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/mirror/$(PLUGIN) .
 
-install: build
+kubectl-plugin:
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o .tools/bin/kubectl-kubecycle ./cmd/kubectl-kubecycle
+
+install: build kubectl-plugin
+	mkdir -p "$(BIN)"
+	install .tools/bin/kubectl-kubecycle "$(BIN)/"
 	mkdir -p "$(PLUGINS)/$(dir $(PLUGIN))"
 	cp .tools/mirror/$(PLUGIN) "$(PLUGINS)/$(PLUGIN)"
 
-demo: .tools/env build
+demo: .tools/env build kubectl-plugin
 	@go build -o .tools/demo ./test/demo && .tools/demo
 
-cluster: .tools/env build
+cluster: .tools/env build kubectl-plugin
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # These each have a target that runs them in full. Without their flags they run a sample.

@@ -86,6 +86,9 @@ type Displaced struct {
 	Cause    string    `json:"cause"`
 }
 
+// WorkloadDisplaced is the gate that such a workload fails.
+const WorkloadDisplaced = "workload_displaced"
+
 // notDisplaced keeps a node failed until the workload runs there, or one of the two has changed.
 func notDisplaced() Gate {
 	check := func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
@@ -108,5 +111,5 @@ func notDisplaced() Gate {
 		}
 		return nil, Fails(problems)
 	}
-	return Gate{Name: "workload_displaced", At: AfterMove, Always: true, New: func(string) Check { return check }}
+	return Gate{Name: WorkloadDisplaced, At: AfterMove, Always: true, New: func(string) Check { return check }}
 }

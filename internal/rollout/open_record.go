@@ -111,6 +111,9 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		if n.Scope == step.Selected {
 			n.Scope = recovery.ScopeOf(roll, n, byUID[n.UID], s.renewals)
 		}
+		if s.Rollback != nil && n.RolledBack && isDue(n) && roll.Resumes(n) { // it may look up to date before its command has ended
+			s.Rollback.Bad.Insert(n.UID)
+		}
 		status := statusOf(roll, n)
 		status.RolledBack = s.Rollback != nil && n.RolledBack && (n.IsInPlace() || !s.Rollback.Bad.Has(n.UID))
 		s.addRecord(status)

@@ -114,7 +114,9 @@ type Cluster interface {
 	SetDaemonImage(name string, image DaemonImage)
 	// SetWorkloadBroken keeps the pods that are made from now on from turning Ready, or lets all turn Ready.
 	SetWorkloadBroken(broken bool)
-	// SetDown is called only on an exact cluster.
+	// SpoilRenewed keeps the workload's pods from being Ready on any worker that has changed since the start, until the workload is fixed.
+	// It and SetDown are called only on an exact cluster.
+	SpoilRenewed()
 	SetDown(machine Machine, down bool)
 	SetDoNotDisrupt(machine Machine, on bool)
 	SetTerminationProtection(machine Machine, on bool)

@@ -2,13 +2,9 @@ package histories
 
 import "slices"
 
-// goBack is what an operator does whose roll has failed. The workload is fixed too, as if the new nodes had been the cause.
+// goBack is what an operator does whose roll has failed.
 func (o *operator) goBack() {
-	if !o.watcher.exact || o.workersGone {
-		return
-	}
 	o.note("go back")
-	o.cluster.SetWorkloadBroken(false)
 	o.cluster.RevertNodeImage()
 	o.image = OldKubelet
 	next := configuration{rollouts: slices.Clone(o.rollouts), image: OldKubelet, daemons: map[string]DaemonImage{CNI: {}, Agent: {}}}
@@ -31,7 +27,7 @@ type rollback struct {
 }
 
 func (w *watcher) afterGoingBack(reverted configuration) {
-	if !w.failedItself || w.runs > 1 || w.run.Guard || len(reverted.rollouts) != 1 || reverted.rollouts[0].Method == Annotate {
+	if !w.failedItself || w.run.Guard || len(reverted.rollouts) != 1 || reverted.rollouts[0].Method == Annotate {
 		return
 	}
 	rollout := reverted.rollouts[0]

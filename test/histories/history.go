@@ -37,6 +37,8 @@ const (
 	Freeze    Action = "freeze"
 	// BreakRenewed takes down a node that the run has renewed.
 	BreakRenewed Action = "a node that has passed goes down"
+	// SpoilRenewed lasts until FixWorkload.
+	SpoilRenewed Action = "no pod of the workload is Ready on a new node any more"
 )
 
 // Step is an action with its choices.
@@ -92,13 +94,7 @@ func Generate(seed uint64, runs int) History {
 		if i == 0 && seed%5 == 1 { // few later runs get as far as a node that passes
 			run.During, run.AtWrite = BreakRenewed, 0
 		}
-		if i == 0 && seed%5 == 3 {
-			run.During = BreakWorkload
-		}
 		history = append(history, run)
-		if i == 0 && (seed%5 == 3 || seed%10 == 1) {
-			history = append(history, goingBack(seed)...)
-		}
 		if random.IntN(4) == 0 { // a pipeline retries
 			history = append(history, Step{Action: run.Action})
 		}
@@ -106,12 +102,21 @@ func Generate(seed uint64, runs int) History {
 	return history
 }
 
-// goingBack has the first try cut short for some seeds.
-func goingBack(seed uint64) History {
-	if seed%3 > 0 {
-		return History{{Action: GoBack}, {Action: Apply}}
+// GenerateRollback returns a history for an exact cluster, in which the new nodes turn bad during a roll and the operator reverts it.
+func GenerateRollback(seed uint64) History {
+	random := rand.New(rand.NewPCG(seed, 1))
+	history := History{
+		{Action: AddRollout, Value: random.IntN(3600)}, {Action: SetNodeImage}, {Action: SetDaemonImage}, {Action: SetDaemonImage, Value: 2},
+		{Action: Apply, During: []Action{SpoilRenewed, SpoilRenewed, SpoilRenewed, BreakRenewed}[random.IntN(4)], AtWrite: random.IntN(70)},
 	}
-	return History{{Action: GoBack}, {Action: Apply, During: Kill, AtWrite: int(seed / 3 % 30)}, {Action: Apply}}
+	if random.IntN(3) == 0 { // a pipeline retries
+		history = append(history, Step{Action: Apply})
+	}
+	history = append(history, Step{Action: GoBack})
+	if random.IntN(2) == 0 {
+		history = append(history, Step{Action: Apply, During: []Action{Kill, Kill, Interrupt}[random.IntN(3)], AtWrite: random.IntN(40)})
+	}
+	return slices.Concat(history, History{{Action: Apply}, {Action: FixWorkload}}, Generate(seed, 2)[1:])
 }
 
 // Shrink returns a history that still fails, and from which no step or mid-run event can be left out.

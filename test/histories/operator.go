@@ -84,6 +84,8 @@ func (o *operator) change(step Step) {
 			o.deploy(o.commits[last])
 			o.commits = o.commits[:last]
 		}
+	case SpoilRenewed:
+		o.cluster.SpoilRenewed()
 	case GoBack:
 		o.goBack()
 	case BreakRenewed:
@@ -182,7 +184,7 @@ func (o *operator) protect(c choice, nodes []Machine) {
 
 // canHappen puts off a node's going down until the run has renewed one.
 func (o *operator) canHappen(during Action) bool {
-	return during != "" && (during != BreakRenewed || len(o.passed()) > 0)
+	return during != "" && (during != BreakRenewed && during != SpoilRenewed || len(o.passed()) > 0)
 }
 
 // passed leaves out Karpenter's nodes, which may be no run's, and those of two rollouts, which watch only their own.

@@ -41,7 +41,7 @@ type watcher struct {
 	// wasWell means that the run began with no harm and no open record.
 	wasWell bool
 	// changed means that the cluster or the configuration has changed since the run began.
-	changed bool
+	changed, disruptedSinceChange bool
 	// mustFailAgain means that this run repeats one that failed, with nothing changed.
 	failed, disrupted, mustFailAgain bool
 	// failedItself means that the last run has failed, and was not just cut short. Rollback is nil unless the last change has been the revert of that.
@@ -80,7 +80,7 @@ func (w *watcher) harmed(snapshot Snapshot) []Machine { return snapshot.where(w.
 
 func (w *watcher) beforeChange() {
 	w.look()
-	w.changed, w.rollback = true, nil
+	w.changed, w.disruptedSinceChange, w.rollback = true, false, nil
 }
 
 func (w *watcher) beforeRun(run Run) {
@@ -125,7 +125,7 @@ func (w *watcher) beforeDisruption(disruption Disruption, name string) {
 		return
 	}
 	machine := snapshot.Machines[i]
-	w.disrupted = true
+	w.disrupted, w.disruptedSinceChange = true, true
 	w.checkThatGoodNodesGoLast(snapshot, machine)
 	if !w.run.Guard && !slices.ContainsFunc(w.run.Rollouts, func(r Rollout) bool { return !r.Paused }) {
 		w.breach("a paused run went on to %s %s", disruption, name)
@@ -199,7 +199,8 @@ func (w *watcher) afterRun(run Run, failure error, during Action) {
 		if harmed := w.harmed(snapshot); len(harmed) > 0 {
 			w.breach("the run succeeded while %s was broken", harmed[0].ID)
 		}
-		if snapshot.Ready < w.owed && during != ScaleIn {
+		tooLate := (during == BreakRenewed || during == SpoilRenewed) && !w.disruptedSinceChange // it may have come after the last look
+		if snapshot.Ready < w.owed && during != ScaleIn && !tooLate {
 			w.breach("the run succeeded while the workload had %d of its %d Ready pods", snapshot.Ready, w.owed)
 		}
 		w.owed = 0

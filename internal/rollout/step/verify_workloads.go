@@ -31,6 +31,9 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 	verdict, err := p.checksOf(n).Run(ctx, gate.AfterMove, p.view, subject)
 	result := Result{Verdict: verdict, Untimed: verdict.Problems.Has(gate.Soaking)}
 	n.soaking = n.soaking || result.Untimed && verdict.Gate == gate.Soak(0).Name
+	if verdict.Gate == gate.WorkloadDisplaced && n.Scope < Own { // its own rollout may repair it in this very apply
+		result.Final = false
+	}
 	if !n.Procedure.VerifiesNode() {
 		result.Title = movedPodsFailed
 	}

@@ -182,8 +182,6 @@ func (c *cluster) SetNodeImage(image histories.NodeImage) {
 	c.templateVersion++
 }
 
-func (c *cluster) RevertNodeImage() { c.T.Fatal("only an exact cluster goes back") }
-
 func (c *cluster) SetDaemonImage(name string, image histories.DaemonImage) {
 	tag := ":ok"
 	if image.Broken {
@@ -282,5 +280,7 @@ func (c *cluster) RemoveBudget() {
 	c.Must(c.Kube.PolicyV1().PodDisruptionBudgets("shop").Delete(c.T.Context(), "web", metav1.DeleteOptions{}))
 }
 
-// SetDown is never called, since this cluster is not exact.
+// These are never called, since this cluster is not exact.
 func (*cluster) SetDown(histories.Machine, bool) {}
+func (*cluster) SpoilRenewed()                   {}
+func (*cluster) RevertNodeImage()                {}

@@ -80,7 +80,7 @@ var safeguards = map[string]struct {
 	},
 	"the repair": {
 		[]edit{{"rollout/recovery/decide.go", "case repair != Wait:", "case false:"}},
-		[]string{"with every cause fixed, apply failed", "with every cause fixed, the guard's destroy failed"},
+		[]string{"with every cause fixed, apply failed", "with every cause fixed, the guard's destroy failed", "the apply after a revert failed"},
 	},
 	"the termination after a surge": {
 		[]edit{
@@ -98,7 +98,7 @@ var safeguards = map[string]struct {
 		[]string{`the last apply left \[`, "the last apply left the records", "the plan after the last apply is not empty"},
 	},
 	"taking every node": {
-		[]edit{{"rollout/pending.go", "(maxNodes == 0 || total < maxNodes):", "total < 1:"}},
+		[]edit{{"rollout/pending.go", "(maxNodes == 0 || total < limit):", "total < 1 && limit > -1:"}},
 		[]string{"the last apply left .* out of date"},
 	},
 	"max_nodes_per_apply": {
@@ -107,7 +107,7 @@ var safeguards = map[string]struct {
 	},
 	"the rollback": {
 		[]edit{{"rollout/rollback.go", "if len(of) == 0 {", "if true {"}},
-		[]string{"a rollback took the good node", "the apply after a revert failed"},
+		[]string{"a rollback took the good node"},
 	},
 	"the timeouts": {
 		[]edit{{"rollout/decide.go", "case waited >= r.roll.Timeout(outcome.Step):", "case waited < 0:"}},

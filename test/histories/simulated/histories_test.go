@@ -71,26 +71,32 @@ type outcome struct {
 }
 
 func TestHistories(t *testing.T) {
-	outcomes := make([]outcome, *count)
+	outcomes := make([]outcome, *count+*count/3)
 	var failures atomic.Int32
+	start := func(t *testing.T, name string, seed uint64, history histories.History, played *outcome) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if int(failures.Load()) >= *mostFailures {
+				t.SkipNow()
+			}
+			if *tracePath != "" {
+				history = history.Undisturbed()
+			}
+			w, broken := play(t, seed, history)
+			*played = outcome{w.reached, w.trace}
+			if broken != nil {
+				failures.Add(1)
+				t.Error(shortest(t, seed, history, broken))
+			}
+		})
+	}
 	t.Run("seed", func(t *testing.T) {
 		for i := range *count {
-			t.Run(fmt.Sprint(*firstSeed+i), func(t *testing.T) {
-				t.Parallel()
-				if int(failures.Load()) >= *mostFailures {
-					t.SkipNow()
-				}
-				seed, history := *firstSeed+i, histories.Generate(*firstSeed+i, 7)
-				if *tracePath != "" {
-					history = history.Undisturbed()
-				}
-				w, broken := play(t, seed, history)
-				outcomes[i] = outcome{w.reached, w.trace}
-				if broken != nil {
-					failures.Add(1)
-					t.Error(shortest(t, seed, history, broken))
-				}
-			})
+			seed := *firstSeed + i
+			start(t, fmt.Sprint(seed), seed, histories.Generate(seed, 7), &outcomes[i])
+			if i%3 == 2 {
+				start(t, fmt.Sprint(seed, " going back"), seed/3, histories.GenerateRollback(seed), &outcomes[*count+i/3])
+			}
 		}
 	})
 	if *tracePath != "" {

@@ -57,8 +57,15 @@ func (g *group) sameData(a, b int) bool {
 	return a == b || isLikeFirst(a) && isLikeFirst(b)
 }
 
+func (w *world) SpoilRenewed() { w.spoiled = true }
+
+func (w *world) runsPods(m *machine) bool {
+	renewed := m.image != histories.OldKubelet || m.daemons[histories.CNI].image.Version > 0 || m.daemons[histories.Agent].image.Version > 0
+	return m.isReady() && m.image != histories.RunsNoPods && (!w.spoiled || !renewed || m.group != w.groups[0])
+}
+
 func (w *world) SetWorkloadBroken(broken bool) {
-	w.workloadBroken = broken
+	w.workloadBroken, w.spoiled = broken, w.spoiled && broken
 	for _, p := range w.pods {
 		p.doomed = p.doomed && broken
 	}

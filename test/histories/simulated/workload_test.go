@@ -97,7 +97,7 @@ func (w *world) runWorkload() {
 		case p.on == nil:
 			w.schedule(p)
 		default:
-			p.object = w.setReady(p.object, !p.doomed && p.on.isReady() && p.on.image != histories.RunsNoPods && time.Now().After(p.readyAt))
+			p.object = w.setReady(p.object, !p.doomed && w.runsPods(p.on) && time.Now().After(p.readyAt))
 		}
 	}
 	healthy, desired := int32(w.ready()), int32(w.keepsReady)

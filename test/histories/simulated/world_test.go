@@ -38,7 +38,7 @@ type world struct {
 	podsMade    int
 	commandPods map[string]*corev1.Pod
 	// workloadBroken dooms each pod that is made while it is set.
-	workloadBroken bool
+	workloadBroken, spoiled bool
 
 	reached tally
 	// trace has a line for each run.
