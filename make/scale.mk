@@ -1,6 +1,6 @@
 .PHONY: bench test-faults test-histories test-safeguards test-outcomes test-churn
 
-bench: .tools/env .tools/bench build
+bench: .tools/env .tools/bench build kubectl-plugin
 	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
 
 test-faults: .tools/env

@@ -30,3 +30,6 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
           GPG_FINGERPRINT: ${{ steps.gpg.outputs.fingerprint }}
+      - run: gh release upload "$GITHUB_REF_NAME" dist/krew/kubecycle.yaml
+        env:
+          GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}

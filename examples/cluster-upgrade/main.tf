@@ -48,5 +48,4 @@ module "upgrade" {
   system_nodes          = "pool=system"
   alarm                 = "checkout-5xx"
   soak                  = var.soak
-  revert                = var.revert
 }

@@ -55,8 +55,8 @@ func kubectl(c *labtest.Cluster, args ...string) sample {
 	// Through the gateway, like the provider.
 	kubeconfig := filepath.Join(c.Dir, "kubectl.kubeconfig")
 	c.Must(c.WriteKubeconfig(kubeconfig, c.Gateway.URL, lab.Admin))
-	cmd := exec.Command(path, append([]string{"--kubeconfig=" + kubeconfig, "--cache-dir=" + filepath.Join(c.Dir, "cache")}, args...)...)
-	cmd.Env = lab.Environment()
+	cmd := exec.Command(path, append(args, "--kubeconfig="+kubeconfig)...)
+	cmd.Env = append(lab.Environment(), "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"), "PATH="+filepath.Join(lab.Root(), ".tools", "bin"))
 	started := time.Now()
 	c.Must(cmd.Run())
 	return sample{seconds: time.Since(started).Seconds()}

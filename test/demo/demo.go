@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,11 +74,26 @@ func (d *demo) runCLI(ctx context.Context, show bool, args ...string) error {
 	return nil
 }
 
+func pluginFolder() string { return filepath.Join(lab.Root(), ".tools", "bin") }
+
+// kubecycle prints a command of the kubectl plugin and its output, and expects an exit code.
+func (d *demo) kubecycle(ctx context.Context, code int, args ...string) {
+	d.do(func() error {
+		fmt.Println("\n$ kubectl kubecycle " + strings.Join(args, " "))
+		command := exec.CommandContext(ctx, filepath.Join(pluginFolder(), "kubectl-kubecycle"), append(args, "--kubeconfig", d.Kubeconfig())...)
+		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		if err := command.Run(); command.ProcessState.ExitCode() != code {
+			return fmt.Errorf("kubectl kubecycle %s did not end with code %d: %w", args[0], code, err)
+		}
+		return nil
+	})
+}
+
 // stayUp hands the cluster to the user until Ctrl-C.
 func (d *demo) stayUp(ctx context.Context) {
 	d.configure(ctx, "try", d.example("runtime-migration"))
 	d.do(func() error {
-		script := "export PATH=" + shellescape.Quote(filepath.Dir(d.workspace.CLI)) + ":\"$PATH\"\n"
+		script := "export PATH=" + shellescape.Quote(filepath.Dir(d.workspace.CLI)+":"+pluginFolder()) + ":\"$PATH\"\n"
 		for _, variable := range append(d.workspace.Env, "KUBECONFIG="+d.Kubeconfig()) {
 			if name, value, _ := strings.Cut(variable, "="); !slices.Contains([]string{"TF_INPUT", "TF_IN_AUTOMATION", "TF_CLI_ARGS"}, name) {
 				script += "export " + name + "=" + shellescape.Quote(value) + "\n"
@@ -92,6 +108,7 @@ The cluster is up, and the group %q now launches containerd nodes. In a new shel
 
   cd %s && . ./env.sh
   kubectl get nodes -o wide
+  kubectl kubecycle check
   terraform plan
 
 Edit main.tf there, or source env.sh in a folder of your own. Ctrl-C here removes everything.

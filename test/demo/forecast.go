@@ -26,6 +26,9 @@ func (d *demo) forecast(ctx context.Context) {
 	})
 	d.do(func() error { return d.SettleProduction(ctx, lab.ProductionNodes) })
 
+	d.say("What a drain would do to it, with no Terraform")
+	d.kubecycle(ctx, 1, "check")
+	d.say("The same in a plan")
 	configuration := d.example("stateful-workloads")
 	d.do(func() error { _, err := fmt.Println(configuration); return err })
 	d.configure(ctx, "forecast", configuration)

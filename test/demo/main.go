@@ -45,6 +45,7 @@ func run(ctx context.Context, stay bool) error {
 		return d.err
 	}
 	d.migration(ctx)
+	d.rollback(ctx)
 	d.forecast(ctx)
 	d.teardown(ctx)
 	return d.err

@@ -63,7 +63,8 @@ func migrate(t *testing.T, cli, home string) {
 
 func TestMakeInstallFromAClone(t *testing.T) {
 	home := t.TempDir()
-	run(t, clone(t), nil, "make", "install", "PLUGINS="+filepath.Join(home, ".terraform.d", "plugins"))
+	run(t, clone(t), nil, "make", "install", "PLUGINS="+filepath.Join(home, ".terraform.d", "plugins"), "BIN="+home)
+	run(t, home, []string{"PATH=" + home}, tool(t, "env", "kubectl"), "kubecycle", "--version")
 	t.Run("terraform", func(t *testing.T) { migrate(t, tool(t, "env", "terraform"), home) })
 	t.Run("opentofu", func(t *testing.T) { migrate(t, tool(t, "opentofu", "tofu"), home) })
 }
@@ -84,6 +85,9 @@ func TestSnapshotRelease(t *testing.T) {
 	sums, err := os.ReadFile(filepath.Join(dist, prefix+"SHA256SUMS"))
 	require.NoError(t, err)
 	require.Contains(t, string(sums), prefix+"manifest.json")
+	require.NotContains(t, string(sums), "kubectl")
+	krew, err := os.ReadFile(filepath.Join(dist, "krew", "kubecycle.yaml"))
+	require.NoError(t, err)
 	for platform := range strings.FieldsSeq("linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64 windows_arm64") {
 		path := filepath.Join(dist, prefix+platform+".zip")
 		content, err := os.ReadFile(path)
@@ -94,6 +98,9 @@ func TestSnapshotRelease(t *testing.T) {
 		binaries, err := fs.Glob(archive, "terraform-provider-kubecycle_v0.3.0*")
 		require.NoError(t, errors.Join(err, archive.Close()))
 		require.Len(t, binaries, 1)
+		plugin, err := os.ReadFile(filepath.Join(dist, "kubectl-kubecycle_0.3.0_"+platform+".tar.gz"))
+		require.NoError(t, err)
+		require.Contains(t, string(krew), fmt.Sprintf("%x", sha256.Sum256(plugin)))
 	}
 
 	home, name := t.TempDir(), prefix+runtime.GOOS+"_"+runtime.GOARCH+".zip"

@@ -26,7 +26,7 @@ variable "soak" {
 }
 
 variable "revert" {
-  description = "Set it when you put the old image back. The roll then goes on although the alarm fires, and does not soak."
+  description = "Leaves out the alarm and the soak. Putting the old image back after a failed roll does not need it."
   type        = bool
   default     = false
 }

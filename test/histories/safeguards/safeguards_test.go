@@ -106,7 +106,7 @@ var safeguards = map[string]struct {
 		[]string{"the plan said up to"},
 	},
 	"the rollback": {
-		[]edit{{"rollout/rollback.go", "if len(of) == 0 {", "if true {"}},
+		[]edit{{"rollout/find_rollback.go", "if len(of) == 0 {", "if true {"}},
 		[]string{"a rollback took the good node"},
 	},
 	"the timeouts": {

@@ -1,0 +1,1 @@
+go install github.com/kubecycle/terraform-provider-kubecycle/cmd/kubectl-kubecycle@latest
