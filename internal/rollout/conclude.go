@@ -86,13 +86,23 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 		outcome = append(outcome, "Kept from taking pods by the taint "+drain.HoldTaint+": "+wait.Names(held)+".")
 	}
 	outcome = slices.Concat(outcome, notMoved, left.Sentences())
-	causes := r.cluster.WithEvents(cleanup, wait.Explain(failure.Err))
-	if r.stop.Requested() && !causes.Has(kube.StopRequested) {
-		causes = append(causes, r.stop.Problem())
-	}
+	causes := r.causesOf(cleanup, failure)
 	failure = &wait.Failure{Summary: failure.Summary, Err: slices.Concat(causes, r.failedGates(open)), Outcome: strings.Join(outcome, " ")}
 	r.cluster.Event(cleanup, subjectOf(open), corev1.EventTypeWarning, "RollStopped", headline(failure))
 	return failure
+}
+
+// causesOf adds what a wait may have outlasted without saying so: first an alarm that fires, and last a request to stop.
+func (r *run) causesOf(ctx context.Context, failure *wait.Failure) wait.Problems {
+	causes := r.cluster.WithEvents(ctx, wait.Explain(failure.Err))
+	if r.hasFailedGate() {
+		firing := slices.DeleteFunc(slices.Clone(r.roll.Firing(ctx)), func(problem wait.Problem) bool { return causes.Has(problem.Code) })
+		causes = append(firing, causes...)
+	}
+	if r.stop.Requested() && !causes.Has(kube.StopRequested) {
+		causes = append(causes, r.stop.Problem())
+	}
+	return causes
 }
 
 // subjectOf is what the Event of a stop is about: the first node that it leaves open, or else the Lease.

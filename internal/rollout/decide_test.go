@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
@@ -52,6 +53,7 @@ func runWith(surge, unavailable int, queue ...string) *testRun {
 	for _, name := range queue {
 		status.Selected = append(status.Selected, node(name))
 	}
+	roll.openJournal()
 	r.run = roll.newRun(roll.on(nil), status, limits{allowed: AnyNode}, func() time.Duration { return r.now })
 	r.queue = status.Selected
 	return r
@@ -83,7 +85,7 @@ func TestWhatKeepsAnyNodeFromStarting(t *testing.T) {
 		"an open record":  func(r *testRun) { r.add("b1", step.Rechecking, record.Verify) },
 		"a resumed one":   func(r *testRun) { r.add("a1", step.Working, record.Drain).Origin = step.Resumed },
 		"a failure":       func(r *testRun) { r.failure = &wait.Failure{} },
-		"a stop":          func(r *testRun) { r.stopRequested = true },
+		"a stop":          func(r *testRun) { r.stop.Annotation = kube.StopAnnotation },
 		"a closed window": func(r *testRun) { r.nextOpening = time.Unix(1, 0) },
 	} {
 		r := runWith(1, 1, "a2")

@@ -64,12 +64,13 @@ func (r *run) tell(n *step.Renewal, event Event) {
 }
 
 // say is for what the whole run is at, outside its passes. It does not repeat itself.
-func (r *run) say(event Event) {
+func (r *run) say(ctx context.Context, event Event) {
+	r.publish(event)
 	if text := event.String(); text != r.said {
 		r.said = text
 		r.Progress(event)
+		r.cluster.Event(ctx, subjectOf(nil), corev1.EventTypeNormal, cmp.Or(event.EventReason, "Waiting"), text)
 	}
-	r.publish(event)
 }
 
 // tellIfChanged is for a step that is not done.

@@ -97,7 +97,6 @@ func (m *moveBack) move(ctx context.Context) (wait.Problems, error) {
 	if _, err := m.followFailing(ctx); err != nil || len(m.held) == 0 || len(m.workloads) == 0 {
 		return nil, err
 	}
-	m.say(Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held)))})
 	left, err := wait.AWhile(ctx, m.GateTimeout, m.pass)
 	for _, workload := range m.failing {
 		if namesWorkload(left, workload) {
@@ -182,7 +181,9 @@ func (m *moveBack) pass(ctx context.Context) (waiting wait.Problems, _ error) {
 		waiting = append(waiting, slices.DeleteFunc(slices.Clone(problems), stays)...)
 		m.staying[node.Name] = slices.DeleteFunc(problems, func(problem wait.Problem) bool { return !stays(problem) })
 	}
-	return append(recovering, waiting...), nil
+	waiting = append(recovering, waiting...)
+	m.say(ctx, Event{Doing: "Moving workloads back from " + wait.Names(slices.Sorted(maps.Keys(m.held))), Waiting: waiting, EventReason: "MovingBack"})
+	return waiting, nil
 }
 
 func (m *moveBack) empty(ctx context.Context, node *corev1.Node) (wait.Problems, error) {

@@ -53,7 +53,7 @@ func (r *run) beginRollback(ctx context.Context) error {
 			n.Phase = step.Parked
 		}
 	}
-	r.say(Event{Doing: "Rolling back run " + rollback.Of})
+	r.say(ctx, Event{Doing: "Rolling back run " + rollback.Of, EventReason: "RollingBack"})
 	return r.status.noteUnquiet(ctx, r.roll)
 }
 
@@ -111,7 +111,7 @@ func (r *run) awaitQuiet(ctx context.Context) error {
 		if len(firing) == 0 || r.cluster.Lease.StopRequest().Requested() {
 			return nil, nil
 		}
-		r.say(Event{Doing: "The bad nodes are gone. Waiting to go on with the others", Waiting: firing})
+		r.say(ctx, Event{Doing: "The bad nodes are gone. Waiting to go on with the others", Waiting: firing})
 		return firing, nil
 	}))
 }

@@ -59,9 +59,9 @@ func (r *run) watchOnceMore(ctx context.Context) error {
 		if err != nil || result.Passed() {
 			return nil, err
 		}
-		r.say(Event{Doing: "Waiting for what the run has renewed", Waiting: result.Problems})
-		if r.stop.Requested() {
-			cutShort = append(result.Problems, r.stop.Problem())
+		r.say(ctx, Event{Doing: "Waiting for what the run has renewed", Waiting: result.Problems})
+		if r.stop.Requested() || len(r.roll.Firing(ctx)) > 0 { // the error names either
+			cutShort = result.Problems
 			return nil, nil
 		}
 		return result.Problems, nil

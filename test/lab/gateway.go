@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/json"
 	"io"
@@ -38,11 +39,18 @@ type Gateway struct {
 type Request struct {
 	Method, Path string
 	DryRun       bool
+	// History means that it is about the ConfigMap of past runs.
+	History bool
 }
 
 // RequestOf describes one.
 func RequestOf(r *http.Request) Request {
-	return Request{Method: r.Method, Path: r.URL.Path, DryRun: r.URL.Query().Has("dryRun")}
+	about := r.URL.Path
+	if r.Method == http.MethodPost && strings.HasSuffix(about, "/configmaps") {
+		body, _ := io.ReadAll(r.Body) // the API server refuses one that is cut short
+		r.Body, about = io.NopCloser(bytes.NewReader(body)), string(body)
+	}
+	return Request{Method: r.Method, Path: r.URL.Path, DryRun: r.URL.Query().Has("dryRun"), History: strings.Contains(about, "kubecycle-history")}
 }
 
 // IsWrite reports whether the request may change something.
@@ -83,8 +91,9 @@ func (p *ControlPlane) NewGateway() (*Gateway, error) {
 }
 
 func (g *Gateway) serve(w http.ResponseWriter, r *http.Request, proxy http.Handler) {
+	request := RequestOf(r)
 	g.mu.Lock()
-	g.requests = append(g.requests, RequestOf(r))
+	g.requests = append(g.requests, request)
 	interceptor, authenticate := g.interceptor, g.authenticate
 	g.mu.Unlock()
 	switch {

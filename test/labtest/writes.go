@@ -12,12 +12,12 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
 
-// IsWork reports a write other than to the Lease or an Event.
+// IsWork reports a write other than to the Lease, the history or an Event.
 func IsWork(r lab.Request) bool {
-	return r.IsWrite() && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events")
+	return r.IsWrite() && !r.History && !strings.Contains(r.Path, "/leases") && !strings.HasSuffix(r.Path, "/events")
 }
 
-// Changes lists the provider's writes to the cluster since the gateway's last Reset, the Lease and Events aside.
+// Changes lists the provider's writes to the cluster since the gateway's last Reset, as far as they are work.
 func (c *Cluster) Changes() []lab.Request {
 	return slices.DeleteFunc(c.Gateway.Requests(), func(r lab.Request) bool { return !IsWork(r) })
 }

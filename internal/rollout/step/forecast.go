@@ -41,7 +41,7 @@ func (p *Pass) requestFor(n *Renewal) forecast.Request {
 		request.InFlight = append(p.inFlightBeside(n), p.heldBadNodes()...)
 		request.AllNodes = n.Seen.Nodes
 	}
-	if (n.Repairs != "" || request.Drain.RollsBack) && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
+	if n.Repairs != "" && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
 		request.Drain.CapacityCheck = drain.Eventual
 	}
 	return request

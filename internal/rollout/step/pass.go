@@ -129,6 +129,11 @@ func (p *Pass) askSignals(ctx context.Context) gate.Verdict {
 	return verdict
 }
 
+// Firing returns the problems of the first alarm or query that fires, and that holds this run.
+func (r *Roll) Firing(ctx context.Context) wait.Problems {
+	return gate.Firing(ctx, r.View(), r.relaxed(r.Gates)).Problems
+}
+
 func (p *Pass) othersThan(n *Renewal) Renewals {
 	return p.Renewals.Where(func(other *Renewal) bool { return other.ID != n.ID })
 }
