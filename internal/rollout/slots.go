@@ -221,8 +221,9 @@ func (r *run) restart(n *step.Renewal, origin step.Origin) {
 // repair has a record's replacement renewed, with no surge.
 func (r *run) repair(n *step.Renewal, method Method) {
 	replacement := *n.Seen.Replacement
-	if i := slices.IndexFunc(r.queue, func(node selection.Node) bool { return node.Ref().Is(replacement.Ref()) }); i >= 0 {
-		r.dequeue(i)
+	queued := slices.IndexFunc(r.queue, func(node selection.Node) bool { return node.Ref().Is(replacement.Ref()) })
+	if queued >= 0 {
+		r.dequeue(queued)
 		r.total--
 	}
 	recovery.DropSignals(r.roll, n)
@@ -232,6 +233,10 @@ func (r *run) repair(n *step.Renewal, method Method) {
 	repair := r.begin(replacement, method)
 	repair.Repairs, repair.Origin, repair.SurgeSlot = n.ID, step.Repair, false
 	repair.AddGates(n.Gates)
+	if queued >= 0 && r.roll.RollsBack { // it counts like any other bad node
+		repair.Scope = step.Own
+		r.total++
+	}
 	r.changed = true
 }
 
