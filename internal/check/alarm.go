@@ -48,7 +48,8 @@ func (s Signals) alarm(ctx context.Context, c Check) Result {
 	}
 }
 
-const fixTheCause = "Fix its cause, then apply again to continue. If the new nodes are the cause, revert the change: it does not hold up a rollback."
+const fixTheCause = "Fix its cause, then apply again to continue. If a roll's new nodes are the cause, revert its change. " +
+	"If that roll has finished, also set rollback to its id, from kubectl kubecycle history."
 
 // Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
 type Alarm struct{ State, Reason, Region string }

@@ -106,6 +106,9 @@ func (d *Drainer) keepServing(pod *corev1.Pod, group *group, status WorkloadStat
 		e.waiting = 0
 	}
 	code, cause := e.objection()
+	if e.statefulSet != nil && e.lowerOrdinalDown() { // it is those that the problem should name
+		status.Pods = slices.DeleteFunc(slices.Clone(status.Pods), func(other *corev1.Pod) bool { return !kube.PodReady(other) && Ordinal(other) > Ordinal(pod) })
+	}
 	switch {
 	case code == "":
 		return nil

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -38,20 +36,19 @@ func (d *Drainer) rehearseAhead(ctx context.Context, now *look) error {
 
 // rehearseSuccessor asks the API server, in a dry run, whether it would admit the pod that is to take this one's place.
 func (d *Drainer) rehearseSuccessor(ctx context.Context, pod *corev1.Pod, group *group) (wait.Problems, error) {
-	if group.admittedAhead {
+	if group.admittedAhead || Released(pod) { // a released pod's has been asked for in earnest
 		return nil, nil
 	}
-	status := WorkloadStatus{Workload: group.workload}
-	_, exists, err := status.readSpec(ctx, d.client)
-	if err != nil || !exists {
-		return nil, kube.IgnoreNotFound("read "+status.String(), err)
+	next, err := successorOf(ctx, d.client, pod)
+	if err != nil {
+		return nil, kube.IgnoreNotFound("read the controller of pod "+kube.Key(pod), err)
 	}
-	_, err = d.client.CoreV1().Pods(pod.Namespace).Create(ctx, status.successorOf(pod), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err = d.client.CoreV1().Pods(pod.Namespace).Create(ctx, next, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch {
 	case err == nil, provesNothing(err):
 		return nil, nil
 	case strings.Contains(err.Error(), "failed calling webhook"), refusedByAdmission(ctx, d.client, err, podRule(pod, "pods", "create")):
-		return podProblem(successorRefused, pod, "is kept, since "+status.String()+" could not create another: "+err.Error(),
+		return podProblem(successorRefused, pod, "is kept, since "+group.workload.String()+" could not create another: "+err.Error(),
 			`Fix that, then apply again to continue. To evict it regardless, give it a rule with action = "evict" in drain.rules.`), nil
 	}
 	return nil, fmt.Errorf("create a pod like %s in a dry run: %w", kube.Key(pod), err)
@@ -67,32 +64,4 @@ func provesNothing(err error) bool {
 	malformed := apierrors.IsInvalid(err) && says(`" is invalid`) // a webhook may add to a pod a second time
 	return apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) ||
 		says("exceeded quota") || says("does not support dry run") || malformed
-}
-
-// successorOf goes by the controller's template where that is known, since the pod has the defaults of its day.
-func (s WorkloadStatus) successorOf(pod *corev1.Pod) *corev1.Pod {
-	template := corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
-	switch {
-	case s.deployment != nil:
-		template = s.deployment.Spec.Template
-	case s.statefulSet != nil:
-		template = s.statefulSet.Spec.Template
-	}
-	next := &corev1.Pod{Spec: *template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-		Name: pod.Name, GenerateName: pod.GenerateName, Namespace: pod.Namespace,
-		Labels: labels.Merge(pod.Labels, template.Labels), Annotations: template.Annotations,
-	}}
-	for _, owner := range pod.OwnerReferences {
-		owner.BlockOwnerDeletion = nil // it would take a permission on the owner
-		next.OwnerReferences = append(next.OwnerReferences, owner)
-	}
-	// The scheduler and admission fill these in.
-	next.Spec.NodeName, next.Spec.EphemeralContainers = "", nil
-	next.Spec.Priority, next.Spec.PreemptionPolicy, next.Spec.Overhead = nil, nil, nil
-	for _, volume := range pod.Spec.Volumes { // a StatefulSet adds its claims
-		if volume.PersistentVolumeClaim != nil && !slices.ContainsFunc(next.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
-			next.Spec.Volumes = append(next.Spec.Volumes, volume)
-		}
-	}
-	return next
 }

@@ -110,6 +110,7 @@ func (in *inspection) downtimeOf(pods []*pod) wait.Problem {
 func (in *inspection) waitOf(ending []*pod, total int) wait.Problem {
 	check := in.Drain.CapacityCheck
 	var waiting, stranded []placement.Verdict
+	waitingIn := map[int]int{}
 	for _, p := range ending {
 		verdict, allowed := in.verdicts[p.Pod], in.Drain.RuleFor(p.Namespace, p.Labels).AllowStranded
 		switch {
@@ -119,6 +120,7 @@ func (in *inspection) waitOf(ending []*pod, total int) wait.Problem {
 		case verdict.Outcome != placement.Waits && !verdict.MayWait:
 		case allowed, check != drain.Strict && (check != drain.Required || verdict.Fits):
 			waiting = append(waiting, verdict)
+			waitingIn[in.turnOf[p.Node]]++
 		}
 	}
 	say := func(verdicts []placement.Verdict, how string) string {
@@ -134,6 +136,9 @@ func (in *inspection) waitOf(ending []*pod, total int) wait.Problem {
 	switch {
 	case len(stranded) > 0:
 		return wait.Problem{Code: "pods_left_pending", Cause: say(stranded, "for good, as allow_stranded permits")}
+	case len(waitingIn) > 1:
+		how := fmt.Sprintf("in turn, up to %d at a time, each until a node is back or has joined", slices.Max(slices.Collect(maps.Values(waitingIn))))
+		return wait.Problem{Code: "pods_wait_for_node", Cause: say(waiting, how), Remedy: surgeOrRoom}
 	case len(waiting) > 0:
 		return wait.Problem{Code: "pods_wait_for_node", Cause: say(waiting, "until a node is back or has joined"), Remedy: surgeOrRoom}
 	}

@@ -127,8 +127,9 @@ type inspection struct {
 	budgets drain.Budgets
 	runner  runner
 	givenUp *sync.Map
-	// nodes holds those of the turns, by name.
-	nodes map[string]Node
+	// nodes holds those of the turns by name, and turnOf the place of each one's turn.
+	nodes  map[string]Node
+	turnOf map[string]int
 	// held are the pods that something delays. Whether their budgets do depends on where they can go.
 	held []*corev1.Pod
 	// evicts means that the nodes have a pod to move.
@@ -158,6 +159,12 @@ func (f *Forecaster) once(ctx context.Context, request Request) (_ Forecast, err
 	in.Delayed, in.Occupied, in.withoutHostname = sets.New[string](), sets.New[string](), sets.New[string]()
 	in.Crowded = sets.New[string]()
 	in.Plan = drain.Plan{StartFirst: sets.New[types.UID](), MayWait: sets.New[types.UID](), Finish: sets.New[types.UID]()}
+	in.turnOf = map[string]int{}
+	for i, turn := range request.Turns {
+		for _, node := range turn {
+			in.turnOf[node.Name] = i
+		}
+	}
 	for _, node := range request.nodes() {
 		in.nodes[node.Name] = node
 		in.Plan.Fate = node.Fate

@@ -69,7 +69,8 @@ func notRecovered(status drain.WorkloadStatus, subject Subject) wait.Problem {
 	available, want := status.Available(subject.Leaving, time.Now()), min(status.Workload.Ready, status.Desired)
 	remedy := "Fix the workload or its new node, or raise " + subject.Limit + ", then run again to continue."
 	if status.IsUnscaled() && len(status.Pods) < status.Desired {
-		remedy += fmt.Sprintf(" If it wants fewer pods now, add %q to health.ignore. With get on its kind, a roll sees that itself.", status.Namespace+"/"+status.Name)
+		remedy += fmt.Sprintf(" If it wants fewer pods now, add %q to health.ignore. With get on its kind, a roll sees that itself.",
+			status.Namespace+"/"+status.Name)
 	}
 	return wait.Problem{
 		Code: "workload_not_recovered", Object: status.String(), Source: source, Remedy: remedy,

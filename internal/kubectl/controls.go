@@ -63,7 +63,8 @@ func (p plugin) request(name, annotation, short, effect string) *cobra.Command {
 }
 
 func (p plugin) resume() *cobra.Command {
-	return &cobra.Command{Use: "resume", Short: "Undo stop and abort, so that the next apply goes on", Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+	command := &cobra.Command{Use: "resume", Short: "Undo stop and abort, so that the next apply goes on", Args: cobra.NoArgs}
+	command.RunE = func(command *cobra.Command, _ []string) error {
 		client, err := p.connect(command.Context())
 		if err != nil {
 			return err
@@ -76,7 +77,8 @@ func (p plugin) resume() *cobra.Command {
 			return err
 		}
 		return p.say("Rolls may go on. If one has ended, apply again.")
-	}}
+	}
+	return command
 }
 
 func (p plugin) skip() *cobra.Command {

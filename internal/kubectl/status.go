@@ -102,7 +102,7 @@ func (p plugin) watch(ctx context.Context, reader *statusReader, output format) 
 		latest, trouble := reader.read(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends.
 		case trouble == nil:
 			now = latest
 		case !wait.Transient(trouble) || now.State == "":

@@ -52,9 +52,6 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	if ctx.Err() == nil {
 		cleanup = ctx // thousands of marks may take longer than an interrupted run should
 	}
-	if r.failure == nil { // the bad nodes that a rollback has left
-		r.atFault = nil
-	}
 	left := r.putBack(cleanup, cause == nil)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
 	var notMoved []string

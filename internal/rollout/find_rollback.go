@@ -54,33 +54,41 @@ func (r *Rollout) findRollback(ctx context.Context, roll *step.Roll, s *Status, 
 	if err != nil {
 		return err
 	}
-	of, asked := r.runsToUndo(s, runs)
+	of, failed := r.namedRoll(s, runs), true
+	asked := len(of) > 0
+	if !asked {
+		of, failed = runs.Of(r.By.Procedure().Name, r.Scope()).UnfinishedRoll()
+	}
 	if len(of) == 0 {
 		return nil
 	}
 	rollback := &Rollback{Of: of[0].ID, Bad: sets.New[types.UID](), pools: sets.New[string]()}
 	var names []string
 	for _, run := range slices.Backward(of) { // the earliest knows best what a pool ran before
-		for _, pool := range poolsOf(run, rollback.pools) {
-			bad := slices.DeleteFunc(slices.Clone(outdated), func(node selection.Node) bool { return node.Pool != pool || r.isAsBefore(run, node) })
-			goesBack := asked
-			if !asked {
-				if goesBack, err = r.isReverted(ctx, roll, run, pool, bad, records); err != nil {
-					return err
-				}
+		for _, name := range poolsOf(run, rollback.pools) {
+			pool := rolledPool{
+				name: name, run: run,
+				changed: slices.DeleteFunc(slices.Clone(outdated), func(node selection.Node) bool { return node.Pool != name || r.isAsBefore(run, node) }),
+				records: slices.DeleteFunc(slices.Clone(records), func(open record.Record) bool { return open.Pool != name }),
+			}
+			goesBack, err := r.goesBack(ctx, roll, pool, asked)
+			if err != nil {
+				return err
 			}
 			if !goesBack {
 				continue
 			}
-			rollback.pools.Insert(pool)
-			for _, node := range bad {
+			rollback.pools.Insert(name)
+			for _, node := range pool.changed {
 				rollback.Bad.Insert(node.UID)
-				names = append(names, node.Name)
+				if !selection.IsSkipped(node.Node) {
+					names = append(names, node.Name)
+				}
 			}
 		}
 	}
 	switch {
-	case len(names) > 0, slices.ContainsFunc(records, func(open record.Record) bool { return rollback.pools.Has(open.Pool) }):
+	case rollback.pools.Len() > 0 && (failed || len(roll.Firing(ctx)) > 0): // an alarm may ring only between two applies of a long roll
 		s.Rollback = rollback
 		s.Findings.add(GoesBack, rollback.problem(names))
 	case asked:
@@ -89,19 +97,38 @@ func (r *Rollout) findRollback(ctx context.Context, roll *step.Roll, s *Status, 
 	return nil
 }
 
-// runsToUndo returns those of the roll that the user has asked to go back on, or else of one that has failed.
-func (r *Rollout) runsToUndo(s *Status, runs history.Runs) (_ history.Runs, asked bool) {
-	method := r.By.Procedure().Name
+// rolledPool is a pool that a run has worked on.
+type rolledPool struct {
+	name string
+	run  history.Run
+	// changed holds its nodes that are out of date, and that are not as they were before the run. Records are its open ones.
+	changed []selection.Node
+	records []record.Record
+}
+
+// goesBack reports a pool that the user has asked for, whose rollback has only records left, or whose target has been reverted.
+func (r *Rollout) goesBack(ctx context.Context, roll *step.Roll, pool rolledPool, asked bool) (bool, error) {
+	switch {
+	case len(pool.changed) > 0 && asked:
+		return true, nil
+	case len(pool.changed) == 0 && slices.ContainsFunc(pool.records, func(open record.Record) bool { return open.RolledBack }):
+		return true, nil
+	}
+	return r.isReverted(ctx, roll, pool)
+}
+
+// namedRoll returns the runs of the roll that the user has asked to go back on, unless that has been done.
+func (r *Rollout) namedRoll(s *Status, runs history.Runs) history.Runs {
 	switch named, spent := runs.RollOf(r.RollbackOf); {
 	case r.RollbackOf == "", spent:
 	case len(named) == 0:
 		s.Findings.add(UnusedArgument, r.unusedRollback("names no run in the cluster's history", "Compare it with kubectl kubecycle history"))
-	case named[0].Method != method:
+	case named[0].Method != r.By.Procedure().Name:
 		s.Findings.add(UnusedArgument, r.unusedRollback("names a run by "+named[0].Method, "Move it to the resource of that run"))
 	default:
-		return named, true
+		return named
 	}
-	return runs.Of(method, r.Scope()).FailedRoll(), false
+	return nil
 }
 
 func (r *Rollout) unusedRollback(cause, remedy string) wait.Problem {
@@ -136,16 +163,15 @@ func (r *Rollout) isAsBefore(run history.Run, node selection.Node) bool {
 }
 
 // isReverted reports a pool whose target is again what some of its nodes ran before the run, and is not what the run has brought about.
-func (r *Rollout) isReverted(ctx context.Context, roll *step.Roll, run history.Run, pool string, bad []selection.Node, records []record.Record) (bool, error) {
+func (r *Rollout) isReverted(ctx context.Context, roll *step.Roll, pool rolledPool) (bool, error) {
 	criteria := slices.DeleteFunc(slices.Clone(r.Criteria), func(criterion selection.Criterion) bool {
 		_, byAge := criterion.(selection.CreatedBefore)
 		return byAge
 	})
-	differs := slices.ContainsFunc(bad, func(node selection.Node) bool { return criteria.Reason(node) != "" })
-	// Its replacement may never have become a node.
-	open := criteria.FollowGroups() && slices.ContainsFunc(records, func(open record.Record) bool { return open.Pool == pool })
-	for _, image := range run.Before {
-		if image.Pool != pool || !differs && (!open || !image.Drifted) {
+	differs := slices.ContainsFunc(pool.changed, func(node selection.Node) bool { return criteria.Reason(node) != "" })
+	mayHaveNoNode := criteria.FollowGroups() && len(pool.records) > 0 // a replacement that has never joined
+	for _, image := range pool.run.Before {
+		if image.Pool != pool.name || !differs && (!mayHaveNoNode || !image.Drifted) {
 			continue
 		}
 		node, err := r.nodeOf(ctx, roll, image)
@@ -197,7 +223,7 @@ func (r *Rollout) nodeOf(ctx context.Context, roll *step.Roll, image history.Ima
 		if err != nil {
 			return node, err
 		}
-		if revision := image.Revisions[key.String()]; !family.IsCurrent(revision) {
+		if revision, noted := image.Revisions[key.String()]; !noted || revision != "" && !family.IsCurrent(revision) {
 			node.Stale = append(node.Stale, key.String())
 		}
 	}

@@ -45,7 +45,7 @@ func (r *run) inFlight(n *step.Renewal) history.InFlight {
 	return node
 }
 
-// timeLeft goes by the latest nodes, since the canary takes longer. It is zero until one is done.
+// timeLeft goes by the latest nodes, since the canary takes longer. It is zero where it cannot be told.
 func (r *run) timeLeft() time.Duration {
 	const latest = 10
 	var took []time.Duration
@@ -67,7 +67,11 @@ func (r *run) timeLeft() time.Duration {
 		work = each * time.Duration(len(r.queue))
 	}
 	for _, n := range inFlight {
-		work += max(each-(r.elapsed()-r.of(n).began), each/10)
+		spent := r.elapsed() - r.of(n).began
+		if spent > 3*each { // it is held up by something that the others were not
+			return 0
+		}
+		work += max(each-spent, each/10)
 	}
 	return work / time.Duration(max(1, len(inFlight)))
 }

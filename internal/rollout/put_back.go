@@ -108,16 +108,19 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 	}
 }
 
-// liftRollMarks leaves the hold of a node that keeps it.
+// liftRollMarks leaves the hold of a node that keeps it, and gives a bad node back the one that its cordon took the place of.
 func (r *run) liftRollMarks(node *corev1.Node) {
 	drain.LiftAllButHold(node)
-	if !r.keepsHold(node) {
+	switch {
+	case !r.keepsHold(node):
 		drain.LiftHold(node)
+	case r.atFault.Has(node.Name) && r.bad.Has(node.UID) && !drain.IsHeld(node):
+		drain.Holding(drain.Hold)(node)
 	}
 }
 
 func (r *run) keepsHold(node *corev1.Node) bool {
-	return r.renewals.Hold(node.UID) || r.atFault.Has(node.Name)
+	return r.renewals.Hold(node.UID) || r.atFault.Has(node.Name) || r.Paused && r.status.Rollback.bad().Has(node.UID)
 }
 
 func hasMarksToLift(node *corev1.Node, keepsHold bool) bool {

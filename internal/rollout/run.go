@@ -56,7 +56,8 @@ type run struct {
 	failure *wait.Failure
 	// failedOn holds those problems of its failed gates that come down to a node, or to a pod on one.
 	failedOn wait.Problems
-	// atFault names the nodes from which workloads have gone back and recovered. They stay held until the next run, record or not.
+	// atFault names the nodes from which workloads have gone back and recovered, and the bad ones that a rollback holds.
+	// They stay held until the next run, record or not.
 	atFault sets.Set[string]
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
@@ -116,7 +117,7 @@ func (r *Rollout) run(ctx context.Context, cluster *step.Cluster, asked limits) 
 	}
 	r.journal.BadNodesGone = true
 	r.Tally.OutOfTime, r.Tally.NextOpening = first.outOfTime, r.Windows.NextOpening(time.Now())
-	if r.Tally.OutOfTime || !r.Tally.NextOpening.IsZero() {
+	if r.Tally.OutOfTime || !r.Tally.NextOpening.IsZero() || r.MaxNodes > 0 && first.started >= r.MaxNodes {
 		return nil
 	}
 	_, err = r.runOnce(ctx, cluster, limits{allowed: asked.allowed, rollback: first})
@@ -217,13 +218,11 @@ func (r *run) proceed(ctx context.Context) error {
 
 // chooseNodes fixes the nodes of this run. While no maintenance window is open, those are only the ones that earlier runs began.
 func (r *run) chooseNodes(outdated []selection.Node, maxNodes int) []selection.Node {
-	spent := false
 	if r.rollback != nil && maxNodes > 0 {
 		maxNodes -= r.rollback.started
-		spent = maxNodes <= 0
 	}
 	queue, total := r.status.nodesOfOneRun(outdated, maxNodes, func(node selection.Node) bool {
-		return !spent && r.allowed(node.Name) && (!r.roll.RollsBack || r.bad.Has(node.UID))
+		return r.allowed(node.Name) && (!r.roll.RollsBack || r.bad.Has(node.UID))
 	})
 	if opening := r.nextWindow(); !opening.IsZero() {
 		wanted := len(queue)

@@ -81,7 +81,8 @@ func (r *run) readLimits(ctx context.Context) error {
 	r.budgets = budgets
 	r.stop = r.cluster.Lease.StopRequest()
 	r.lastStop = cmp.Or(r.stop, r.lastStop)
-	r.outOfTime = r.MaxDuration > 0 && time.Since(r.journal.Started) >= r.MaxDuration
+	hasBegun := r.started > 0 || r.rollback != nil && r.rollback.started > 0 // or no number of runs would finish
+	r.outOfTime = hasBegun && r.MaxDuration > 0 && time.Since(r.journal.Started) >= r.MaxDuration
 	r.Tally.ClosedPool, r.nextOpening = "", r.nextWindow()
 	if r.nextOpening.IsZero() {
 		r.Tally.ClosedPool, r.nextOpening = budgets.FirstToOpen(r.queue)

@@ -118,7 +118,7 @@ func (r *Rollout) sortOut(roll *step.Roll, s *Status, all []selection.Node) {
 		open[n.UID] = append(open[n.UID], n)
 	}
 	for _, node := range all {
-		if hasMarksToLift(node.Node, s.renewals.Hold(node.UID)) && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
+		if hasMarksToLift(node.Node, s.renewals.Hold(node.UID) || s.Rollback.bad().Has(node.UID)) && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
 			s.Cordoned = append(s.Cordoned, node.Name)
 		}
 		if !roll.InScope(node) {
@@ -167,6 +167,9 @@ func (s *Status) hints(roll *step.Roll) schedule.Hints {
 	for _, n := range s.renewals.Where(isDue) {
 		hints.Begun.Insert(n.UID)
 		hints.BegunPools.Insert(n.Pool)
+	}
+	for _, n := range s.renewals.Where(func(n *step.Renewal) bool { return n.Surged() && hints.Bad.Has(n.Replacement.UID) }) {
+		hints.Begun.Insert(n.Replacement.UID) // it is repaired whatever the limit on nodes, so it had better count
 	}
 	return hints
 }

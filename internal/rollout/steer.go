@@ -21,12 +21,13 @@ import (
 
 // steer gets pods away from the bad nodes of a rollback ahead of their drains: as it begins, and whenever another has made way for a good one.
 func (r *run) steer(ctx context.Context) error {
-	if r.bad.Len() == 0 || r.failure != nil || r.stop.Requested() {
+	isEnding := r.failure != nil || r.stop.Requested()
+	if r.bad.Len() == 0 || isEnding {
 		return nil
 	}
 	inFlight := r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Working }).Nodes()
 	waiting := slices.DeleteFunc(slices.Clone(r.nodes), func(node *corev1.Node) bool {
-		return !r.bad.Has(node.UID) || inFlight.Has(node.UID) || !r.allowed(node.Name) || selection.IsSkipped(node) || drain.ProtectedNode(node) != nil
+		return !r.bad.Has(node.UID) || inFlight.Has(node.UID) || !r.allowed(node.Name) || selection.IsSkipped(node)
 	})
 	if r.steeredWith == r.bad.Len() {
 		return r.evictAwaited(ctx, waiting)
@@ -43,6 +44,7 @@ func (r *run) steer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	pods = slices.DeleteFunc(pods, kube.PodReady)
 	if err := r.evictUnready(ctx, pods); err != nil {
 		return err
 	}
@@ -137,6 +139,11 @@ func (r *run) evictAwaited(ctx context.Context, nodes []*corev1.Node) error {
 }
 
 func (r *run) evictUnready(ctx context.Context, pods []*corev1.Pod) error {
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !r.Drain.MustRecover(pod) || r.Health.Ignore.HasPod(pod) })
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
+		protected := slices.ContainsFunc(r.nodes, func(node *corev1.Node) bool {
+			return node.Name == pod.Spec.NodeName && drain.ProtectedNode(node) != nil
+		})
+		return protected || !r.Drain.MustRecover(pod) || r.Health.Ignore.HasPod(pod)
+	})
 	return drain.EvictUnready(ctx, r.cluster.Client, r.Drain, pods)
 }

@@ -71,7 +71,7 @@ func (r *run) watchOnceMore(ctx context.Context) error {
 	}
 	failed := gate.Verdict{Gate: step.RenewedNodesWork, Problems: cutShort}
 	if len(left) > 0 {
-		failed.Problems = append(left, gaveUp(r.GateTimeout))
+		failed.Problems = slices.Concat(left, wait.Problems{gaveUp(r.GateTimeout)})
 	}
 	r.blame(failed)
 	r.noteFailure(step.RenewedNodeFailed, failed)

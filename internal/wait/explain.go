@@ -29,6 +29,9 @@ func Explain(err error) Problems {
 		return Explain(failure.Err)
 	}
 	code, remedy := diagnose(err)
+	if err.Error() == context.Canceled.Error() { // no call has said what it was about
+		return Problems{{Code: code, Object: "The run", Cause: "was interrupted", Remedy: "Apply again to continue."}}
+	}
 	return Problems{{Code: code, Object: "Could not", Cause: err.Error(), Remedy: remedy}}
 }
 

@@ -127,6 +127,16 @@ func readsPerNode(c *labtest.Cluster, size int) float64 {
 	return perNode
 }
 
+func BenchmarkCheck(b *testing.B) {
+	c := newCluster(b)
+	c.Install(strings.Replace(lab.CNI, "{path: /var/run/dockershim.sock}", "{path: /run/containerd/containerd.sock}", 1))
+	grow(c, 0, largeCluster)
+	check := median(func() sample { return kubectl(c, "kubecycle", "check") })
+	listing := kubectl(c, "get", "nodes,pods", "-A", "-o", "json")
+	b.ReportMetric(check.seconds, "s/check@5000")
+	b.ReportMetric(check.seconds/listing.seconds, "of-kubectl")
+}
+
 // BenchmarkLargeCluster grows one cluster, since that takes most of its time.
 func BenchmarkLargeCluster(b *testing.B) {
 	c := newCluster(b)
@@ -142,15 +152,12 @@ func BenchmarkLargeCluster(b *testing.B) {
 	large := plan(c, tf)
 	require.Contains(b, large.output, "Up to 5000 nodes")
 	listing := kubectl(c, "get", "nodes,pods", "-A", "-o", "json")
-	check := median(func() sample { return kubectl(c, "kubecycle", "check") })
 	manyReads := readsPerNode(c, largeCluster)
 
 	b.ReportMetric(large.seconds, "s/plan@5000")
 	b.ReportMetric(large.mebibytes, "MiB/plan@5000")
 	b.ReportMetric(listing.seconds, "s/kubectl@5000")
 	b.ReportMetric(large.seconds/listing.seconds, "of-kubectl")
-	b.ReportMetric(check.seconds, "s/check@5000")
-	b.ReportMetric(check.seconds/listing.seconds, "check-of-kubectl")
 	b.ReportMetric(large.seconds/small.seconds, "x-time-of-500")
 	b.ReportMetric(fewReads, "objects/node@100")
 	b.ReportMetric(manyReads, "objects/node@5000")

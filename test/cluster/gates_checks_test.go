@@ -132,7 +132,7 @@ func TestOnlyACorrectionOfACheckGetsPastIt(t *testing.T) {
 	c.Gateway.Reset()
 	require.NoError(t, c.ApplyRoll(gatedRoll(job("true"))))
 	c.requireAllOn(lab.Containerd2, 2)
-	require.Equal(t, 3, c.jobsCreated(), "one dry run, and one Job for each replacement")
+	require.Equal(t, 2, c.jobsCreated(), "one for each replacement")
 }
 
 func TestANodeRenewedInPlaceStaysCordonedUntilItsJobPasses(t *testing.T) {

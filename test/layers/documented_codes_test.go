@@ -13,7 +13,8 @@ import (
 )
 
 // What kubecycle_rollout_preview reports comes from these packages and files.
-var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health|method|rollout)/|clients/clients|daemonset/(family|pods)|kube/lease_annotations|wait/code)`)
+var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health|method|rollout)/|` +
+	`clients/clients|daemonset/(family|pods)|kube/lease_annotations|wait/code)`)
 
 // Their other codes show only in errors, and in the progress of a run.
 var neverInAPreview = strings.Fields(`
@@ -26,7 +27,8 @@ var neverInAPreview = strings.Fields(`
 	replacement_missing replacement_not_in_service replacement_not_joined replacement_out_of_date replacement_pod_starting
 	replicaset_scaling_down roll_under_way soaking startup_taint static_eks_token volume_attached workload_not_recovered
 	control_plane_not_back kubelet_too_new last_ready_pod node_has_problem placeholder_refused pod_stays replacement_pod_not_available
-	replacement_pod_queued successor_refused too_many_timeouts workload_displaced workload_unsteady instance_detached interrupted node_marked pod_released timed_out`)
+	replacement_pod_queued successor_refused too_many_timeouts workload_displaced workload_unsteady
+	instance_detached interrupted node_marked pod_released timed_out`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.
 func TestTheCodesOfThePreviewAreThoseOfTheGuide(t *testing.T) {

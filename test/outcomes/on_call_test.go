@@ -200,7 +200,8 @@ func TestCheckGroupsItsFindingsByWorkload(t *testing.T) {
 	c.Settled(2)
 	c.Eventually("the budget is counted", func() bool { return c.PlanRoll(c.roll()).Findings.Of(rollout.Delay).Has("budget_needs_every_replica") })
 
-	require.Regexp(t, `(?s)^Deployment shop/cache\n  data loss .*StatefulSet shop/db\n  blocker .*remedy .*StatefulSet shop/queue\n  downtime `, c.kubectl(1, "check"))
+	worstFirst := `(?s)^Deployment shop/cache\n  data loss .*StatefulSet shop/db\n  blocker .*remedy .*StatefulSet shop/queue\n  downtime `
+	require.Regexp(t, worstFirst, c.kubectl(1, "check"))
 	var report struct {
 		Subjects []struct{ Name, Severity string }
 	}

@@ -189,3 +189,30 @@ func TestACorrectedDaemonSetReplacesItsStalePodOnTheFailedNode(t *testing.T) {
 	launched, _ := c.Instances()
 	require.Equal(t, 2, launched)
 }
+
+func TestALongRollGoesBackOneNodeAtATimeOnceItsAlarmRings(t *testing.T) {
+	c := newCluster(t, noSurge, 4)
+	c.soak = time.Second
+	c.prepare(deployment("web", 4, oneOnEachNode("web")))
+	turned := c.breakNewNodes()
+	withAlarm, limit := c.edit, 2
+	c.edit = func(roll *labtest.Roll) {
+		withAlarm(roll)
+		roll.MaxNodes = limit
+	}
+	require.NoError(t, c.apply())
+	c.revert()
+	require.Empty(t, c.PlanRoll(c.roll()).Findings.Of(rollout.GoesBack), "nothing has failed")
+	turned.Store(true)
+	c.Eventually("the alarm rings", func() bool { return len(c.PlanRoll(c.roll()).Findings.Of(rollout.GoesBack)) > 0 })
+
+	limit = 1
+	require.NoError(t, c.apply())
+	require.Equal(t, 1, c.renewedNodes())
+	require.Len(t, c.Held(), 1, "the bad node that is left takes no pod")
+	require.Empty(t, c.PlanRoll(c.roll()).Cordoned)
+	c.awaitReady("web", 4)
+	require.NoError(t, c.apply())
+	require.Zero(t, c.renewedNodes())
+	c.RequireUnmarked()
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -129,4 +130,58 @@ metadata: {name: owners, namespace: shop}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: owners}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
 `, group, resource)
+}
+
+// refusing is a policy for the pods that are created for one app.
+func refusing(app, condition string) string {
+	return fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
+    objectSelector: {matchLabels: {app: %[1]s}}
+  validations: [{expression: "!(%[2]s)"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`, app, condition)
+}
+
+func TestASuccessorIsRehearsedAsItsControllerWouldMakeIt(t *testing.T) {
+	c := newCluster(t, surge, 1)
+	c.timeout = brief
+	const isNew, partition = "object.spec.containers[0].image.endsWith(':2')", "updateStrategy: {rollingUpdate: {partition: 1}}"
+	held := []string{workload("StatefulSet", "behind", 1, partition, ""), workload("StatefulSet", "refused", 1, partition, "")}
+	paused := workload("Deployment", "paused", 1, "strategy: {type: Recreate}", "")
+	c.runOperator("annotated", 1, "")
+	c.prepare(held[0], held[1], paused, statefulSet("labelled", 1, ""))
+	for _, manifest := range append(held, strings.Replace(paused, "strategy:", "paused: true\n  strategy:", 1)) {
+		c.Install(strings.Replace(manifest, `:1"`, `:2"`, 1))
+	}
+	for _, pod := range []string{"annotated-0", "labelled-0"} {
+		patch := []byte(`{"metadata": {"labels": {"added": ""}, "annotations": {"added": ""}}}`)
+		_, err := c.API.CoreV1().Pods("shop").Patch(t.Context(), pod, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "someone"})
+		c.Must(err)
+	}
+	c.Install(refusing("behind", isNew), refusing("paused", isNew), refusing("labelled", "'added' in object.metadata.labels"),
+		refusing("annotated", "has(object.metadata.annotations) && 'added' in object.metadata.annotations"), refusing("refused", "!"+isNew))
+	t.Cleanup(func() {
+		bindings := c.API.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
+		c.Must(bindings.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
+	c.Eventually("the last policy holds", func() bool {
+		_, err := c.API.CoreV1().Pods("shop").Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: map[string]string{"app": "refused"}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "example.com/refused:1"}}},
+		}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err != nil
+	})
+
+	err := c.apply()
+	require.ErrorContains(t, err, "StatefulSet shop/refused could not create another")
+	require.Equal(t, 1, strings.Count(err.Error(), "could not create another"), err)
 }

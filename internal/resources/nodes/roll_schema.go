@@ -70,8 +70,8 @@ func rollAttributes() map[string]schema.Attribute {
 			MarkdownDescription: "The most nodes that one run renews; the rest stay pending. Defaults to no limit.",
 			Optional:            true, Validators: []validator.Int32{int32validator.AtLeast(1)},
 		},
-		"max_duration": tf.OptionalText("How long a run starts nodes for, such as `50m`. Those in flight then finish, the rest stay pending, "+
-			"and apply succeeds with `complete = false`. Defaults to no limit.", tf.ParseTimeout),
+		"max_duration": tf.OptionalText("How long a run starts nodes for, such as `50m`. It always starts its first. "+
+			"Those in flight then finish, the rest stay pending, and apply succeeds with `complete = false`. Defaults to no limit.", tf.ParseTimeout),
 		"skip_blocked_nodes": tf.OptionalFlag("Goes on past a node that is refused, or whose drain times out. That node is put back in service and " +
 			"stays pending. A failed gate, or three timeouts in a row, still stops the roll. Defaults to `false`."),
 		"rollback": tf.OptionalText("The id of a run to [go back on](../guides/going-back.md), where that has not failed or the target is a new one. "+

@@ -23,8 +23,9 @@ import (
 const (
 	// ConfigMap is the one in kube-system that holds the runs, each under its id.
 	ConfigMap = "kubecycle-history"
-	// MostRuns is how many are kept, and MostNodes how many nodes each lists.
-	MostRuns  = 20
+	// MostRuns is how many are kept.
+	MostRuns = 20
+	// MostNodes is how many nodes each run lists.
 	MostNodes = 200
 	// mostBytes leaves room within the 1 MiB of a ConfigMap.
 	mostBytes = 900 << 10

@@ -28,22 +28,23 @@ func idsOf(runs Runs) (ids string) {
 
 func TestWhichRollARevertGoesBackOn(t *testing.T) {
 	for history, want := range map[string]string{
-		"a failed":                            "a",
-		"c failed, b incomplete, a complete":  "cb",
-		"c failed, b failed, a incomplete":    "cba",
-		"b running, a failed":                 "a",
-		"b interrupted, a failed":             "a",
-		"b failed a, a failed":                "a",
-		"b incomplete a, a failed":            "a",
-		"a interrupted":                       "",
-		"a stopped":                           "",
-		"b complete, a failed":                "",
-		"b incomplete, a failed":              "",
-		"b failed a+, a failed":               "",
-		"b failed a, a complete":              "",
-		"c failed, b incomplete a+, a failed": "c",
+		"a failed":                            "a true",
+		"c failed, b incomplete, a complete":  "cb true",
+		"c failed, b failed, a incomplete":    "cba true",
+		"b running, a failed":                 "a true",
+		"b interrupted, a failed":             "a true",
+		"b failed a, a failed":                "a true",
+		"b incomplete a, a incomplete":        "a true",
+		"c failed, b incomplete a+, a failed": "c true",
+		"a interrupted":                       "a false",
+		"b stopped, a complete":               "b false",
+		"b incomplete, a failed":              "ba false",
+		"b complete, a failed":                " false",
+		"b failed a+, a failed":               " false",
+		"b failed a, a complete":              " true",
 	} {
-		require.Equal(t, want, idsOf(runsOf(history).FailedRoll()), history)
+		roll, failed := runsOf(history).UnfinishedRoll()
+		require.Equal(t, want, fmt.Sprint(idsOf(roll), " ", failed), history)
 	}
 }
 
@@ -53,6 +54,10 @@ func TestANamedRunIsRolledBackOnce(t *testing.T) {
 	require.False(t, spent)
 	_, spent = runsOf("e complete, d incomplete c+, c complete").RollOf("c")
 	require.True(t, spent)
+	_, spent = runsOf("e complete, d running c, c complete").RollOf("c")
+	require.True(t, spent, "a usual run has finished what was left")
+	_, spent = runsOf("b complete, a failed").RollOf("a")
+	require.False(t, spent)
 	roll, _ = runsOf("a complete").RollOf("z")
 	require.Empty(t, roll)
 }

@@ -14,7 +14,7 @@ type Progress struct {
 	Skipped    int    `json:"skipped,omitempty"`
 	Total      int    `json:"total"`
 	Seconds    int    `json:"seconds"`
-	// SecondsLeft is zero until a node is done.
+	// SecondsLeft is zero until a node is done, and while one is long overdue.
 	SecondsLeft int `json:"secondsLeft,omitempty"`
 	// Doing is what the whole run is at, where that is not about one node.
 	Doing string `json:"doing,omitempty"`

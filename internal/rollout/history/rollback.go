@@ -7,18 +7,25 @@ func (all Runs) Of(method, scope string) Runs {
 	return slices.DeleteFunc(slices.Clone(all), func(run Run) bool { return run.Method != method || run.Scope != scope })
 }
 
-// FailedRoll returns the runs of a resource's latest roll if that has failed, and has been neither finished nor rolled back.
-// The first is the one that failed. A rollback is never rolled back unasked.
-func (all Runs) FailedRoll() Runs {
+// UnfinishedRoll returns the runs of a resource's latest roll, unless that has been finished or rolled back. The first is the one that
+// failed, if one has. A rollback that has begun counts as a failure, and is never itself rolled back unasked.
+func (all Runs) UnfinishedRoll() (roll Runs, failed bool) {
 	for i, run := range all {
 		switch {
-		case run.BadNodesGone, run.Outcome == Complete, run.Outcome == Incomplete && run.RollbackOf == "":
-			return nil
-		case run.Outcome == Failed && run.RollbackOf == "":
-			return all[i:].roll()
+		case run.BadNodesGone, run.Outcome == Complete:
+			return roll, failed
+		case run.RollbackOf != "":
+			failed = failed || roll == nil
+		case run.Outcome == Failed:
+			return all[i:].roll(), true
+		case roll == nil:
+			roll = all[i:].roll()
+		}
+		if run.Outcome == Incomplete && run.RollbackOf == "" { // a success has come after any earlier failure
+			break
 		}
 	}
-	return nil
+	return roll, failed
 }
 
 // RollOf returns the runs of the roll that one of them was part of, from that one back. Spent means that it has been rolled back.
@@ -27,11 +34,14 @@ func (all Runs) RollOf(id string) (roll Runs, spent bool) {
 	if i < 0 {
 		return nil, false
 	}
-	named := all[i]
-	spent = slices.ContainsFunc(all[:i], func(later Run) bool {
-		return later.BadNodesGone && (later.RollbackOf == id || later.Method == named.Method && later.Scope == named.Scope)
-	})
-	return all[i:].Of(named.Method, named.Scope).roll(), spent
+	begun := false
+	for _, later := range slices.Backward(all[:i]) {
+		if later.RollbackOf == id || later.Method == all[i].Method && later.Scope == all[i].Scope {
+			begun = begun || later.RollbackOf != ""
+			spent = spent || later.BadNodesGone || begun && later.Outcome == Complete
+		}
+	}
+	return all[i:].Of(all[i].Method, all[i].Scope).roll(), spent
 }
 
 // roll returns the first run, with the earlier ones that had left it work.

@@ -28,6 +28,7 @@ func Drain() Step {
 			kube.Allow("", "resourcequotas", "watch"),
 			kube.Allow("apps", "deployments", "watch"),
 			kube.Allow("apps", "replicasets", "list"),
+			kube.Allow("apps", "controllerrevisions", "get"),
 			kube.Allow("batch", "jobs", "watch"),
 			kube.Allow("storage.k8s.io", "volumeattachments", "list", "watch"),
 		},

@@ -102,7 +102,7 @@ var safeguards = map[string]struct {
 		[]string{"the last apply left .* out of date"},
 	},
 	"max_nodes_per_apply": {
-		[]edit{{"rollout/run.go", "spent := false", "spent := false; maxNodes = 0"}},
+		[]edit{{"rollout/run.go", "if r.rollback != nil && maxNodes > 0 {", "if maxNodes = 0; false {"}},
 		[]string{"the plan said up to"},
 	},
 	"the rollback": {

@@ -66,3 +66,24 @@ func TestRefusedNodesDoNotUseUpTheLimitOfARun(t *testing.T) {
 		require.Len(t, engine.Tally.Durations, 1)
 	})
 }
+
+func TestARollbackWithNothingRevertedTakesNoFurtherNode(t *testing.T) {
+	withNewImage(t, histories.RunsNoPods, func(ctx context.Context, t *testing.T, c *connection) {
+		failed := c.engine(replacingWorkers, nil)
+		_, err := c.eventsOf(ctx, failed)
+		require.Error(t, err)
+		before, _ := c.workers()
+		engine := c.engine(replacingWorkers, nil)
+		engine.RollbackOf = failed.Tally.RunID
+
+		_, err = c.eventsOf(ctx, engine)
+		require.Error(t, err)
+		after, _ := c.workers()
+		require.Equal(t, before, after)
+
+		c.change(func() { c.SetNodeImage(histories.NewKubelet) })
+		events, err := c.eventsOf(ctx, engine)
+		require.NoError(t, err)
+		require.Equal(t, "Rolling back run "+failed.Tally.RunID, events[0].String(), "it may lead to a new target")
+	})
+}
