@@ -2,7 +2,9 @@ package drain
 
 import (
 	"context"
+	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -66,6 +68,9 @@ func takeBack(ctx context.Context, client *kube.Client, pod *corev1.Pod) error {
 	if i < 0 {
 		return wait.Until(ctx, adoptionTime, func(ctx context.Context) (wait.Problems, error) { return evict(ctx, client, pod, nil) })
 	}
+	if err := deleteUnavailableFirst(ctx, client, sets[i]); err != nil {
+		return err
+	}
 	err = editPod(ctx, client, pod, func(pod *corev1.Pod) {
 		pod.Labels = labels.Merge(pod.Labels, hash)
 		delete(pod.Labels, releasedLabel)
@@ -77,13 +82,37 @@ func takeBack(ctx context.Context, client *kube.Client, pod *corev1.Pod) error {
 	// The next eviction must not count on the very pod that the ReplicaSet is about to delete. A controller that takes
 	// longer than this is down, and then deletes nothing either.
 	_ = wait.Until(ctx, adoptionTime, func(ctx context.Context) (wait.Problems, error) {
-		pods, err := client.Pods(ctx, pod.Namespace, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(sets[i].Spec.Selector)})
-		if pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !kube.PodActive(pod) }); len(pods) <= int(*sets[i].Spec.Replicas) {
+		pods, err := activePods(ctx, client, sets[i])
+		if len(pods) <= int(*sets[i].Spec.Replicas) {
 			return nil, err
 		}
 		return wait.Problems{{Code: "replicaset_scaling_down", Object: "ReplicaSet " + kube.Key(sets[i]), Cause: "has a pod too many"}}, err
 	})
 	return nil
+}
+
+// deleteUnavailableFirst tells a ReplicaSet which pods to give up. It does not look at minReadySeconds when it scales down,
+// and would delete a good pod that shares its node before a replacement that is Ready between two crashes.
+func deleteUnavailableFirst(ctx context.Context, client *kube.Client, set *appsv1.ReplicaSet) error {
+	minReady := time.Duration(set.Spec.MinReadySeconds) * time.Second
+	if minReady == 0 {
+		return nil
+	}
+	pods, err := activePods(ctx, client, set)
+	if err != nil {
+		return err
+	}
+	unavailable := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.PodAvailable(pod, minReady, time.Now()) })
+	return wait.Each(ctx, unavailable, func(ctx context.Context, pod *corev1.Pod) error {
+		return editPod(ctx, client, pod, func(pod *corev1.Pod) {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, strconv.Itoa(-math.MaxInt32))
+		})
+	})
+}
+
+func activePods(ctx context.Context, client *kube.Client, set *appsv1.ReplicaSet) ([]*corev1.Pod, error) {
+	pods, err := client.Pods(ctx, set.Namespace, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !kube.PodActive(pod) }), err
 }
 
 // editPod applies a pure change to this very pod as it is now. One that is gone is no error.

@@ -45,7 +45,7 @@ func TestPodsThatLeaveOneByOneEachGetTheirTime(t *testing.T) {
 func TestAPodThatDiesWithinItsMinReadySecondsLetsNoOtherGo(t *testing.T) {
 	c := newCluster(t, surge, 1)
 	c.timeout = brief
-	c.prepare(workload("StatefulSet", "db", 2, "minReadySeconds: 5\n  podManagementPolicy: Parallel", ""))
+	c.prepare(workload("StatefulSet", "db", 2, "minReadySeconds: 15\n  podManagementPolicy: Parallel", ""))
 	c.onRenewed("db", crashing(3*time.Second))
 	roll, downtime := c.roll(), c.WatchDowntime()
 	roll.Drain.Timeout = time.Hour

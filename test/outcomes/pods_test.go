@@ -4,6 +4,7 @@ package outcomes_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -50,12 +54,39 @@ func (c *cluster) requireOnOldNodes(app string) {
 func TestAnAppThatDiesWithinItsMinReadySecondsKeepsItsOldPods(t *testing.T) {
 	c := newCluster(t, surge, 1)
 	c.timeout, c.soak = 8*time.Second, time.Millisecond
-	c.prepare(workload("Deployment", "web", 2, "minReadySeconds: 5", ""))
+	c.prepare(workload("Deployment", "web", 2, "minReadySeconds: 15", ""))
 	c.onRenewed("web", crashing(3*time.Second))
 	before, downtime := c.PodNames("app=web"), c.WatchDowntime()
 
 	require.ErrorContains(t, c.apply(), "exited with code 3")
 	require.Zero(t, downtime.Report().PodSeconds())
+	require.Equal(t, before, c.PodNames("app=web"))
+}
+
+func TestAPodThatIsGivenBackTakesThePlaceOfItsUnavailableReplacement(t *testing.T) {
+	c := labtest.New(t)
+	c.AddNodes(lab.Containerd, "old")
+	c.Install(workload("Deployment", "web", 2, "minReadySeconds: 15", ""))
+	c.Eventually("both pods are available", func() bool {
+		web, err := c.API.AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})
+		return err == nil && web.Status.AvailableReplicas == 2
+	})
+	before := c.PodNames("app=web")
+	c.AddNodes(lab.Containerd, "new")
+	c.EditNode("old", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	web, err := c.API.AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})
+	c.Must(err)
+	release := fmt.Appendf(nil, `[
+		{"op": "move", "from": "/metadata/labels/pod-template-hash", "path": "/metadata/labels/kubecycle.io~1pod-template-hash"},
+		{"op": "add", "path": "/metadata/ownerReferences/-", "value": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": %q}}]`, web.UID)
+	_, err = c.API.CoreV1().Pods("shop").Patch(t.Context(), before[0], types.JSONPatchType, release, metav1.PatchOptions{})
+	c.Must(err)
+	c.Eventually("the replacement is Ready", func() bool {
+		return slices.ContainsFunc(c.Pods("app=web"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "new" && kube.PodReady(pod) })
+	})
+
+	c.Must(drain.RestorePods(t.Context(), c.Client))
+	c.Eventually("one pod is gone", func() bool { return len(c.Pods("app=web")) == 2 })
 	require.Equal(t, before, c.PodNames("app=web"))
 }
 
