@@ -83,7 +83,8 @@ func (*format) String() string { return "" }
 func (*format) Type() string   { return "string" }
 
 func (f *format) Set(name string) error {
-	if f.json = strings.EqualFold(strings.TrimSpace(name), "json"); !f.json {
+	f.json = strings.EqualFold(strings.TrimSpace(name), "json")
+	if !f.json {
 		return errors.New("the only format is json")
 	}
 	return nil

@@ -118,10 +118,12 @@ func (p plugin) watch(ctx context.Context, reader *statusReader, output format) 
 			err = s.redraw(p.out)
 		case content == printed:
 		case output.json:
-			printed, err = content, writeJSON(p.out, now)
+			printed = content
+			err = writeJSON(p.out, now)
 		default:
 			s.blank()
-			printed, err = content, s.writeTo(p.out)
+			printed = content
+			err = s.writeTo(p.out)
 		}
 	}
 	return err
@@ -194,7 +196,8 @@ func (r *statusReader) read(ctx context.Context) (status, error) {
 	if stop := kube.StopRequestOf(lease); stop.Requested() {
 		now.Stop = &stopRequest{Abort: stop.Aborts(), Note: stop.Note}
 	}
-	if now.Records, err = r.openRecords(ctx, now.Run); err != nil || now.Run != nil {
+	now.Records, err = r.openRecords(ctx, now.Run)
+	if err != nil || now.Run != nil {
 		return now, err
 	}
 	runs, err := history.Load(ctx, r.client)

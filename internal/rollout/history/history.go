@@ -151,7 +151,8 @@ func Save(ctx context.Context, client *kube.Client, run *Run) error {
 		run.Number = earlier[0].Number + 1
 	}
 	run.Number = max(run.Number, 1)
-	if texts[run.ID], err = json.Marshal(run); err != nil {
+	texts[run.ID], err = json.Marshal(run)
+	if err != nil {
 		return fmt.Errorf("encode run %s: %w", run.ID, err)
 	}
 	kept := keep(texts)
@@ -167,7 +168,8 @@ func keep(texts map[string]json.RawMessage) (ids []string) {
 	}
 	size := 0
 	for _, run := range runs[:min(len(runs), MostRuns)] {
-		if size += len(texts[run.ID]); size <= mostBytes {
+		size += len(texts[run.ID])
+		if size <= mostBytes {
 			ids = append(ids, run.ID)
 		}
 	}

@@ -183,7 +183,8 @@ func (w *writes) pass(disruption histories.Disruption, machine string, send func
 
 func (w *writes) toKubernetes(reply http.ResponseWriter, r *http.Request, next http.Handler) {
 	body, err := io.ReadAll(r.Body)
-	if r.Body = io.NopCloser(bytes.NewReader(body)); err != nil || !labtest.IsWork(lab.RequestOf(r)) {
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if err != nil || !labtest.IsWork(lab.RequestOf(r)) {
 		next.ServeHTTP(reply, r)
 		return
 	}
