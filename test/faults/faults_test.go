@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -84,6 +85,7 @@ func TestTheWatcherCatchesAMissingSafeguard(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	roll := prepareMigration(c, 1)
 	roll.Drain.StartReplacementsFirst = new(false)
+	c.Nodes.SetPodTimes(3*time.Second, 0) // or each pod's successor may be Ready before the next one goes
 	watcher := c.WatchFleet(1)
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if pod, isEviction := strings.CutSuffix(r.URL.Path, "/eviction"); isEviction { // a plain delete asks no budget

@@ -2,7 +2,9 @@ package labtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/stretchr/testify/require"
@@ -17,9 +19,13 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
 
-// Must fails the test on an error.
+// Must fails the test on an error. A helper in the background that the end of the test has cut off only ends.
 func (c *Cluster) Must(err error) {
 	c.T.Helper()
+	wasCutOff := errors.Is(err, context.Canceled) || wait.Explain(err).Has(wait.Interrupted)
+	if wasCutOff && c.T.Context().Err() != nil {
+		runtime.Goexit()
+	}
 	require.NoError(c.T, err)
 }
 
