@@ -35,6 +35,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list]
+  # Which load balancers send requests to a node or a pod
+  - apiGroups: [elbv2.k8s.aws]
+    resources: [targetgroupbindings]
+    verbs: [list]
   # The method karpenter
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]

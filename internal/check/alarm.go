@@ -38,6 +38,9 @@ func (s Signals) alarm(ctx context.Context, c Check) Result {
 		}
 		return Result{Lasting: true, Problems: c.problem("alarm_missing", what+" does not exist in "+where,
 			"Check the alarm's name and region. A composite alarm shows only where cloudwatch:DescribeAlarms is allowed on all resources.")}
+	case alarm.State == "OK" && alarm.Evaluation != "":
+		return Result{Problems: c.problem("alarm_without_data", what+" is OK, but its evaluation is in "+alarm.Evaluation+": "+excerpt(alarm.Reason),
+			"Correct or narrow the alarm's query, or wait until CloudWatch evaluates it again.")}
 	case alarm.State == "OK":
 		return Result{}
 	case alarm.State == "ALARM":
@@ -52,4 +55,5 @@ const fixTheCause = "Fix its cause, then apply again to continue. If a roll's ne
 	"If that roll has finished, also set rollback to its id, from kubectl kubecycle history."
 
 // Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
-type Alarm struct{ State, Reason, Region string }
+// Evaluation is empty unless CloudWatch could not evaluate all of its data.
+type Alarm struct{ State, Reason, Region, Evaluation string }

@@ -71,6 +71,8 @@ type Clients struct {
 	Guards Guards
 	// Unplanned holds the group guards that were refreshed, and not planned yet. A tainted one is planned as new, and stays.
 	Unplanned sync.Map
+	// GuardRefreshed tells a plan from the second one at apply, which follows no refresh.
+	GuardRefreshed atomic.Bool
 	// Refreshed hands what a refresh found to the plan that follows it, whose warnings then need
 	// no second list of the nodes.
 	Refreshed sync.Map

@@ -12,7 +12,8 @@ import (
 )
 
 // Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
-type Alarm struct{ State, Reason, Region string }
+// Evaluation is empty unless CloudWatch could not evaluate all of its data.
+type Alarm struct{ State, Reason, Region, Evaluation string }
 
 // Alarm returns an alarm of any type. An ARN may name another region.
 func (c *Client) Alarm(ctx context.Context, nameOrARN string) (Alarm, error) {
@@ -21,9 +22,9 @@ func (c *Client) Alarm(ctx context.Context, nameOrARN string) (Alarm, error) {
 		name, region = strings.TrimPrefix(parsed.Resource, "alarm:"), parsed.Region
 	}
 	found := Alarm{Region: region}
-	see := func(itsARN *string, state cwtypes.StateValue, reason *string) {
+	see := func(itsARN *string, state cwtypes.StateValue, reason *string, evaluation cwtypes.EvaluationState) {
 		if name == nameOrARN || aws.ToString(itsARN) == nameOrARN { // a namesake in this account says nothing of another's
-			found.State, found.Reason = string(state), aws.ToString(reason)
+			found.State, found.Reason, found.Evaluation = string(state), aws.ToString(reason), string(evaluation)
 		}
 	}
 	pages := cloudwatch.NewDescribeAlarmsPaginator(c.CloudWatch, &cloudwatch.DescribeAlarmsInput{
@@ -35,13 +36,13 @@ func (c *Client) Alarm(ctx context.Context, nameOrARN string) (Alarm, error) {
 			return Alarm{}, fmt.Errorf("describe alarm %s: %w", name, err)
 		}
 		for _, alarm := range page.MetricAlarms {
-			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason, alarm.EvaluationState)
 		}
 		for _, alarm := range page.CompositeAlarms {
-			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason, "")
 		}
 		for _, alarm := range page.LogAlarms {
-			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason)
+			see(alarm.AlarmArn, alarm.StateValue, alarm.StateReason, alarm.EvaluationState)
 		}
 	}
 	return found, nil

@@ -18,20 +18,25 @@ type Group struct {
 	Name      string
 	Created   time.Time
 	Desired   int
+	Min, Max  int
+	Zones     []string
 	Instances []Instance
 	// Templates are what it launches from: the base one, and then those of Overrides.
 	Templates []Template
 	Overrides []Override
 	// Balanced means that it registers its instances with a load balancer, and WarmPool that it has one.
 	Balanced, WarmPool bool
+	// MixesSpot means that it launches both On-Demand and Spot Instances.
+	MixesSpot bool
 	// Undeletable means that its deletion protection is prevent-all-deletion.
 	Undeletable bool
 	// Suspended lists its suspended processes.
 	Suspended []string
 	// NodeGroup and Cluster are set behind a managed node group.
 	NodeGroup, Cluster string
-	// TargetGroups and LoadBalancers are those that the group itself registers instances with.
-	TargetGroups, LoadBalancers []string
+	// TargetSets are the target groups and classic load balancers that the group itself registers instances with.
+	TargetSets []string
+	Tags       map[string]string
 }
 
 // IsNamed accepts the group's own name, or its managed node group's.
@@ -119,11 +124,13 @@ func (c *Client) Groups(ctx context.Context, names ...string) ([]Group, error) {
 func groupFrom(from asgtypes.AutoScalingGroup) Group {
 	group := Group{
 		Name: aws.ToString(from.AutoScalingGroupName), Desired: int(aws.ToInt32(from.DesiredCapacity)),
-		Created: aws.ToTime(from.CreatedTime), TargetGroups: from.TargetGroupARNs, LoadBalancers: from.LoadBalancerNames,
+		Created: aws.ToTime(from.CreatedTime), TargetSets: slices.Concat(from.TargetGroupARNs, from.LoadBalancerNames),
+		Min: int(aws.ToInt32(from.MinSize)), Max: int(aws.ToInt32(from.MaxSize)), Zones: from.AvailabilityZones, Tags: map[string]string{},
 		Balanced: len(from.TargetGroupARNs)+len(from.LoadBalancerNames)+len(from.TrafficSources) > 0,
 		WarmPool: from.WarmPoolConfiguration != nil, Undeletable: from.DeletionProtection == asgtypes.DeletionProtectionPreventAllDeletion,
 	}
 	if policy := from.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
+		group.MixesSpot = mixesSpot(policy.InstancesDistribution)
 		group.Templates = []Template{templateFrom(policy.LaunchTemplate.LaunchTemplateSpecification, nil)}
 		for _, override := range policy.LaunchTemplate.Overrides {
 			own := Override{InstanceType: aws.ToString(override.InstanceType), Image: aws.ToString(override.ImageId)}
@@ -143,14 +150,18 @@ func groupFrom(from asgtypes.AutoScalingGroup) Group {
 		group.Suspended = append(group.Suspended, aws.ToString(process.ProcessName))
 	}
 	for _, tag := range from.Tags {
-		switch aws.ToString(tag.Key) {
-		case "eks:nodegroup-name":
-			group.NodeGroup = aws.ToString(tag.Value)
-		case "eks:cluster-name":
-			group.Cluster = aws.ToString(tag.Value)
-		}
+		group.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
+	group.NodeGroup, group.Cluster = group.Tags["eks:nodegroup-name"], group.Tags["eks:cluster-name"]
 	return group
+}
+
+func mixesSpot(shares *asgtypes.InstancesDistribution) bool {
+	if shares == nil || shares.OnDemandPercentageAboveBaseCapacity == nil {
+		return false
+	}
+	onDemand := *shares.OnDemandPercentageAboveBaseCapacity
+	return onDemand < 100 && (onDemand > 0 || aws.ToInt32(shares.OnDemandBaseCapacity) > 0)
 }
 
 func instanceFrom(from asgtypes.Instance) Instance {

@@ -105,8 +105,17 @@ func (c *Client) Detach(ctx context.Context, group, id string, tags map[string]s
 
 // TerminateMember terminates an instance through its group, which launches another.
 func (c *Client) TerminateMember(ctx context.Context, id string) error {
+	return c.terminateMember(ctx, id, false)
+}
+
+// RemoveMember is TerminateMember, and lowers the group's desired capacity by one.
+func (c *Client) RemoveMember(ctx context.Context, id string) error {
+	return c.terminateMember(ctx, id, true)
+}
+
+func (c *Client) terminateMember(ctx context.Context, id string, decrement bool) error {
 	_, err := c.AutoScaling.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
-		InstanceId: &id, ShouldDecrementDesiredCapacity: aws.Bool(false),
+		InstanceId: &id, ShouldDecrementDesiredCapacity: &decrement,
 	})
 	if err != nil {
 		return fmt.Errorf("terminate instance %s in its group: %w", id, err)
@@ -127,6 +136,9 @@ func GroupBusy(err error) bool {
 	return wait.HasAWSCode(err, "ValidationError", "ScalingActivityInProgress", "ResourceContention")
 }
 
+// InstanceRefresh begins what Replacing says of one.
+const InstanceRefresh = "instance refresh "
+
 // Replacing names what is already replacing the group's instances, or is "".
 func (c *Client) Replacing(ctx context.Context, group Group) (string, error) {
 	// The newest comes first, and only one runs at a time.
@@ -136,7 +148,7 @@ func (c *Client) Replacing(ctx context.Context, group Group) (string, error) {
 	}
 	for _, refresh := range refreshes.InstanceRefreshes {
 		if !slices.Contains([]asgtypes.InstanceRefreshStatus{"Successful", "Failed", "Cancelled", "RollbackSuccessful", "RollbackFailed"}, refresh.Status) {
-			return "instance refresh " + aws.ToString(refresh.InstanceRefreshId), nil
+			return InstanceRefresh + aws.ToString(refresh.InstanceRefreshId), nil
 		}
 	}
 	if group.NodeGroup == "" || group.Cluster == "" {

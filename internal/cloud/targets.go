@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
@@ -14,14 +16,15 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// TargetSet is a target group of instances, by ARN, or a classic load balancer, by name.
-type TargetSet struct {
-	ID      string
-	Classic bool
+// Target is an instance or an address behind a load balancer. Its state is in the words of a target group.
+type Target = struct {
+	State, Reason string
+	Port          int32
 }
 
-// ControllerTargetSets returns those that a Kubernetes controller fills with nodes, in any cluster of the region.
-func (c *Client) ControllerTargetSets(ctx context.Context) ([]TargetSet, error) {
+// ServiceTargetSets gives the target groups, by ARN, and the classic load balancers, by name, that AWS's cloud controller
+// manager fills with nodes. They go by the namespace/name of their Service, in any cluster of the region.
+func (c *Client) ServiceTargetSets(ctx context.Context) (map[string][]string, error) {
 	var arns, names []string
 	groupPages := elbv2.NewDescribeTargetGroupsPaginator(c.ELBv2, &elbv2.DescribeTargetGroupsInput{})
 	err := EachPage(ctx, "target groups", groupPages, func(page *elbv2.DescribeTargetGroupsOutput) {
@@ -48,41 +51,76 @@ func (c *Client) ControllerTargetSets(ctx context.Context) ([]TargetSet, error) 
 		return nil, err
 	}
 	classic, err := c.ClassicTags(ctx, names)
-	return append(ofControllers(groups, false), ofControllers(classic, true)...), err
-}
-
-func ofControllers(tagged TagSets, classic bool) []TargetSet {
-	var sets []TargetSet
-	for _, id := range slices.Sorted(maps.Keys(tagged)) {
-		if tags := tagged[id]; tags["elbv2.k8s.aws/cluster"] != "" || tags["kubernetes.io/service-name"] != "" {
-			sets = append(sets, TargetSet{ID: id, Classic: classic})
+	byService := map[string][]string{}
+	for _, tagged := range []TagSets{groups, classic} {
+		for _, id := range slices.Sorted(maps.Keys(tagged)) {
+			service := tagged[id]["kubernetes.io/service-name"]
+			byService[service] = append(byService[service], id)
 		}
 	}
-	return sets
+	return byService, err
 }
 
-// Targets says of each instance that is registered or still draining whether it is healthy. A set that is gone has none.
-func (c *Client) Targets(ctx context.Context, set TargetSet) (map[string]bool, error) {
-	healthy := map[string]bool{}
-	var err error
-	if set.Classic {
-		var out *elb.DescribeInstanceHealthOutput
-		if out, err = c.ELB.DescribeInstanceHealth(ctx, &elb.DescribeInstanceHealthInput{LoadBalancerName: &set.ID}); err == nil {
-			for _, state := range out.InstanceStates {
-				healthy[aws.ToString(state.InstanceId)] = aws.ToString(state.State) == "InService"
-			}
-		}
-	} else {
-		var out *elbv2.DescribeTargetHealthOutput
-		if out, err = c.ELBv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &set.ID}); err == nil {
-			for _, target := range out.TargetHealthDescriptions {
-				id := aws.ToString(target.Target.Id)
-				healthy[id] = healthy[id] || target.TargetHealth != nil && target.TargetHealth.State == elbv2types.TargetHealthStateEnumHealthy
-			}
-		}
+// GroupTargetSets is ServiceTargetSets for those that an Auto Scaling group fills itself.
+func (c *Client) GroupTargetSets(ctx context.Context, name string) ([]string, error) {
+	groups, err := c.Groups(ctx, name)
+	if len(groups) == 0 {
+		return nil, err
 	}
+	return groups[0].TargetSets, nil
+}
+
+// Targets returns those that are registered or still draining, by instance or address. It is nil for a set that is gone.
+func (c *Client) Targets(ctx context.Context, set string) (map[string]Target, error) {
+	read := c.classicTargets
+	if arn.IsARN(set) {
+		read = c.groupTargets
+	}
+	targets, err := read(ctx, set)
 	if err != nil && !wait.HasAWSCode(err, "TargetGroupNotFound", "LoadBalancerNotFound") {
-		return nil, fmt.Errorf("describe the targets of %s: %w", set.ID, err)
+		return nil, fmt.Errorf("describe the targets of %s: %w", set, err)
 	}
-	return healthy, nil
+	return targets, nil
+}
+
+func (c *Client) groupTargets(ctx context.Context, group string) (map[string]Target, error) {
+	out, err := c.ELBv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: &group})
+	if err != nil {
+		return nil, err
+	}
+	targets := map[string]Target{}
+	for _, each := range out.TargetHealthDescriptions {
+		id, health := aws.ToString(each.Target.Id), each.TargetHealth
+		if health == nil || targets[id].State == string(elbv2types.TargetHealthStateEnumHealthy) { // on another port
+			continue
+		}
+		target := Target{State: string(health.State), Reason: aws.ToString(health.Description), Port: aws.ToInt32(each.Target.Port)}
+		switch {
+		case health.State == elbv2types.TargetHealthStateEnumUnhealthyDraining:
+			target.State = string(elbv2types.TargetHealthStateEnumDraining)
+		case health.Reason == elbv2types.TargetHealthReasonEnumHealthCheckDisabled:
+			target.State = string(elbv2types.TargetHealthStateEnumHealthy)
+		}
+		targets[id] = target
+	}
+	return targets, nil
+}
+
+func (c *Client) classicTargets(ctx context.Context, name string) (map[string]Target, error) {
+	out, err := c.ELB.DescribeInstanceHealth(ctx, &elb.DescribeInstanceHealthInput{LoadBalancerName: &name})
+	if err != nil {
+		return nil, err
+	}
+	targets := map[string]Target{}
+	for _, each := range out.InstanceStates {
+		state, reason := elbv2types.TargetHealthStateEnumUnhealthy, aws.ToString(each.Description)
+		switch {
+		case strings.Contains(reason, "deregistration currently in progress"): // only the words tell
+			state = elbv2types.TargetHealthStateEnumDraining
+		case aws.ToString(each.State) == "InService":
+			state = elbv2types.TargetHealthStateEnumHealthy
+		}
+		targets[aws.ToString(each.InstanceId)] = Target{State: string(state), Reason: reason}
+	}
+	return targets, nil
 }

@@ -64,6 +64,9 @@ func Start(client *kube.Client, options Options, plan Plan, turns *Turns) *Drain
 
 // Drainer is one drain of one node.
 type Drainer struct {
+	// Traffic is nil where no load balancer needs a pod on the node.
+	Traffic func(*corev1.Pod) Traffic
+
 	client  *kube.Client
 	options Options
 	plan    Plan

@@ -56,8 +56,9 @@ func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now
 		return nil, err
 	case problems != nil && (move != keepPod || !forced):
 		return problems, nil
-	case move == evictReplaced && now.onlyStart:
-		return podProblem(awaitsTurn, pod, "keeps running until its node has left its load balancers", ""), nil
+	}
+	if keeps, problems := d.keepsServing(pod, move, group, now); keeps {
+		return problems, nil
 	}
 	if move == evictAsUsual && group.mustRecover && rule.Action != Evict && !forced && !now.dead && kube.PodReady(pod) {
 		if problems, err := d.objection(ctx, pod, group, now.budgets); problems != nil || err != nil {
@@ -69,7 +70,14 @@ func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now
 
 // objection says why a Ready pod, whose replacement has not started first, must stay for now.
 func (d *Drainer) objection(ctx context.Context, pod *corev1.Pod, group *group, budgets Budgets) (wait.Problems, error) {
-	if group.workload.Kind == StatefulSet || len(budgets.covering(pod)) == 0 {
+	isTarget := false
+	if d.options.Targets != nil {
+		var err error
+		if isTarget, err = d.options.Targets.IsTarget(ctx, pod); err != nil {
+			return nil, err
+		}
+	}
+	if isTarget || group.workload.Kind == StatefulSet || len(budgets.covering(pod)) == 0 {
 		status, err := group.status(ctx)
 		if err != nil {
 			return nil, err

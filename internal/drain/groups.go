@@ -28,6 +28,7 @@ func (t *Turns) take(workload Workload) (done func()) {
 type group struct {
 	client   *kube.Client
 	turns    *Turns
+	targets  Targets
 	workload Workload
 	// mustRecover means that the workload is among those of the drain.
 	mustRecover bool
@@ -51,7 +52,7 @@ func (g *group) status(ctx context.Context) (WorkloadStatus, error) {
 		g.endTurn = g.turns.take(g.workload)
 	}
 	if g.seen == nil {
-		status, err := g.workload.Status(ctx, g.client)
+		status, err := g.workload.Status(ctx, g.client, g.targets)
 		if err != nil {
 			return status, err
 		}
@@ -131,7 +132,7 @@ func (d *Drainer) groupOf(pod *corev1.Pod, workloads []Workload) *group {
 	}
 	key := workload.Identity()
 	if d.groups[key] == nil {
-		d.groups[key] = &group{client: d.client, turns: d.turns}
+		d.groups[key] = &group{client: d.client, turns: d.turns, targets: d.options.Targets}
 	}
 	if d.plan.MayWait.Has(pod.UID) {
 		d.mayWait.Store(key, true)

@@ -45,11 +45,14 @@ func (e eviction) objection() (wait.Code, string) {
 	serving := count(e.Released, kube.PodReady) + count(e.Pods, func(pod *corev1.Pod) bool {
 		return pod.Name == e.pod.Name || kube.PodAvailable(pod, e.MinReady, e.now)
 	})
+	if !e.isNoTarget(e.pod) {
+		serving -= e.lacking()
+	}
 	down := e.needed() - serving - e.waiting
 	switch {
 	case e.statefulSet != nil && e.waiting == 0 && e.lowerOrdinalDown():
 		return statefulSetShort, "would not be created again, since a lower ordinal of " + e.String() + " is not Ready"
-	case e.hasBudget || e.Desired <= 1:
+	case e.hasBudget && e.lacking() == 0, e.Desired <= 1: // a budget counts a Ready pod that gets no requests
 	case e.statefulSet != nil && down > 0:
 		return statefulSetShort, fmt.Sprintf("is kept while %s has only %d of its %d pods Ready", e.String(), serving, e.Desired)
 	case serving > 1:

@@ -35,6 +35,8 @@ type Options struct {
 	NodeHasFailed bool
 	// RollsBack is for a bad node in a rollback. No budget keeps a pod there that is not Ready, nor does a workload that was short already.
 	RollsBack bool
+	// Targets is nil where nothing waits for a pod to get requests.
+	Targets Targets
 	// Stays, when it is set, picks pods that are not to be touched yet. The caller then waits for the volumes itself.
 	Stays func(*corev1.Pod) bool
 }

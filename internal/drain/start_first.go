@@ -210,7 +210,8 @@ func (d *Drainer) startReplacement(ctx context.Context, pod *corev1.Pod, group *
 }
 
 func isStarting(pod *corev1.Pod, status WorkloadStatus) bool {
-	return pod.Spec.NodeName != "" && !kube.PodAvailable(pod, status.MinReady, time.Now()) && !kube.PodFailing(pod, time.Now())
+	available := kube.PodAvailable(pod, status.MinReady, time.Now()) && !status.isNoTarget(pod)
+	return pod.Spec.NodeName != "" && !available && !kube.PodFailing(pod, time.Now())
 }
 
 // release notes all that a later run needs in the same write. With the Deployment as an owner, the pod is deleted with it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -33,13 +35,15 @@ type WorkloadStatus struct {
 	CannotCreate string
 	// Ended is the pod that a kubelet has ended last, or nil.
 	Ended *corev1.Pod
+	// notHealthy is as Targets gives it, for Pods.
+	notHealthy map[types.UID]string
 	// Each of these is nil for any other kind.
 	deployment  *appsv1.Deployment
 	statefulSet *appsv1.StatefulSet
 }
 
-// Status counts pods itself, since the workload's own status may not show the evictions yet.
-func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStatus, error) {
+// Status counts pods itself, since the workload's own status may not show the evictions yet. Targets may be nil.
+func (w Workload) Status(ctx context.Context, client *kube.Client, targets Targets) (WorkloadStatus, error) {
 	status := WorkloadStatus{Workload: w}
 	selector, exists, err := status.readSpec(ctx, client)
 	if err != nil || !exists {
@@ -58,6 +62,9 @@ func (w Workload) Status(ctx context.Context, client *kube.Client) (WorkloadStat
 	})
 	if left := len(status.Pods); err == nil && w.IsUnscaled() && left < w.Ready && w.wantsFewer(ctx, client, left) {
 		status.Desired = left
+	}
+	if err == nil && targets != nil {
+		status.notHealthy, err = targets.NotHealthy(ctx, status.Pods)
 	}
 	return status, err
 }
@@ -130,11 +137,12 @@ func (s WorkloadStatus) readyOn(node string) int {
 	return count(slices.Concat(s.Pods, s.Released), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node && kube.PodReady(pod) })
 }
 
-// Available counts the pods that have been Ready for minReadySeconds, on any node but the one that is leaving.
+// Available counts the pods that have been Ready for minReadySeconds and get their requests, on any node but the one that is leaving.
 func (s WorkloadStatus) Available(leaving string, now time.Time) int {
-	return count(s.Pods, func(pod *corev1.Pod) bool {
-		return (leaving == "" || pod.Spec.NodeName != leaving) && kube.PodAvailable(pod, s.MinReady, now)
+	ready := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool {
+		return leaving != "" && pod.Spec.NodeName == leaving || !kube.PodAvailable(pod, s.MinReady, now)
 	})
+	return len(ready) - min(s.lacking(), count(ready, s.isNoTarget))
 }
 
 // Unready returns the pods that are not Ready, the newest first, since an older one may have been broken all along.
@@ -170,6 +178,10 @@ func (s WorkloadStatus) Trouble(leaving string, now time.Time) (string, wait.Sou
 			return fmt.Sprintf("; %s has not stayed Ready for minReadySeconds (%s)%s", describe(pod), wait.Brief(s.MinReady), exit), kube.SourceOf(pod)
 		}
 	}
+	if waiting := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool { return !s.isNoTarget(pod) }); len(waiting) > 0 {
+		newest := slices.MaxFunc(waiting, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+		return "; " + describe(newest) + " " + s.notHealthy[newest.UID], kube.SourceOf(newest)
+	}
 	return "", wait.Source{}
 }
 
@@ -187,5 +199,7 @@ func (s WorkloadStatus) without(pod *corev1.Pod) WorkloadStatus {
 	same := func(other *corev1.Pod) bool { return other.UID == pod.UID }
 	s.Pods = slices.DeleteFunc(slices.Clone(s.Pods), same)
 	s.Released = slices.DeleteFunc(slices.Clone(s.Released), same)
+	s.notHealthy = maps.Clone(s.notHealthy)
+	delete(s.notHealthy, pod.UID)
 	return s
 }

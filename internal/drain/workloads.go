@@ -35,6 +35,8 @@ type Workload struct {
 	Ready int `json:"ready"`
 	// Here is how many of those were on the drained node.
 	Here int `json:"here,omitempty"`
+	// NotHealthy is how many of the Ready pods were no healthy targets of their load balancers.
+	NotHealthy int `json:"notHealthy,omitempty"`
 	// Generation is what an owner with no scale had then, if it could be read.
 	Generation int64 `json:"generation,omitempty"`
 }
@@ -46,7 +48,7 @@ func (w Workload) Is(other Workload) bool { return w.Identity() == other.Identit
 
 // Identity is the workload without its counts.
 func (w Workload) Identity() Workload {
-	w.Ready, w.Here, w.Generation = 0, 0, 0
+	w.Ready, w.Here, w.NotHealthy, w.Generation = 0, 0, 0, 0
 	return w
 }
 
@@ -96,8 +98,9 @@ func WorkloadsOn(ctx context.Context, client *kube.Client, node string, options 
 			state, _ := w.readOwner(ctx, client)
 			w.Generation = state.Generation
 		}
-		status, err := w.Status(ctx, client)
+		status, err := w.Status(ctx, client, options.Targets)
 		w.Ready = status.Ready()
+		w.NotHealthy = len(status.notHealthy)
 		w.Here = status.readyOn(node)
 		return []Workload{w}, err
 	})

@@ -2,94 +2,149 @@ package evacuate
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// DefaultLoadBalancerDelay is how long a load balancer gets to drop a node, where its targets cannot be read.
+// DefaultLoadBalancerDelay is how long a load balancer gets to add or drop a target that cannot be read.
 const DefaultLoadBalancerDelay = 30 * time.Second
-
-// Delaying is the code of that wait. It ends by itself, so no timeout runs meanwhile.
-const Delaying wait.Code = "load_balancer_delay"
-
-// Balancers reads the load balancers that have one node's machine as a target.
-type Balancers interface {
-	// Holding names those that still send it requests. Where no Service has a node port, no controller's does.
-	Holding(ctx context.Context, nodePorts bool) ([]string, error)
-	// HealthyBeside gives, for each in which it is a healthy target, the other machines that are.
-	HealthyBeside(ctx context.Context) (map[string][]string, error)
-}
 
 // balancing is a node's way out of its load balancers.
 type balancing struct {
-	// balanced and nodePorts are what the cluster's Services have, and wasTarget whether Balancers ever named one.
-	balanced, nodePorts, wasTarget bool
-	local                          []*localService
-	// excluded is when the node got the label that takes it out, and dropped means that it is out.
+	// balanced means that the cluster has a load balancer, and wasTarget that one was seen to hold the node.
+	balanced, wasTarget bool
+	local               []*localService
+	// excluded is when the node got the label that takes it out.
 	excluded time.Time
-	dropped  bool
 	// sinceCordon bounds the wait for another node to serve.
 	sinceCordon func() time.Duration
+	// registrations and leaving are as of the last look. Leaving is empty once the node is out.
+	registrations []balancer.Registration
+	leaving       wait.Problems
+	// keepsPod means that a pod may have been left running for the load balancers of the node's own group.
+	keepsPod atomic.Bool
 }
 
 func (e *evacuation) readServices(ctx context.Context) error {
-	found := balancing{sinceCordon: wait.Stopwatch(ctx)}
-	err := kube.Follow(ctx, e.client, "Services", e.client.CoreV1().Services(""), func(service *corev1.Service) {
-		found.balanced = found.balanced || len(service.Status.LoadBalancer.Ingress) > 0
-		found.nodePorts = found.nodePorts || service.Spec.Type == corev1.ServiceTypeNodePort || service.Spec.Type == corev1.ServiceTypeLoadBalancer
-		if kube.BalancesLocally(service) {
-			found.local = append(found.local, &localService{Service: service, moved: sets.New[types.UID]()})
+	services, err := e.Balancers.Services(ctx)
+	if err != nil {
+		return err
+	}
+	nodeSets, err := e.Balancers.NodeSets(ctx)
+	if err != nil {
+		return err
+	}
+	e.sinceCordon, e.local = wait.Stopwatch(ctx), nil
+	for _, service := range services {
+		hasSet := slices.ContainsFunc(nodeSets, func(set balancer.Set) bool { return set.Service != nil && set.Service.UID == service.UID })
+		e.balanced = e.balanced || hasSet || hasBalancer(service)
+		isLocal := service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && len(service.Spec.Selector) > 0
+		if kube.BalancesLocally(service) || isLocal && hasSet {
+			e.local = append(e.local, &localService{Service: service, moved: sets.New[types.UID]()})
 		}
-	})
-	if e.balancing = found; len(found.local) == 0 { // then the label goes on with the cordon
+	}
+	if len(e.local) == 0 { // then the label goes on with the cordon
 		e.excluded = time.Now()
 	}
-	return err
+	return nil
 }
 
-// leaveBalancers returns nothing once the node is out. While it is the last node that serves a Local Service it stays in,
-// and mustMove, which is then not nil, holds the pods to move ahead of the others.
-func (e *evacuation) leaveBalancers(ctx context.Context) (problems wait.Problems, mustMove sets.Set[types.UID], err error) {
-	if e.excluded.IsZero() {
-		e.leaving.Lock()
-		defer e.leaving.Unlock()
-		if problems, mustMove, err = e.stillNeeded(ctx); err != nil || len(problems) > 0 {
-			return problems, mustMove, err
-		}
-		if err := e.Marker.Set(ctx, e.client, e.node, drain.LeaveLoadBalancers); err != nil {
-			return nil, nil, err
-		}
-		e.excluded = time.Now()
+// exclude tells the load balancers' controllers to drop the node. While that is the last to serve a Local Service it
+// stays in, and mustMove holds the pods to move ahead of the others.
+func (e *evacuation) exclude(ctx context.Context) (problems wait.Problems, mustMove sets.Set[types.UID], err error) {
+	if !e.excluded.IsZero() {
+		return nil, nil, nil
 	}
-	if !e.dropped {
-		problems, err = e.stillBalanced(ctx)
-		e.dropped = err == nil && len(problems) == 0
+	e.excluding.Lock()
+	defer e.excluding.Unlock()
+	if problems, mustMove, err = e.stillNeeded(ctx); err != nil || len(problems) > 0 {
+		return problems, mustMove, err
 	}
-	return problems, nil, err
+	if err := e.Marker.Set(ctx, e.client, e.node, drain.LeaveLoadBalancers); err != nil {
+		return nil, nil, err
+	}
+	e.excluded = time.Now()
+	return nil, nil, nil
 }
 
-// stillBalanced waits for the node's targets to go where they can be read, and otherwise, if the cluster has a load
+// Deregistered waits for the node's targets to go where they can be read, and otherwise, if the cluster has a load
 // balancer at all, for a fixed time.
-func (e *evacuation) stillBalanced(ctx context.Context) (problems wait.Problems, err error) {
-	var balancers []string
-	if e.Balancers != nil {
-		balancers, err = e.Balancers.Holding(ctx, e.nodePorts)
+func (e *evacuation) Deregistered(ctx context.Context) (wait.Problems, error) {
+	registrations, err := e.Balancers.Registrations(ctx, e.Instance)
+	if err != nil {
+		return nil, err
 	}
-	for _, balancer := range balancers {
-		e.wasTarget, problems = true, append(problems, wait.Problem{
-			Code: "still_a_target", Object: "Node " + e.node.Name, Cause: "is still a target of " + balancer,
-			Remedy: "Check the load balancer's controller, or raise drain.timeout above its deregistration delay, then run again.",
-		})
+	e.registrations, e.leaving = registrations, balancer.Leaving(e.node.Name, registrations)
+	e.wasTarget = e.wasTarget || len(e.leaving) > 0
+	if e.balanced && !e.wasTarget && time.Since(e.excluded) < e.Balancers.Delay {
+		e.leaving = delaying(e.node.Name)
 	}
-	if e.balanced && !e.wasTarget && time.Since(e.excluded) < e.LoadBalancerDelay {
-		problems = wait.Problems{{Code: Delaying, Object: "Node " + e.node.Name, Cause: "is waiting out drain.load_balancer_delay"}}
-	}
-	return problems, err
+	return e.leaving, nil
 }
+
+func delaying(node string) wait.Problems {
+	return wait.Problems{{Code: balancer.Deregistering, Object: "Node " + node, Cause: "is waiting out drain.load_balancer_delay"}}
+}
+
+func hasBalancer(service *corev1.Service) bool { return len(service.Status.LoadBalancer.Ingress) > 0 }
+
+// AwaitDeregistered is Deregistered for the nodes of a group, which leave side by side. The last was excluded no later than since.
+// Timeout is for a target that has not begun to drain.
+func AwaitDeregistered(ctx context.Context, view balancer.View, nodes []*corev1.Node, since time.Time, timeout time.Duration) error {
+	waited := wait.Stopwatch(ctx)
+	return wait.Until(ctx, 0, func(ctx context.Context) (problems wait.Problems, _ error) {
+		services, err := view.Services(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, node := range nodes {
+			registrations, err := view.Registrations(ctx, balancer.InstanceOf(node))
+			if err != nil {
+				return nil, err
+			}
+			problems = append(problems, balancer.Leaving(node.Name, registrations)...)
+			if len(registrations) == 0 && slices.ContainsFunc(services, hasBalancer) && time.Since(since) < view.Delay {
+				problems = append(problems, delaying(node.Name)...)
+			}
+		}
+		stuck := slices.DeleteFunc(slices.Clone(problems), func(problem wait.Problem) bool { return problem.Code == balancer.Deregistering })
+		if waited() >= timeout {
+			return problems, stuck.Err()
+		}
+		return problems, nil
+	})
+}
+
+// trafficTo leaves out the requests that the node forwards, since those need none of its pods.
+func (e *evacuation) trafficTo(pod *corev1.Pod) drain.Traffic {
+	if !kube.PodReady(pod) {
+		return drain.NoTraffic
+	}
+	isLocal := slices.ContainsFunc(e.local, func(service *localService) bool { return balancer.ServesLocally(service.Service, pod) })
+	if isLocal && len(e.leaving) > 0 {
+		return drain.UntilDeregistered
+	}
+	for _, registration := range e.registrations {
+		switch {
+		case !registration.IsOwn() || !registration.Needs(pod):
+		case registration.IsHealthy() && e.Terminates:
+			e.keepsPod.Store(true)
+			return drain.UntilTerminated
+		case registration.IsDraining() && !e.keepsPod.Load():
+			return drain.UntilDeregistered
+		}
+	}
+	return drain.NoTraffic
+}
+
+func (e *evacuation) KeepsPod() bool { return e.keepsPod.Load() }

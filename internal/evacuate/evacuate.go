@@ -4,10 +4,11 @@ package evacuate
 
 import (
 	"context"
-	"time"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -18,19 +19,23 @@ import (
 type Options struct {
 	// Request is for this one node.
 	forecast.Request
-	LoadBalancerDelay time.Duration
-	// Balancers is nil where the targets cannot be read.
-	Balancers Balancers
+	Balancers balancer.View
+	// Instance is the node's, and Terminates means that the caller goes on to terminate it.
+	Instance   string
+	Terminates bool
 }
 
 // Evacuation empties one node in two steps. Neither blocks: each does what it can, and returns what it still waits for.
 // The caller records the workloads between the two.
 type Evacuation interface {
-	// Prepare cordons the node and, unless a pod has to move first, lets the load balancers drop it. Then it returns
-	// the workloads on it.
-	Prepare(ctx context.Context) ([]drain.Workload, wait.Problems, error)
+	// Prepare cordons the node, tells its load balancers to drop it, and returns the workloads on it.
+	Prepare(ctx context.Context) ([]drain.Workload, error)
 	// Evict is done once the pods have left and their volumes are detached. It keeps the recorded workloads serving.
 	Evict(ctx context.Context, workloads []drain.Workload) (wait.Problems, error)
+	// Deregistered is done once the load balancers that can drop a running node have done so.
+	Deregistered(ctx context.Context) (wait.Problems, error)
+	// KeepsPod reports that Evict has work left for when the node's own group drops it.
+	KeepsPod() bool
 	// Waits reports a workload with a pod that can only wait for the node, or for its replacement.
 	Waits(status drain.WorkloadStatus) bool
 }
@@ -41,9 +46,9 @@ type Evacuator struct {
 	Client     *kube.Client
 	Forecaster *forecast.Forecaster
 
-	// leaving has nodes leave their load balancers one at a time, so that no two count on each other.
-	leaving wait.Mutex
-	turns   drain.Turns
+	// excluding has nodes leave their load balancers one at a time, so that no two count on each other.
+	excluding wait.Mutex
+	turns     drain.Turns
 }
 
 // Start makes no call.
@@ -61,15 +66,14 @@ type evacuation struct {
 	balancing
 }
 
-func (e *evacuation) Prepare(ctx context.Context) ([]drain.Workload, wait.Problems, error) {
+func (e *evacuation) Prepare(ctx context.Context) ([]drain.Workload, error) {
 	if err := e.begin(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if problems, mustMove, err := e.leaveBalancers(ctx); err != nil || len(problems) > 0 && mustMove == nil {
-		return nil, problems, err
+	if _, _, err := e.exclude(ctx); err != nil {
+		return nil, err
 	}
-	workloads, err := drain.WorkloadsOn(ctx, e.client, e.node.Name, e.Drain)
-	return workloads, nil, err
+	return drain.WorkloadsOn(ctx, e.client, e.node.Name, e.Drain)
 }
 
 // Evict cordons again, since its caller may go on to terminate the node.
@@ -81,17 +85,23 @@ func (e *evacuation) Evict(ctx context.Context, workloads []drain.Workload) (wai
 	if node == nil {
 		return nil, err
 	}
-	problems, mustMove, err := e.leaveBalancers(ctx)
-	switch {
-	case err != nil:
+	problems, mustMove, err := e.exclude(ctx)
+	if err != nil {
 		return nil, err
-	case mustMove != nil:
+	}
+	if len(problems) > 0 {
 		moving, err := e.drainer.Move(ctx, node, workloads, mustMove)
 		return append(problems, moving...), err
-	case len(problems) > 0:
-		return problems, nil
 	}
-	return e.drainer.Pass(ctx, node, workloads)
+	leaving, err := e.Deregistered(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problems, err = e.drainer.Pass(ctx, node, workloads)
+	if problems.Has(drain.AwaitsBalancer) {
+		problems = slices.Concat(leaving, problems)
+	}
+	return problems, err
 }
 
 func (e *evacuation) Waits(status drain.WorkloadStatus) bool {
@@ -137,6 +147,7 @@ func (e *evacuation) begin(ctx context.Context) error {
 	})
 	if err == nil {
 		e.drainer = drain.Start(e.client, e.Drain, found.Plan, &e.turns)
+		e.drainer.Traffic = e.trafficTo
 	}
 	return err
 }

@@ -2,8 +2,6 @@ package evacuate
 
 import (
 	"context"
-	"maps"
-	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -76,7 +75,7 @@ func (e *evacuation) stillNeeded(ctx context.Context) (problems wait.Problems, m
 			})
 		}
 	}
-	if len(problems) == 0 && handedOver && e.Balancers != nil {
+	if len(problems) == 0 && handedOver {
 		problems, err = e.lastHealthyTarget(ctx)
 	}
 	return problems, mustMove, err
@@ -107,18 +106,19 @@ func (e *evacuation) endpointsOf(ctx context.Context, service *corev1.Service) (
 
 // lastHealthyTarget waits for the load balancer's own health checks, which pass some time after a pod is Ready.
 func (e *evacuation) lastHealthyTarget(ctx context.Context) (problems wait.Problems, err error) {
-	others, err := e.Balancers.HealthyBeside(ctx)
-	if err != nil || len(others) == 0 {
+	registrations, err := e.Balancers.Registrations(ctx, e.Instance)
+	registrations = slices.DeleteFunc(registrations, func(r balancer.Registration) bool { return r.IsOwn() || !r.IsHealthy() })
+	if err != nil || len(registrations) == 0 {
 		return nil, err
 	}
 	// A machine that has been told to leave shows as healthy for a while longer.
 	leaving := sets.New[string]()
 	err = kube.Visit(ctx, "nodes", e.client.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: corev1.LabelNodeExcludeBalancers},
-		func(node *corev1.Node) { leaving.Insert(path.Base(node.Spec.ProviderID)) })
-	for _, balancer := range slices.Sorted(maps.Keys(others)) {
-		if leaving.HasAll(others[balancer]...) {
+		func(node *corev1.Node) { leaving.Insert(balancer.InstanceOf(node)) })
+	for _, registration := range registrations {
+		if leaving.HasAll(registration.HealthyBeside(e.Instance)...) {
 			problems = append(problems, wait.Problem{
-				Code: "last_healthy_target", Object: "Node " + e.node.Name, Cause: "is the only healthy target of " + balancer,
+				Code: "last_healthy_target", Object: "Node " + e.node.Name, Cause: "is the only healthy target of " + registration.String(),
 				Remedy: "Find out why the new nodes fail the load balancer's health check, then apply again to continue.",
 			})
 		}

@@ -23,6 +23,8 @@ type Node struct {
 	Fate placement.Fate
 	// TemplateLabels is as in a placement.Departure.
 	TemplateLabels sets.Set[string]
+	// OtherZone is a placement.Departure's Zone.
+	OtherZone string
 }
 
 // Request names the drains to look at.
@@ -34,6 +36,8 @@ type Request struct {
 	// AllNodes spares a list of the cluster's nodes, unless it is nil.
 	AllNodes []*corev1.Node
 	Drain    drain.Options
+	// Groups gives each node's, by name. It is nil for a roll that does not read AWS.
+	Groups map[string]*Group
 	// Marker is the run's. The nodes that it has cordoned may lose their hostname label, unless KeepsHostname.
 	Marker        drain.Marker
 	KeepsHostname bool
@@ -145,6 +149,8 @@ type inspection struct {
 	notFirst map[*pod]string
 
 	*snapshot
+	// fixed is as in a placement.Drain.
+	fixed           sets.Set[string]
 	withoutHostname sets.Set[string]
 	verdicts        map[*placement.Pod]placement.Verdict
 }

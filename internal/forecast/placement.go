@@ -26,7 +26,7 @@ func (in *inspection) checkPlacement(ctx context.Context) error {
 		return err
 	}
 	mayStartFirst := in.mayStartFirst()
-	in.Plan.Autoscaler = in.autoscaler
+	in.Plan.Autoscaler, in.fixed = in.autoscalers.growth(in.allNodes, in.Groups)
 	withoutHostname := in.alreadyWithoutHostname()
 	for _, turn := range in.Turns {
 		in.judgeTurn(in.drainOf(turn, withoutHostname), turn, mayStartFirst)
@@ -52,13 +52,13 @@ func (in *inspection) anyMoving(is func(*pod) bool) bool {
 func (in *inspection) drainOf(turn []Node, withoutHostname sets.Set[string]) placement.Drain {
 	d := placement.Drain{
 		Lingering: sets.New[*placement.Pod](), WithoutHostname: withoutHostname.Clone(), FreshClaims: sets.New[types.NamespacedName](),
-		Autoscaler: in.autoscaler,
+		Autoscaler: in.Plan.Autoscaler, Fixed: in.fixed,
 	}
 	for _, node := range slices.Concat(in.InFlight, turn) {
 		if in.withoutHostname.Has(node.Name) {
 			d.WithoutHostname.Insert(node.Name)
 		}
-		d.Departures = append(d.Departures, placement.Departure{Node: node.Name, Fate: node.Fate, TemplateLabels: node.TemplateLabels})
+		d.Departures = append(d.Departures, placement.Departure{Node: node.Name, Fate: node.Fate, TemplateLabels: node.TemplateLabels, Zone: node.OtherZone})
 		for _, p := range in.podsOn[node.Name] {
 			switch rule := in.Drain.RuleFor(p.Namespace, p.Labels); {
 			case node.Fate == placement.Held:
@@ -117,7 +117,7 @@ func (in *inspection) judgeTurn(d placement.Drain, turn []Node, mayStartFirst se
 			}
 			// A pod that is not running, or whose node is down, loses nothing by its eviction.
 			if judged && !p.pending && kube.NodeReady(node.Node) && in.Drain.CapacityCheck != drain.Off {
-				verdict.Reason += in.hostnameHint(p)
+				verdict.Reason += in.hostnameHint(p) + zoneHint(node, verdict)
 				in.verdicts[p.Pod] = verdict
 				in.report(p, verdict)
 				in.MayWait = in.MayWait || mayWait
@@ -155,7 +155,7 @@ func (in *inspection) foreseeSpentBudgets(node Node) {
 	waiting := map[drain.Workload]int{}
 	for _, p := range in.podsOn[node.Name] {
 		rule, checked := in.Drain.RuleFor(p.Namespace, p.Labels), cmp.Or(in.Drain.CapacityCheck, drain.Eventual) == drain.Eventual
-		if !checked || !p.ready || in.verdicts[p.Pod].Outcome != placement.Waits || in.autoscaler || rule.ForceAfter > 0 {
+		if !checked || !p.ready || in.verdicts[p.Pod].Outcome != placement.Waits || in.Plan.Autoscaler || rule.ForceAfter > 0 {
 			continue
 		}
 		waiting[p.workload]++
@@ -168,4 +168,11 @@ func (in *inspection) foreseeSpentBudgets(node Node) {
 			})
 		}
 	}
+}
+
+func zoneHint(node Node, verdict placement.Verdict) string {
+	if node.OtherZone == "" || verdict.Outcome != placement.Stranded {
+		return ""
+	}
+	return ". To keep its zones level, the node's group may launch the replacement in " + node.OtherZone
 }

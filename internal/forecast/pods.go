@@ -1,7 +1,6 @@
 package forecast
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -101,11 +100,4 @@ func (in *inspection) noteDelays() {
 			in.Delayed.Insert(pod.Spec.NodeName)
 		}
 	}
-}
-
-// isAutoscaler goes by the image's name, which mirrors and charts keep.
-func isAutoscaler(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-		return strings.HasPrefix(path.Base(container.Image), "cluster-autoscaler") || strings.Contains(container.Image, "karpenter/controller")
-	})
 }

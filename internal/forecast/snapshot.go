@@ -39,7 +39,7 @@ type snapshot struct {
 	users map[types.NamespacedName][]labels.Set
 	// formerUsers holds those of the finished ones.
 	formerUsers map[types.NamespacedName][]labels.Set
-	autoscaler  bool
+	autoscalers autoscalers
 	// spreadsByHostname means that some running pod does.
 	spreadsByHostname bool
 
@@ -105,7 +105,9 @@ func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node
 		}
 		if kube.PodActive(whole) && p.Node != "" {
 			running, s.podsOn[p.Node] = append(running, p.Pod), append(s.podsOn[p.Node], p)
-			s.autoscaler = s.autoscaler || p.ready && isAutoscaler(whole)
+			if p.ready {
+				s.autoscalers.see(whole)
+			}
 			s.spreadsByHostname = s.spreadsByHostname || p.SpreadsByHostname()
 		}
 	})
@@ -133,7 +135,7 @@ func (s *snapshot) complete(ctx context.Context, client *kube.Client, running []
 	}
 	s.hostnameRemoved = sets.New[string]()
 	for i, node := range s.allNodes {
-		s.autoscaler = s.autoscaler || node.Labels[kube.NodePoolLabel] != ""
+		s.autoscalers.karpenter = s.autoscalers.karpenter || node.Labels[kube.NodePoolLabel] != ""
 		node = drain.Unheld(node) // no drain counts on a held node before that has passed
 		s.allNodes[i] = kube.WithHostname(node)
 		if s.allNodes[i] != node {

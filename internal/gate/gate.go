@@ -23,7 +23,7 @@ import (
 func All() []Gate {
 	return []Gate{
 		signalBefore(alarmGate), signalBefore(queryGate), probeAllowed(podNetworkGate), probeAllowed(jobGate), clusterHealthy(),
-		controlPlane(), canDrain(),
+		noZonalShift(), controlPlane(), canDrain(),
 		nodeReady(), kubeletSupported(), podsReported(), controlPlaneBack(), daemonSetReady(), daemonPodsReady(), noWorse(), nodeWorks(),
 		probe(podNetworkGate), probe(jobGate),
 		workloadsMoved(), briefSoak(movedSoakGate, Drained),

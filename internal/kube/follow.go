@@ -154,6 +154,9 @@ func trim(object Object) {
 				containers[i] = corev1.Container{
 					Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy, SecurityContext: c.SecurityContext,
 				}
+				if IsClusterAutoscaler(c) {
+					containers[i].Command, containers[i].Args = c.Command, c.Args
+				}
 				if mountsHost && !IsDaemonPod(object) {
 					containers[i].VolumeMounts = c.VolumeMounts
 				}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -74,4 +75,9 @@ func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
 // Overdue reports a pod that is still there this long after its grace period has ended.
 func Overdue(pod *corev1.Pod, patience time.Duration) bool {
 	return pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > patience
+}
+
+// IsClusterAutoscaler goes by the image's name, which mirrors and charts keep.
+func IsClusterAutoscaler(container corev1.Container) bool {
+	return strings.HasPrefix(path.Base(container.Image), "cluster-autoscaler")
 }

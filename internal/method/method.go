@@ -75,7 +75,7 @@ func always(method rollout.Method) func(Clients, rollout.Spec, autoscaling.Inven
 }
 
 func newAutoScaling(_ Clients, spec rollout.Spec, inventory autoscaling.Inventory) rollout.Method {
-	return autoscaling.Method{Inventory: inventory, Spec: spec}
+	return autoscaling.New(inventory, spec)
 }
 
 func newKarpenter(c Clients, spec rollout.Spec, _ autoscaling.Inventory) rollout.Method {

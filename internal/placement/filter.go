@@ -108,7 +108,9 @@ func (f *filter) fits(h *host) bool {
 // fitsOnNewNode asks whether one more node of a kind that serves would take the pod.
 func (w *world) fitsOnNewNode(pod *Pod) bool {
 	f := w.filterFor(pod)
-	return slices.ContainsFunc(w.hosts, func(h *host) bool { return h != nil && !h.closed && f.fits(h.replacement(nil)) })
+	return slices.ContainsFunc(w.hosts, func(h *host) bool {
+		return h != nil && !h.closed && !w.drain.Fixed.Has(strings.TrimPrefix(h.node.Name, replacementPrefix)) && f.fits(h.replacement(nil))
+	})
 }
 
 // explain counts the nodes that each obstacle rules out, as the scheduler's own message does.

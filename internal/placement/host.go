@@ -111,23 +111,39 @@ func (h *host) replacement(templateLabels sets.Set[string]) *host {
 	return fresh
 }
 
+const replacementPrefix = "replacement-of-"
+
 // renamed gives the node another name, also in each label that holds it.
 func renamed(node *corev1.Node) *corev1.Node {
-	const prefix = "replacement-of-"
 	names := []string{node.Name, node.Labels[corev1.LabelHostname]}
 	// Some provider IDs end in a mere index, which a label may equal by chance.
 	if instance := path.Base(node.Spec.ProviderID); len(instance) > 4 {
 		names = append(names, instance)
 	}
 	other := sketch(node)
-	other.Name = prefix + node.Name
+	other.Name = replacementPrefix + node.Name
 	for key, value := range node.Labels {
 		perNode := slices.Contains([]string{"hostname", "node", "nodename", "nodeid"}, strings.ToLower(path.Base(key)))
 		if perNode && strings.Contains(key, "/") || value != "" && slices.Contains(names, value) {
-			other.Labels[key] = prefix + value
+			other.Labels[key] = replacementPrefix + value
 		}
 	}
 	return other
+}
+
+// inZone returns the host in another zone, by each label that names its own.
+func (h *host) inZone(zone string) *host {
+	own := h.node.Labels[corev1.LabelTopologyZone]
+	if zone == "" || own == "" {
+		return h
+	}
+	return h.with(func(node *corev1.Node) {
+		for key, value := range node.Labels {
+			if value == own {
+				node.Labels[key] = zone
+			}
+		}
+	})
 }
 
 // followsTheMachine reports a label that describes hardware or location, which nodes from one template need not share.

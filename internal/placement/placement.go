@@ -31,6 +31,8 @@ type Departure struct {
 	Fate Fate
 	// TemplateLabels are the label keys that a replacement can be expected to have. Nil means all of the node's.
 	TemplateLabels sets.Set[string]
+	// Zone, unless it is empty, is where the replacement may join, in place of the node's own.
+	Zone string
 }
 
 // Drain is the emptying of some nodes at the same time.
@@ -44,8 +46,9 @@ type Drain struct {
 	WithoutHostname sets.Set[string]
 	// FreshClaims are deleted and created again, so their volumes bind no pod to a node.
 	FreshClaims sets.Set[types.NamespacedName]
-	// Autoscaler means that something adds nodes for pods that lack room.
+	// Autoscaler means that something adds nodes for pods that lack room, though none like those in Fixed.
 	Autoscaler bool
+	Fixed      sets.Set[string]
 }
 
 // Outcome is what becomes of an evicted pod.

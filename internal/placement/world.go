@@ -78,7 +78,7 @@ func (w *world) depart(departure Departure) {
 		return
 	}
 	if departure.Fate == Surged {
-		w.addReplacement(w.byName[departure.Node], departure.TemplateLabels)
+		w.addReplacement(w.byName[departure.Node].inZone(departure.Zone), departure.TemplateLabels)
 	}
 	leaving := slices.DeleteFunc(slices.Clone(old.pods), func(pod *Pod) bool {
 		return pod.Daemon || departure.Fate == Held || w.drain.Lingering.Has(pod)
@@ -113,7 +113,7 @@ func (w *world) bringBack() (changed bool) {
 			changed = true
 		case departure.Fate == Replaced:
 			w.remove(old)
-			w.addReplacement(old, departure.TemplateLabels)
+			w.addReplacement(old.inZone(departure.Zone), departure.TemplateLabels)
 			changed = true
 		}
 	}

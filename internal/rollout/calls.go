@@ -35,7 +35,7 @@ func newCalls() calls {
 
 func (r *run) newPass(ctx context.Context) *step.Pass {
 	pass := r.roll.NewPass(ctx, r.nodes, r.renewals)
-	pass.Progress = step.Progress{Queue: r.queue, Passed: r.passed, UpToDate: r.upToDate, Proven: r.proven, Bad: r.bad, Stop: r.stop}
+	pass.Progress = step.Progress{Queue: r.queue, Passed: r.passed, UpToDate: r.upToDate, Proven: r.proven, Bad: r.bad, Arrived: r.arrived, Stop: r.stop}
 	pass.Crashing = r.baseline.Crashing
 	pass.Now = r.began.Add(r.elapsed())
 	return pass

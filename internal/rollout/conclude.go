@@ -55,8 +55,9 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	left := r.putBack(cleanup, cause == nil)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
 	var notMoved []string
-	if r.failure != nil && left.Err() == nil && ctx.Err() == nil && r.hasFailedGate() {
+	if r.failure != nil && left.Err() == nil && ctx.Err() == nil && (r.allGoBack(ctx) || r.hasFailedGate()) {
 		notMoved = r.moveWorkloadsBack(ctx)
+		notMoved = append(notMoved, r.withdrawSurges(ctx)...)
 		cleanup, cancel = wait.Cleanup(ctx)
 		defer cancel()
 		left = r.putBack(cleanup, false)
@@ -70,8 +71,11 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 
 	failure := wait.AsFailure("Cannot renew the nodes", cause)
 	open := r.renewals.Where(func(n *step.Renewal) bool { return n.Stored() && (n.Phase != step.Parked || isDue(n)) })
-	outcome := []string{fmt.Sprintf("Done: %d of %s.", r.done, wait.Count(r.total, "node"))}
-	outcome = append(outcome, describeOpen(open, left.Marks == nil)...)
+	var outcome []string
+	if !r.roll.Procedure.OnlyEmpties() { // a guard puts all of its nodes back, and says so itself
+		outcome = append(outcome, fmt.Sprintf("Done: %d of %s.", r.done, wait.Count(r.total, "node")))
+		outcome = append(outcome, describeOpen(open, left.Marks == nil)...)
+	}
 	// A replacement on the old runtime has no working CNI until this has run.
 	if len(open) > 0 && ctx.Err() == nil && r.settleDaemonSets(ctx) != nil {
 		outcome = append(outcome, "The DaemonSets' placement could not be brought up to date.")
@@ -166,6 +170,7 @@ func describeOpen(open step.Renewals, uncordoned bool) (sentences []string) {
 	}
 	say("Cordoned until a run finds it healthy: %s.", cordoned)
 	say("Back in service, with nothing terminated: %s.", func(n *step.Renewal) bool { return uncordoned && !cordoned(n) })
-	say("Detached from its group until an apply finishes it: %s.", func(n *step.Renewal) bool { return n.Seen.State == step.Detached })
+	say("Detached from its group until an apply finishes it: %s.", func(n *step.Renewal) bool { return n.Seen.State == step.Surplus && !n.Seen.Grows })
+	say("Its group is one instance larger until an apply finishes it: %s.", (*step.Renewal).HasGrownPool)
 	return sentences
 }

@@ -101,7 +101,7 @@ func TestEachReplacementIsClaimedOnceAndInItsOwnZoneFirst(t *testing.T) {
 	offered := []selection.Node{{Machine: selection.Machine{ID: "i-b", Zone: "b"}}, {Machine: selection.Machine{ID: "i-c", Zone: "c"}}}
 	for _, zone := range []string{"a", "b", "d"} {
 		n := r.add("a"+zone, step.Working, record.Surge)
-		n.Zone, n.Seen.State, n.Seen.Candidates = zone, step.Detached, offered
+		n.Zone, n.Seen.State, n.Seen.Candidates = zone, step.Surplus, offered
 	}
 	claim(r.renewals, r.renewals, nil)
 	require.Equal(t, []string{"i-c", "i-b", ""},
@@ -127,7 +127,7 @@ func TestAnUnreachableMethodsMachineCountsAsTerminatingOnceThatWasRecorded(t *te
 		{record.Record{Stage: record.Drain}, step.Serving},
 		{record.Record{Stage: record.Renew}, step.Terminating},
 		{record.Record{Stage: record.Renew, InPlace: true}, step.Serving},
-		{record.Record{Stage: record.Verify, Surge: true}, step.Detached},
+		{record.Record{Stage: record.Verify, Surge: true}, step.Surplus},
 		{record.Record{Stage: record.Terminate, Surge: true}, step.Terminating},
 	} {
 		seen, err := unreachable{cause: errors.ErrUnsupported}.Observe(t.Context(), []step.Open{{Record: test.open, Live: node("a1").Node}}, nil)

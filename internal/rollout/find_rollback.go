@@ -46,6 +46,9 @@ func (b *Rollback) takeOver(roll *step.Roll, n *step.Renewal) {
 // findRollback sets that of the status, if a run would be one.
 func (r *Rollout) findRollback(ctx context.Context, roll *step.Roll, s *Status, records []record.Record, all []selection.Node) error {
 	outdated := slices.DeleteFunc(slices.Clone(all), func(node selection.Node) bool { return !roll.Selects(node) || roll.Reason(node) == "" })
+	if r.IsAbandoned != nil && !r.journal.BadNodesGone {
+		return r.findAbandoned(ctx, roll, s, outdated)
+	}
 	_, everyNode := selection.Find[selection.EveryNode](r.Criteria)
 	if !roll.Procedure.VerifiesNode() || everyNode || r.journal.BadNodesGone || len(outdated)+len(records) == 0 && r.RollbackOf == "" {
 		return nil
@@ -95,6 +98,24 @@ func (r *Rollout) findRollback(ctx context.Context, roll *step.Roll, s *Status, 
 		s.Findings.add(UnusedArgument, r.unusedRollback("names a run of which no selected node is out of date", "Revert the change that it has rolled out"))
 	}
 	return nil
+}
+
+// findAbandoned is findRollback for a guard, which knows its bad nodes by their group.
+func (r *Rollout) findAbandoned(ctx context.Context, roll *step.Roll, s *Status, outdated []selection.Node) error {
+	bad := slices.DeleteFunc(outdated, func(node selection.Node) bool { return !r.IsAbandoned(node) })
+	if len(bad) == 0 {
+		return nil
+	}
+	runs, err := history.Load(ctx, roll.Cluster.Client)
+	s.Rollback = &Rollback{Of: "that failed", Bad: sets.New[types.UID](), pools: sets.New("")}
+	if earlier := runs.Of(r.By.Procedure().Name, r.Scope()); len(earlier) > 0 {
+		s.Rollback.Of = earlier[0].ID
+	}
+	for _, node := range bad {
+		s.Rollback.Bad.Insert(node.UID)
+	}
+	s.Findings.add(GoesBack, s.Rollback.problem(selection.Names(bad)))
+	return err
 }
 
 // rolledPool is a pool that a run has worked on.

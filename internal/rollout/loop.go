@@ -68,6 +68,9 @@ func (r *run) pass(ctx context.Context) error {
 	if err := r.markNext(ctx); err != nil {
 		return err
 	}
+	if err := r.keepNewGroup(ctx); err != nil {
+		return err
+	}
 	answered := r.call(ctx, ready)
 	if err := ctx.Err(); err != nil { // an interrupt is no failure
 		return err

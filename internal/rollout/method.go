@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
@@ -93,7 +93,7 @@ func (Basic) MachineRefusals(context.Context, *step.Cluster, step.Open) (wait.Pr
 }
 
 // Balancers implements Method.
-func (Basic) Balancers(record.Record) evacuate.Balancers { return nil }
+func (Basic) Balancers(record.Record) balancer.Source { return balancer.Source{} }
 
 // Observe implements Method.
 func (Basic) Observe(_ context.Context, records []step.Open, _ []*corev1.Node) ([]step.Observation, error) {

@@ -48,6 +48,9 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 			m.workloads = withWorkload(m.workloads, workload)
 		}
 	}
+	if r.failedAsAWhole {
+		m.workloads = r.newPass(ctx).MovedWorkloads()
+	}
 	left, err := m.move(ctx)
 	if err != nil {
 		sentences = append(sentences, "Not all pods could be moved back: "+wait.Explain(err)[0].Cause+".")
@@ -125,6 +128,9 @@ func (m *moveBack) findFailing(ctx context.Context) error {
 
 // failedNodes names the new nodes that a failure points to. A record's own counts too, unless its workloads fail elsewhere.
 func (m *moveBack) failedNodes() (failed []string) {
+	if m.failedAsAWhole && m.NewGroup != nil {
+		return sets.List(m.isNew)
+	}
 	for _, problem := range m.failedOn {
 		if m.isNew.Has(problem.Source.Node) {
 			failed = append(failed, problem.Source.Node)

@@ -26,7 +26,9 @@ func (r *Rollout) observe(ctx context.Context, cluster *step.Cluster, some, all 
 	}
 	for left := slices.Clone(some); len(left) > 0; {
 		method, pool := left[0].Method, left[0].Pool
-		inPool := func(n *step.Renewal) bool { return n.Watched() && n.Method == method && n.Pool == pool }
+		inPool := func(n *step.Renewal) bool {
+			return (n.Watched() || slices.Contains(some, n)) && n.Method == method && n.Pool == pool
+		}
 		if err := r.observePool(ctx, all.Where(inPool), some, nodes); err != nil {
 			return err
 		}

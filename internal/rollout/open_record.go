@@ -24,7 +24,7 @@ const (
 	Await Intent = "await"
 	// Accept means that accept_failure closes it.
 	Accept Intent = "accept"
-	// Leave is for a detached instance whose gates pass, and that is not out of date by the run's criteria.
+	// Leave is for a surplus instance whose gates pass, and that is not out of date by the run's criteria.
 	Leave Intent = "leave"
 )
 
@@ -68,7 +68,7 @@ func (o RecordStatus) Problem() wait.Problem {
 		problem.Code, problem.Remedy = "record_accepted", "accept_failure closes it, whatever its gates say."
 	case o.Intent == Leave:
 		problem.Code = "record_abandoned"
-		problem.Cause = "holds an instance that was detached from its group and still runs, but is not out of date here"
+		problem.Cause = "holds an instance that was given a surge and still runs, but is not out of date here"
 		problem.Remedy = "Apply the rollout that began with it. If there is none any more, a rollout by auto_scaling can drain and terminate it. " +
 			record.AcceptRemedy(o.ID)
 	case o.RolledBack:
@@ -117,6 +117,9 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		status := statusOf(roll, n)
 		status.RolledBack = s.Rollback != nil && n.RolledBack && (n.IsInPlace() || !s.Rollback.Bad.Has(n.UID))
 		s.addRecord(status)
+		if n.HasGrownPool() {
+			s.Findings.add(OpenRecord, methodIn(n).Leftovers(n.Record)...)
+		}
 	}
 	return nil
 }
@@ -134,7 +137,7 @@ func statusOf(roll *step.Roll, n *step.Renewal) RecordStatus {
 	switch {
 	case n.Scope >= step.Own:
 		status.Intent = Finish
-	case parkedAndWell && n.Seen.State == step.Detached && n.Seen.Old != nil:
+	case parkedAndWell && n.Seen.State == step.Surplus && n.Seen.Old != nil:
 		status.Intent = Leave
 	}
 	status.Repair = status.Intent != Leave && recovery.RepairOfReplacement(roll, n) != recovery.Wait

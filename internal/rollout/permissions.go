@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
@@ -28,7 +29,7 @@ func (r *Rollout) ReadRules() []kube.Rule {
 	if procedure.Drains() {
 		rules = append(rules, kube.Allow("", "services", "list"), kube.Allow("", "resourcequotas", "list"), kube.Allow("batch", "jobs", "list"),
 			kube.Allow("apps", "daemonsets", "list"), kube.Allow("apps", "deployments", "list"), kube.Allow("apps", "statefulsets", "list"),
-			kube.Allow("", "configmaps", "get").InSystem(history.ConfigMap))
+			kube.Allow(balancer.Bindings.Group, balancer.Bindings.Resource, "list"), kube.Allow("", "configmaps", "get").InSystem(history.ConfigMap))
 	}
 	if len(r.DaemonSets()) > 0 {
 		rules = append(rules, kube.Allow("apps", "daemonsets", "get", "list"), kube.Allow("apps", "controllerrevisions", "list"))

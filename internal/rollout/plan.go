@@ -78,7 +78,7 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 		status = read
 	}
 	*p.Status = *status
-	roll.RollsBack = p.Rollback != nil
+	roll.RollsBack, roll.Groups = p.Rollback != nil, p.groups
 	switch options.Nodes {
 	case OneRun:
 		p.Nodes, _ = p.nodesOfOneRun(p.Outdated, r.limitAhead(r.MaxNodes), anyOutdated)

@@ -86,7 +86,7 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 	if len(p.renewals) > 0 { // finishing or repairing a record may cure these, and each node is checked again in its turn
 		refusal, noRoom = Delay, NoRoomYet
 	}
-	obstacles, err := r.surgeObstacles(ctx, p.Nodes)
+	obstacles, err := r.surgeObstacles(ctx, p)
 	if err != nil {
 		return forecast.Forecast{}, err
 	}
@@ -104,11 +104,11 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 	p.Findings.add(Delay, slices.DeleteFunc(slices.Clone(found.Delays), isExpected)...)
 	p.Findings.add(Expected, slices.DeleteFunc(found.Delays, func(delay wait.Problem) bool { return !isExpected(delay) })...)
 
-	obstacle := Notice
-	if r.MaxSurge != nil {
-		obstacle = refusal
-	}
 	for _, pool := range slices.Sorted(maps.Keys(obstacles)) {
+		obstacle := Notice
+		if r.MaxSurge != nil || obstacles[pool].Has(step.OnlyTarget) {
+			obstacle = refusal
+		}
 		p.Findings.add(obstacle, obstacles[pool]...)
 	}
 	down, err := r.otherMembersDown(ctx, roll, p)
@@ -136,10 +136,13 @@ func (r *Rollout) checkQuorum(ctx context.Context, roll *step.Roll, p *Plan) err
 	return err
 }
 
-// surgeObstacles asks about the first node of each pool.
-func (r *Rollout) surgeObstacles(ctx context.Context, nodes []selection.Node) (map[string]wait.Problems, error) {
+// surgeObstacles asks about the first node of each pool, unless an open record has grown that.
+func (r *Rollout) surgeObstacles(ctx context.Context, p *Plan) (map[string]wait.Problems, error) {
 	obstacles := map[string]wait.Problems{}
-	for _, node := range nodes {
+	for _, n := range p.renewals.Where((*step.Renewal).HasGrownPool) {
+		obstacles[n.Pool] = nil
+	}
+	for _, node := range p.Nodes {
 		if _, asked := obstacles[node.Pool]; asked || r.ForbidsSurge() {
 			continue
 		}
@@ -175,13 +178,20 @@ func (r *Rollout) requestForAll(roll *step.Roll, p *Plan, obstacles map[string]w
 					request.Turns = append(request.Turns, nil)
 				}
 				fate := roll.Procedure.Fate(slot < pace.Surge && len(obstacles[node.Pool]) == 0)
-				request.Turns[turn] = append(request.Turns[turn], forecast.Node{Node: node.Node, Fate: fate, TemplateLabels: node.TemplateLabels})
+				request.Turns[turn] = append(request.Turns[turn], forecast.Node{
+					Node: node.Node, Fate: fate, TemplateLabels: node.TemplateLabels, OtherZone: node.Machine.ZoneOfReplacement(fate),
+				})
 			}
 		}
 		request.Window = max(request.Window, slots)
 	}
 	if roll.Procedure.Fate(false) == placement.Removed && len(p.Nodes) > 0 { // they are all out of service at once
 		request.Turns = [][]forecast.Node{slices.Concat(request.Turns...)}
+	}
+	if r.NewGroup != nil && len(p.Nodes) > 0 { // a node that it has yet to launch is taken to be like an old one
+		for i := range min(r.NewGroup.Expected(), len(request.Turns[0])) {
+			request.Turns[0][i].Fate = placement.Surged
+		}
 	}
 	return request
 }

@@ -77,7 +77,7 @@ func (r *run) takeBadNode(n *step.Renewal) {
 
 // forgetRenewedBadNode is for a record that is closed.
 func (r *run) forgetRenewedBadNode(n *step.Renewal) {
-	if r.bad.Has(n.UID) && (n.Renewed || n.TerminationBegan()) {
+	if r.bad.Has(n.UID) && (n.Renewed || n.TerminationBegan() || n.Procedure.OnlyEmpties() && n.Launched) {
 		r.bad = r.bad.Clone().Delete(n.UID)
 		r.atFault.Delete(n.Name)
 	}

@@ -6,8 +6,7 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -27,8 +26,10 @@ type Rollout struct {
 	// KnownGates are those that exist, and Spec.Gates those that this roll asks for.
 	KnownGates []gate.Gate
 	Signals    check.Signals
-	// IsDestination, unless it is nil, tells the nodes that were added to take the pods.
-	IsDestination func(*corev1.Node) bool
+	// NewGroup is nil unless one was added to take the pods.
+	NewGroup step.NewGroup
+	// IsAbandoned, unless it is nil, tells the nodes that an earlier run failed to move to. They go first, as in a rollback.
+	IsAbandoned func(selection.Node) bool
 	// Progress gets one event at a time.
 	Progress func(Event)
 	// Tally is filled in by the runs.
@@ -55,12 +56,13 @@ type Tally struct {
 // on gives the steps what they need of the roll.
 func (r *Rollout) on(cluster *step.Cluster) *step.Roll {
 	procedure := r.By.Procedure()
+	cluster.Balancers = balancer.NewView(cluster.Client, r.By.Balancers(record.Record{}).API, *r.LoadBalancerDelay)
 	return &step.Roll{
 		Filter:  selection.Filter{Selectors: r.Selectors, KeepsMachines: procedure.KeepsMachine, Surges: procedure.Surges(), IsDone: r.By.IsDone},
-		Cluster: cluster, Inventory: r.Inventory, Procedure: procedure, Skips: r.By.Skips, IsDestination: r.IsDestination,
+		Cluster: cluster, Inventory: r.Inventory, Procedure: procedure, Skips: r.By.Skips, NewGroup: r.NewGroup,
 		KnownGates: r.KnownGates, Gates: r.definitions(), Signals: r.Signals, Health: r.Health,
-		GateTimeout: r.GateTimeout, TimeoutArgument: r.TimeoutArgument, Drain: r.Drain, LoadBalancerDelay: *r.LoadBalancerDelay,
-		TrustsMachineIsKept: r.Ignores(LocalVolumes), RequiresSurge: r.MaxSurge != nil,
+		GateTimeout: r.GateTimeout, TimeoutArgument: r.TimeoutArgument, Drain: r.Drain,
+		TrustsMachineIsKept: r.Ignores(LocalVolumes), RequiresSurge: r.MaxSurge != nil, ForbidsSurge: r.ForbidsSurge(),
 	}
 }
 

@@ -52,6 +52,7 @@ type run struct {
 	// timeouts counts the nodes in a row that were skipped after one.
 	timeouts int
 	rollingBack
+	finalSoak
 	// failure is the first one, with the problems of any that followed.
 	failure *wait.Failure
 	// failedOn holds those problems of its failed gates that come down to a node, or to a pod on one.
@@ -212,6 +213,9 @@ func (r *run) proceed(ctx context.Context) error {
 	}
 	if onlyMarks {
 		return r.mark(ctx, marking, plan.Nodes)
+	}
+	if err := r.soakFinally(ctx); err != nil {
+		return err
 	}
 	return r.watchOnceMore(ctx)
 }

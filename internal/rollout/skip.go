@@ -97,7 +97,7 @@ func (r *run) skip(n *step.Renewal, why wait.Problem) {
 
 // lendsSurge reports a node that is back in service, and whose surge the next nodes may use in place of their own.
 func (r *run) lendsSurge(n *step.Renewal) bool {
-	if n.Phase != step.Parked || n.Seen.State != step.Detached || n.Seen.Old == nil {
+	if n.Phase != step.Parked || n.Seen.State != step.Surplus || n.Seen.Old == nil {
 		return false
 	}
 	return r.SkipBlocked || selection.IsSkipped(n.Seen.Old.Node) || r.roll.RollsBack && !r.bad.Has(n.UID)

@@ -177,9 +177,10 @@ func (r *run) requeue(n *step.Renewal) {
 
 // begin has a node admitted. It takes over the node's record, unless that is a surge which only another method can finish.
 func (r *run) begin(node selection.Node, method Method) *step.Renewal {
-	finishesSurge := node.Machine.Detached && method.Procedure().Surges()
+	isSurplus := r.renewals.Any(func(n *step.Renewal) bool { return n.Is(node.Ref()) && n.Seen.State == step.Surplus })
+	finishesSurge := (isSurplus || node.Machine.Detached) && method.Procedure().Surges()
 	i := slices.IndexFunc(r.renewals, func(n *step.Renewal) bool {
-		return n.Is(node.Ref()) && (n.Seen.State == step.Detached) == finishesSurge && !r.of(n).busy
+		return n.Is(node.Ref()) && (n.Seen.State == step.Surplus) == finishesSurge && !r.of(n).busy
 	})
 	if i < 0 {
 		i = len(r.renewals)

@@ -65,6 +65,8 @@ type Spec struct {
 	// Soak is for every node. While it is nil only the canary soaks, for CanarySoak.
 	Soak       *time.Duration
 	CanarySoak time.Duration
+	// FinalSoak is how long a guard's nodes stay whole after the last drain.
+	FinalSoak time.Duration
 	// TimeoutArgument is the user's name for GateTimeout.
 	GateTimeout     time.Duration
 	TimeoutArgument string

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -29,6 +30,7 @@ type Status struct {
 	Findings Findings
 
 	nodes  []*corev1.Node
+	groups map[string]*forecast.Group
 	stored record.Stored
 	// unreadable are the records that cannot be read, and skipped the nodes that are out of date and that no run takes for now.
 	unreadable         wait.Problems
@@ -78,6 +80,8 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 	for i := range all {
 		all[i].Pool = r.By.Pool(all[i])
 	}
+	s.groups = groupsOf(all)
+	roll.Groups = s.groups
 	guessTemplateLabels(all)
 	if err := r.findRollback(ctx, roll, s, records, all); err != nil {
 		return nil, err
@@ -87,6 +91,20 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 	}
 	r.sortOut(roll, s, all)
 	return s, r.checkSelectors(ctx, s)
+}
+
+// groupsOf is nil for a roll that knows no node's group.
+func groupsOf(all []selection.Node) (groups map[string]*forecast.Group) {
+	for _, node := range all {
+		if node.Machine.Scaling == nil {
+			continue
+		}
+		if groups == nil {
+			groups = map[string]*forecast.Group{}
+		}
+		groups[node.Name] = node.Machine.Scaling
+	}
+	return groups
 }
 
 // guessTemplateLabels tells the labels that a launch template gives from those that were added by hand. It goes by the

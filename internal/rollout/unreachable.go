@@ -25,7 +25,7 @@ func (u unreachable) Procedure() step.Procedure {
 	cannot := func(_ context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
 		return u.problem(open), nil
 	}
-	return step.NewProcedure(u.name, step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+	return step.NewProcedure(u.name, step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.TerminateFirst("being terminated", cannot),
 		step.VerifyNode(), step.VerifyWorkloads())
 }
@@ -40,7 +40,7 @@ func (u unreachable) Observe(_ context.Context, records []step.Open, nodes []*co
 		case !open.InPlace && (open.Stage == record.Terminate || !open.Surge && open.Leaving()):
 			seen.State = step.Terminating // or it is about to be
 		case open.Surge:
-			seen.State = step.Detached
+			seen.State = step.Surplus
 		}
 		for _, node := range nodes {
 			if node.UID == open.Replacement.UID {

@@ -50,6 +50,13 @@ type Group struct {
 	// Soak and CanarySoak are as in a rollout.Spec.
 	Soak       *time.Duration
 	CanarySoak time.Duration
+	FinalSoak  time.Duration
+	// GrowNewGroup has the group that the guard moves to raised to the size of those that it leaves.
+	GrowNewGroup bool
+	// Abandoned are groups that an apply moved to and then failed. They are emptied first.
+	Abandoned []GroupName
+	// Versions are recorded with a claim.
+	Versions map[string]string
 	// RequireCapacity refuses to begin unless the other nodes can take all the pods now.
 	RequireCapacity bool
 	// WholeCluster means that every group is going: budgets, capacity and gates do not count.
@@ -57,7 +64,10 @@ type Group struct {
 
 	// staying are Auto Scaling groups that are never emptied, and that take the pods.
 	staying []string
-	notes   wait.Problems
+	// newGroup is nil unless those have, or will be given, an instance. abandoned holds the Auto Scaling groups of Abandoned.
+	newGroup  *newGroup
+	abandoned []string
+	notes     wait.Problems
 }
 
 // members is a group as it is now.
@@ -65,13 +75,18 @@ type members struct {
 	exists  bool
 	created time.Time
 	// instances include those that a rollout detached from the group and never terminated.
-	instances   []string
+	instances []string
+	// groupOf gives each one's Auto Scaling group, and balanced holds those that have load balancers of their own.
+	groupOf  map[string]string
+	balanced []string
+	// size is the largest of their desired capacities.
+	size        int
 	nodes       []*corev1.Node
 	protections wait.Problems
 }
 
 func (g *Group) members(ctx context.Context, names ...GroupName) (members, error) {
-	found := members{instances: []string{}}
+	found := members{instances: []string{}, groupOf: map[string]string{}}
 	scaling, err := g.scalingGroups(ctx, names)
 	scaling = slices.DeleteFunc(scaling, func(name string) bool { return slices.Contains(g.staying, name) })
 	if err != nil || len(scaling) == 0 {
@@ -91,6 +106,11 @@ func (g *Group) members(ctx context.Context, names ...GroupName) (members, error
 		found.exists, found.created = true, group.Created.UTC().Truncate(time.Second)
 		for _, instance := range group.Instances {
 			found.instances = append(found.instances, instance.ID)
+			found.groupOf[instance.ID] = group.Name
+		}
+		found.size = max(found.size, group.Desired)
+		if group.Balanced {
+			found.balanced = append(found.balanced, group.Name)
 		}
 	}
 	found.protections = groupProtections(groups)
@@ -99,6 +119,9 @@ func (g *Group) members(ctx context.Context, names ...GroupName) (members, error
 		return found, err
 	}
 	found.instances = append(found.instances, surged...)
+	for _, id := range surged {
+		found.groupOf[id] = ""
+	}
 	found.nodes, err = g.nodes(ctx, func(node *corev1.Node) bool {
 		return slices.Contains(found.instances, cloud.InstanceID(node.Spec.ProviderID))
 	})
@@ -163,7 +186,7 @@ func (g *Group) Claim(ctx context.Context, name GroupName) error {
 			Remedy: "Take the name from the group's own resource, so that it is created first.",
 		}
 	}
-	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name, Created: found.created}); err != nil {
+	if err := g.records().Save(ctx, name.key(), record{Holder: g.Guard, Group: &name, Created: found.created, Versions: g.Versions}); err != nil {
 		return err
 	}
 	return g.restore(ctx, name.String(), found.nodes)
@@ -194,6 +217,46 @@ func (g *Group) IsAnothers(ctx context.Context, name GroupName) (bool, error) {
 	}
 	found, err := g.members(ctx, name)
 	return found.exists && (held.Created.IsZero() || held.Created.Equal(found.created)), err
+}
+
+// RecordedVersions returns those of the last claim of a group.
+func (g *Group) RecordedVersions(ctx context.Context, name GroupName) (map[string]string, error) {
+	records, err := g.records().Load(ctx)
+	held := records[name.key()]
+	if err != nil || len(held.Versions) == 0 {
+		return nil, err
+	}
+	found, err := g.members(ctx, name)
+	if !found.exists || !held.Created.Equal(found.created) {
+		return nil, err
+	}
+	return held.Versions, err
+}
+
+// Unguarded returns the cluster's groups that no guard holds, unless this one exists.
+func (g *Group) Unguarded(ctx context.Context, unless GroupName) (unguarded []GroupName, _ error) {
+	records, err := g.records().Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := g.Cloud.Groups(ctx)
+	for _, group := range groups {
+		if _, tagged := group.Tags["kubernetes.io/cluster/"+g.Name]; group.Cluster != g.Name && !tagged {
+			continue
+		}
+		if group.IsNamed(unless.Name) {
+			return nil, nil
+		}
+		own, managed := GroupName{Name: group.Name}, GroupName{Name: group.NodeGroup, Managed: true}
+		switch {
+		case records[own.key()].Group != nil, records[managed.key()].Group != nil:
+		case group.NodeGroup != "":
+			unguarded = append(unguarded, managed)
+		default:
+			unguarded = append(unguarded, own)
+		}
+	}
+	return unguarded, err
 }
 
 // passedOn is the holder that release 0.2.0 stored for a group that no guard holds.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/autoscaling"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/method/nodegroup"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -90,10 +92,16 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	if err != nil {
 		return err
 	}
+	if g.abandoned, err = g.scalingGroups(ctx, g.Abandoned); err != nil {
+		return err
+	}
+	if err := g.findNewGroup(ctx, found.size); err != nil {
+		return err
+	}
 	if g.WholeCluster {
 		err = g.Kube.Require(ctx, slices.Concat(emptying, findingData, findingWebhooks))
 	} else {
-		err = g.roll(found).RequirePermissions(ctx, g.Kube)
+		err = g.roll(found.toDrain()).RequirePermissions(ctx, g.Kube)
 	}
 	if err != nil {
 		return err
@@ -114,84 +122,104 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	if err != nil {
 		return &wait.Failure{Summary: "The pods have nowhere to go", Err: err, Outcome: "This run changed nothing."}
 	}
-	if err = g.drainMembers(ctx, lease, names, &found); err == nil {
-		err = g.awaitDaemonPods(ctx, found.nodes)
+	members := found.toDrain()
+	if g.WholeCluster {
+		err = g.tearDownMembers(ctx, lease, names, &found)
+	} else {
+		err = g.drainMembers(ctx, lease, names, &found, members)
+	}
+	if err == nil {
+		err = g.stopDaemonPods(ctx, lease, found)
 	}
 	if err == nil {
 		err = g.sweepInterfaces(ctx, g.scopeOf(found))
 	}
 	if err != nil {
-		return g.undo(ctx, found.nodes, err)
+		return g.undo(ctx, found, members, err)
 	}
 	return nil
 }
 
-// drainMembers leaves every node of the groups empty and tainted, also one that joins meanwhile. It keeps found up to date.
-func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []GroupName, found *members) error {
-	list := func(ctx context.Context) ([]*corev1.Node, error) {
-		now, err := g.members(ctx, names...)
-		if err == nil {
-			*found = now
-		}
-		return found.nodes, err
+func (m members) toDrain() *nodegroup.Members { return &nodegroup.Members{GroupOf: m.groupOf} }
+
+func (m members) groupOfNode(node *corev1.Node) string {
+	return m.groupOf[cloud.InstanceID(node.Spec.ProviderID)]
+}
+
+// reread keeps found up to date.
+func (g *Group) reread(ctx context.Context, names []GroupName, found *members) ([]*corev1.Node, error) {
+	now, err := g.members(ctx, names...)
+	if err == nil {
+		*found = now
 	}
-	if g.WholeCluster { // only this skips the open records, since no workload is going to recover
-		notes, err := evacuate.Teardown{
-			Lease: lease, Marker: nodegroup.Marker, Timeout: g.Drain.Timeout, ControllerTimeout: min(g.Drain.Timeout, g.ControllerTimeout), Nodes: list,
-		}.Run(ctx)
-		if g.notes = append(g.notes, notes...); err != nil {
-			return err
-		}
-		return wait.Each(ctx, found.nodes, func(ctx context.Context, node *corev1.Node) error {
-			return lease.EditNode(ctx, kube.RefTo(node), nodegroup.AddTaint)
-		})
-	}
-	cluster := step.Holding(ctx, lease)
-	for {
-		roll := g.roll(*found)
-		staying, err := g.stayingInstances(ctx)
-		if err != nil {
-			return err
-		}
-		if staying.Len() > 0 {
-			roll.IsDestination = func(node *corev1.Node) bool { return staying.Has(cloud.InstanceID(node.Spec.ProviderID)) }
-		}
+	return found.nodes, err
+}
+
+// tearDownMembers skips the open records, since no workload is going to recover.
+func (g *Group) tearDownMembers(ctx context.Context, lease *kube.Lease, names []GroupName, found *members) error {
+	notes, err := evacuate.Teardown{
+		Lease: lease, Marker: nodegroup.Marker, Timeout: g.Drain.Timeout, ControllerTimeout: min(g.Drain.Timeout, g.ControllerTimeout),
+		Nodes: func(ctx context.Context) ([]*corev1.Node, error) { return g.reread(ctx, names, found) },
+	}.Run(ctx)
+	g.notes = append(g.notes, notes...)
+	return err
+}
+
+// drainMembers leaves every node of the groups empty and out of its load balancers, also one that joins meanwhile.
+func (g *Group) drainMembers(ctx context.Context, lease *kube.Lease, names []GroupName, found *members, members *nodegroup.Members) error {
+	cluster, retaken := step.Holding(ctx, lease), sets.New[types.UID]()
+	for soak := g.FinalSoak; ; soak = 0 {
+		roll := g.roll(members)
+		roll.FinalSoak = soak
 		if err := roll.Run(ctx, cluster, rollout.AnyNode); err != nil {
 			return err
 		}
-		nodes, err := list(ctx)
-		if err != nil || !slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
-			return !nodegroup.Tainted(node) && node.DeletionTimestamp == nil && isDrained(node)
-		}) {
+		nodes, err := g.reread(ctx, names, found)
+		if err != nil {
 			return err
+		}
+		members.GroupOf = found.groupOf
+		emptied := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !members.IsDone(node) })
+		if err := evacuate.AwaitDeregistered(ctx, cluster.Balancers, emptied, time.Now().Add(-soak), g.Drain.Timeout); err != nil {
+			return wait.Fail("Cannot take the nodes out of their load balancers", err)
+		}
+		for _, node := range emptied { // a pod that tolerates the cordon may have come since, and the taint would delete it
+			pods, err := g.Kube.PodsOn(ctx, node.Name)
+			if err != nil {
+				return err
+			}
+			if !retaken.Has(node.UID) && slices.ContainsFunc(pods, g.moves) {
+				retaken.Insert(node.UID)
+				members.Retake(node)
+			}
+		}
+		if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+			return !members.IsDone(node) && node.DeletionTimestamp == nil && isDrained(node)
+		}) {
+			return nil
 		}
 	}
 }
 
-// stayingInstances are those of the group that the guard has moved to.
-func (g *Group) stayingInstances(ctx context.Context) (sets.Set[string], error) {
-	if len(g.staying) == 0 {
-		return nil, nil
-	}
-	groups, err := g.Cloud.Groups(ctx, g.staying...)
-	instances := sets.New[string]()
-	for _, group := range groups {
-		for _, instance := range group.Instances {
-			instances.Insert(instance.ID)
-		}
-	}
-	return instances, err
+func (g *Group) moves(pod *corev1.Pod) bool {
+	return kube.PodActive(pod) && drain.Evictable(pod) && g.Drain.RuleFor(pod.Namespace, pod.Labels).Action != drain.Leave
 }
 
 // roll is the engine of rollouts, set to empty these nodes.
-func (g *Group) roll(found members) *rollout.Rollout {
+func (g *Group) roll(members *nodegroup.Members) *rollout.Rollout {
 	clients := method.Clients{Signals: g.Signals, AWS: func(context.Context) (autoscaling.Account, error) {
 		return autoscaling.Account{API: g.Cloud, Region: g.Cloud.Region}, nil
 	}}
-	r := clients.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud}, rollout.Spec{
+	r := clients.On(g.Kube).Around(nodegroup.Method{Cloud: g.Cloud, Members: members}, rollout.Spec{
 		MaxUnavailable: new(intstr.FromInt(g.MaxUnavailable)), GateTimeout: g.Drain.Timeout, AcceptFailures: g.AcceptFailures,
 		Drain: g.Drain, LoadBalancerDelay: g.LoadBalancerDelay, Health: g.Health, Gates: g.Gates, Soak: g.Soak, CanarySoak: g.CanarySoak,
 	})
 	r.Progress = func(event rollout.Event) { g.Progress(event.String()) }
-	return nodegroup.Rollout(r, found.instances)
+	if g.newGroup != nil {
+		r.NewGroup = g.newGroup
+	}
+	if len(g.abandoned) > 0 {
+		r.IsAbandoned = func(node selection.Node) bool { return slices.Contains(g.abandoned, members.GroupOf[node.Machine.ID]) }
+	}
+	return nodegroup.Rollout(r, members)
 }

@@ -33,18 +33,42 @@ func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) 
 	})
 }
 
-// undo puts the nodes back in service, and says what it could not put back.
-func (g *Group) undo(ctx context.Context, nodes []*corev1.Node, cause error) error {
+// undo puts the nodes back in service, and says what it could not put back. What it has emptied of an abandoned group stays cordoned.
+func (g *Group) undo(ctx context.Context, found members, members *nodegroup.Members, cause error) error {
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()
+	nodes := slices.DeleteFunc(slices.Clone(found.nodes), func(node *corev1.Node) bool {
+		return slices.Contains(g.abandoned, found.groupOfNode(node)) && members.IsDone(node)
+	})
 	left := rollout.PutBack(ctx, g.Kube, nodes, nodegroup.Restore)
 	outcome := "The group's nodes are back in service, and Terraform keeps the group."
 	if left.Marks != nil {
 		outcome = "Terraform keeps the group."
 	}
+	if len(nodes) < len(found.nodes) {
+		outcome += " The emptied nodes of " + Describe(g.Abandoned) + " stay cordoned."
+	}
 	failure := wait.AsFailure("Cannot empty the group", cause)
-	failure.Outcome = strings.Join(append([]string{outcome}, left.Sentences()...), " ")
+	failure.Outcome = strings.TrimSpace(strings.Join(slices.Concat([]string{outcome}, left.Sentences(), []string{failure.Outcome}), " "))
 	return failure
+}
+
+// toTaint leaves out the nodes that get requests from their group's own load balancers until they are terminated.
+func (g *Group) toTaint(found members) []*corev1.Node {
+	return slices.DeleteFunc(slices.Clone(found.nodes), func(node *corev1.Node) bool {
+		return !g.WholeCluster && (slices.Contains(found.balanced, found.groupOfNode(node)) || !isDrained(node))
+	})
+}
+
+func (g *Group) stopDaemonPods(ctx context.Context, lease *kube.Lease, found members) error {
+	nodes := g.toTaint(found)
+	err := wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
+		return lease.EditNode(ctx, kube.RefTo(node), nodegroup.AddTaint)
+	})
+	if err != nil {
+		return err
+	}
+	return g.awaitDaemonPods(ctx, nodes)
 }
 
 // awaitDaemonPods names the pods that tolerate the taint, which run until their instance is terminated.

@@ -66,17 +66,7 @@ func (g *Group) preview(ctx context.Context, found members, applying bool) (prev
 		return preview, nil
 	}
 	if len(found.nodes) > 0 {
-		pace := "one at a time, within budgets"
-		if g.MaxUnavailable > 1 {
-			pace = fmt.Sprintf("a canary and then %d at a time, within budgets", g.MaxUnavailable)
-		}
-		if g.WholeCluster {
-			pace = "all at once and without waiting for budgets, as allow_teardown names the whole cluster"
-		}
-		preview.Work = []string{
-			"cordon and drain " + wait.Count(len(found.nodes), "node") + ", " + pace + ": " + wait.Names(namesOf(found.nodes)),
-			"stop their DaemonSet pods with the taint " + new(nodegroup.Taint()).ToString(),
-		}
+		preview.Work = g.work(found)
 	}
 	preview.Work = append(preview.Work, preview.findings.Lines()...)
 	if g.WholeCluster {
@@ -96,9 +86,33 @@ func (g *Group) preview(ctx context.Context, found members, applying bool) (prev
 	return preview, cmp.Or(err, findings.Of(rollout.MissingPermission).Err())
 }
 
+func (g *Group) work(found members) (lines []string) {
+	pace := "one at a time, within budgets"
+	if g.MaxUnavailable > 1 {
+		pace = fmt.Sprintf("a canary and then %d at a time, within budgets", g.MaxUnavailable)
+	}
+	if g.WholeCluster {
+		pace = "all at once and without waiting for budgets, as allow_teardown names the whole cluster"
+	}
+	if len(g.Abandoned) > 0 && !g.WholeCluster {
+		lines = append(lines, "empty "+Describe(g.Abandoned)+" first, as a rollback: no soak, and no alarm or query that is firing, holds that up")
+	}
+	lines = append(lines, "cordon and drain "+wait.Count(len(found.nodes), "node")+", "+pace+": "+wait.Names(namesOf(found.nodes)))
+	if g.GrowNewGroup {
+		lines = append(lines, fmt.Sprintf("once the canary has passed, raise the new group's size to %d, or to its maximum if that is less", found.size))
+	}
+	if g.FinalSoak > 0 && !g.WholeCluster {
+		lines = append(lines, "keep the old nodes whole for "+wait.Brief(g.FinalSoak)+" after the last drain, and move the pods back if a gate fails")
+	}
+	if len(g.toTaint(found)) > 0 {
+		lines = append(lines, "stop their DaemonSet pods with the taint "+new(nodegroup.Taint()).ToString())
+	}
+	return lines
+}
+
 // plan leaves the gates and the permissions to a run that is applying. That waits a little for a refusal that often passes by itself.
 func (g *Group) plan(ctx context.Context, found members, applying bool) (*rollout.Plan, error) {
-	roll, cluster, depth := g.roll(found), step.Reading(g.Kube), rollout.AlwaysPermissions
+	roll, cluster, depth := g.roll(found.toDrain()), step.Reading(g.Kube), rollout.AlwaysPermissions
 	if applying {
 		cluster.Patient, depth = true, rollout.OnlyDrains
 	}
@@ -125,7 +139,7 @@ func (g *Group) readRules() []kube.Rule {
 	if g.WholeCluster {
 		return slices.Concat(findingData, findingWebhooks)
 	}
-	return g.roll(members{}).ReadRules()
+	return g.roll(&nodegroup.Members{}).ReadRules()
 }
 
 func (g *Group) protections(ctx context.Context, found members) (wait.Problems, error) {

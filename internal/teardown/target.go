@@ -81,9 +81,11 @@ type record struct {
 	Holder string     `json:"holder,omitempty"`
 	Group  *GroupName `json:"group,omitempty"`
 	// Created tells a group from an earlier one of its name. Release 0.1.0 wrote none.
-	Created time.Time             `json:"created,omitzero"`
-	State   string                `json:"state,omitempty"`
-	Addon   *vpccni.AddonSettings `json:"addon,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	// Versions are what a guard said that the group runs.
+	Versions map[string]string     `json:"versions,omitempty"`
+	State    string                `json:"state,omitempty"`
+	Addon    *vpccni.AddonSettings `json:"addon,omitempty"`
 }
 
 func (t Target) records() kube.Records[record] {

@@ -3,6 +3,7 @@ package vpccni
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -28,6 +29,14 @@ type AddonSettings struct {
 	Role          *string           `json:"role,omitempty"`
 	Configuration *string           `json:"configuration,omitempty"`
 	Tags          map[string]string `json:"tags,omitempty"`
+	Identities    []PodIdentity     `json:"podIdentities,omitempty"`
+}
+
+// PodIdentity is an association that the add-on owns.
+type PodIdentity struct {
+	ID             string  `json:"id"`
+	Role           *string `json:"role"`
+	ServiceAccount *string `json:"serviceAccount"`
 }
 
 func (a Addon) String() string { return "EKS add-on " + AddonName + " of cluster " + a.Cluster }
@@ -49,7 +58,37 @@ func (a Addon) Settings(ctx context.Context) (*AddonSettings, error) {
 	if found == nil {
 		return nil, err
 	}
-	return &AddonSettings{Version: found.AddonVersion, Role: found.ServiceAccountRoleArn, Configuration: found.ConfigurationValues, Tags: found.Tags}, nil
+	identities, err := wait.Collect(ctx, found.PodIdentityAssociations, func(ctx context.Context, arn string) ([]PodIdentity, error) {
+		return a.identity(ctx, path.Base(arn))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &AddonSettings{
+		Version: found.AddonVersion, Role: found.ServiceAccountRoleArn, Configuration: found.ConfigurationValues, Tags: found.Tags, Identities: identities,
+	}, nil
+}
+
+// identity returns none for an association that is gone.
+func (a Addon) identity(ctx context.Context, id string) ([]PodIdentity, error) {
+	out, err := a.Cloud.EKS.DescribePodIdentityAssociation(ctx, &eks.DescribePodIdentityAssociationInput{ClusterName: &a.Cluster, AssociationId: &id})
+	if wait.HasAWSCode(err, "ResourceNotFoundException") {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("describe the Pod Identity association %s of %s: %w", id, a, err)
+	}
+	return []PodIdentity{{ID: id, Role: out.Association.RoleArn, ServiceAccount: out.Association.ServiceAccount}}, nil
+}
+
+// lostIdentities returns those that went with the add-on. EKS refuses a second one for the same service account.
+func (a Addon) lostIdentities(ctx context.Context, identities []PodIdentity) ([]ekstypes.AddonPodIdentityAssociations, error) {
+	return wait.Collect(ctx, identities, func(ctx context.Context, identity PodIdentity) ([]ekstypes.AddonPodIdentityAssociations, error) {
+		if left, err := a.identity(ctx, identity.ID); err != nil || len(left) > 0 {
+			return nil, err
+		}
+		return []ekstypes.AddonPodIdentityAssociations{{RoleArn: identity.Role, ServiceAccount: identity.ServiceAccount}}, nil
+	})
 }
 
 // Remove ends EKS's management of the CNI and waits for that. It preserves the objects,
@@ -125,8 +164,12 @@ func (a Addon) Restore(ctx context.Context, settings AddonSettings) error {
 }
 
 func (a Addon) create(ctx context.Context, settings AddonSettings) (*ekstypes.Addon, error) {
+	identities, err := a.lostIdentities(ctx, settings.Identities)
+	if err != nil {
+		return nil, err
+	}
 	out, err := a.Cloud.EKS.CreateAddon(ctx, &eks.CreateAddonInput{
-		ClusterName: &a.Cluster, AddonName: aws.String(AddonName),
+		ClusterName: &a.Cluster, AddonName: aws.String(AddonName), PodIdentityAssociations: identities,
 		AddonVersion: settings.Version, ServiceAccountRoleArn: settings.Role, ConfigurationValues: settings.Configuration, Tags: settings.Tags,
 	})
 	if err != nil {

@@ -1,8 +1,10 @@
 package awsproxy
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -20,8 +22,10 @@ type addon struct {
 	Role          string            `json:"serviceAccountRoleArn,omitempty"`
 	Configuration string            `json:"configurationValues,omitempty"`
 	Tags          map[string]string `json:"tags,omitempty"`
-	Status        string            `json:"status"`
-	Health        struct {
+	// Associations holds ARNs.
+	Associations []string `json:"podIdentityAssociations,omitempty"`
+	Status       string   `json:"status"`
+	Health       struct {
 		Issues []map[string]string `json:"issues"`
 	} `json:"health"`
 
@@ -32,11 +36,23 @@ type addon struct {
 type addons struct {
 	mu     sync.Mutex
 	byPath map[string]*addon
+	// associations holds those of Pod Identity by id. Each goes with its add-on.
+	associations map[string]association
 }
 
-func newAddons() *addons { return &addons{byPath: map[string]*addon{}} }
+type association struct {
+	Role           string `json:"roleArn"`
+	ServiceAccount string `json:"serviceAccount"`
+}
+
+func newAddons() *addons {
+	return &addons{byPath: map[string]*addon{}, associations: map[string]association{}}
+}
 
 func (a *addons) layer(call *Call, next Handler) Reply {
+	if call.Action == "DescribePodIdentityAssociation" {
+		return a.describeAssociation(call)
+	}
 	if call.Service != "eks" || !strings.HasSuffix(call.Action, "Addon") {
 		return next(call)
 	}
@@ -45,7 +61,7 @@ func (a *addons) layer(call *Call, next Handler) Reply {
 	path := call.Request.URL.Path
 	created := &addon{Status: "CREATING", changedAt: time.Now()}
 	if call.Action == "CreateAddon" {
-		if err := json.Unmarshal(call.Body, created); err != nil {
+		if err := a.read(call.Body, created); err != nil {
 			return call.Broken(err)
 		}
 		path += "/" + created.Name
@@ -78,8 +94,36 @@ func (a *addons) settle(path string) {
 	case found.Status == "DELETING" && found.Tags[DeleteFailsTag] != "":
 		found.fail("DELETE_FAILED", DeleteFailsTag)
 	case found.Status == "DELETING":
+		for _, arn := range found.Associations {
+			delete(a.associations, filepath.Base(arn))
+		}
 		delete(a.byPath, path)
 	}
+}
+
+func (a *addons) read(request []byte, created *addon) error {
+	asked := struct {
+		*addon
+		Associations []association `json:"podIdentityAssociations"`
+	}{addon: created}
+	err := json.Unmarshal(request, &asked)
+	for _, each := range asked.Associations {
+		id := "a-" + rand.Text()
+		a.associations[id] = each
+		created.Associations = append(created.Associations, "arn:aws:eks:"+Region+":"+Account+":podidentityassociation/lab/"+id)
+	}
+	return err
+}
+
+func (a *addons) describeAssociation(call *Call) Reply {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	found, exists := a.associations[filepath.Base(call.Request.URL.Path)]
+	if !exists {
+		return call.Fail(http.StatusNotFound, "ResourceNotFoundException", "The association does not exist.")
+	}
+	body, _ := json.Marshal(map[string]association{"association": found}) // it holds only text
+	return Reply{Status: http.StatusOK, Body: body}
 }
 
 func (a *addon) fail(status, tag string) {

@@ -17,6 +17,7 @@ type Alarms struct {
 
 type alarm struct {
 	AlarmName, AlarmArn, StateValue, StateReason string
+	EvaluationState                              string `cbor:",omitempty"`
 	kind                                         string
 }
 
@@ -30,6 +31,15 @@ func (a *Alarms) Set(name, state string) { a.set(name, state, "MetricAlarm") }
 
 // SetComposite is Set for a composite alarm.
 func (a *Alarms) SetComposite(name, state string) { a.set(name, state, "CompositeAlarm") }
+
+// SetEvaluation says of an alarm that its evaluation is incomplete, as with PARTIAL_DATA, until its state is set again.
+func (a *Alarms) SetEvaluation(name, state string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	changed := a.byName[name]
+	changed.EvaluationState = state
+	a.byName[name] = changed
+}
 
 func (a *Alarms) set(name, state, kind string) {
 	a.mu.Lock()

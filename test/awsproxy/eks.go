@@ -29,7 +29,10 @@ func eksAction(r *http.Request) string {
 	segments := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	isItem := len(segments)%2 == 0
 	collection := segments[(len(segments)-1)/2*2]
-	noun := map[string]string{"clusters": "Cluster", "node-groups": "Nodegroup", "addons": "Addon", "fargate-profiles": "FargateProfile"}[collection]
+	noun := map[string]string{
+		"clusters": "Cluster", "node-groups": "Nodegroup", "addons": "Addon", "fargate-profiles": "FargateProfile",
+		"pod-identity-associations": "PodIdentityAssociation",
+	}[collection]
 	switch {
 	case r.Method == http.MethodPost:
 		return "Create" + noun

@@ -35,6 +35,7 @@ type Instance struct {
 	TemplateID, TemplateName, TemplateVersion string
 
 	detached bool
+	launched time.Time
 }
 
 // Listener hears of a launch or an end before the caller gets its reply.
@@ -138,6 +139,8 @@ func (i *Instances) sync(ctx context.Context) error {
 					Zone:    aws.ToString(each.Placement.AvailabilityZone),
 					ImageID: aws.ToString(each.ImageId),
 					Tags:    map[string]string{},
+
+					launched: time.Now(),
 				}
 				for _, tag := range each.Tags {
 					instance.Tags[*tag.Key] = aws.ToString(tag.Value)
@@ -160,7 +163,7 @@ func (i *Instances) sync(ctx context.Context) error {
 	byGroup := map[string]Instance{}
 	for _, instance := range launched {
 		if instance.Group != "" {
-			warm, override := i.scaling.launched(instance)
+			warm, override := i.scaling.launched(&instance)
 			like, known := byGroup[instance.Group]
 			if warm != nil {
 				like = *warm

@@ -35,6 +35,7 @@ type Proxy struct {
 	// Interfaces holds the network interfaces.
 	Interfaces *Interfaces
 	Scaling    *Scaling
+	Targets    *Targets
 	Links      *Links
 	Alarms     *Alarms
 	// Policies outlast a Reset.
@@ -63,7 +64,7 @@ func Start(motoURL string, backing Backing) *Proxy {
 	moto := newClient(motoURL)
 	proxy := &Proxy{
 		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Alarms: &Alarms{}, Policies: &Policies{},
-		motoURL: motoURL, backing: backing,
+		Targets: &Targets{moto: moto}, motoURL: motoURL, backing: backing,
 	}
 	proxy.Scaling = &Scaling{proxy: proxy}
 	proxy.Instances.scaling = proxy.Scaling
@@ -77,17 +78,19 @@ func Start(motoURL string, backing Backing) *Proxy {
 func (p *Proxy) forget() {
 	p.Instances.forget()
 	p.Scaling.forget()
+	p.Targets.forget()
 	p.Interfaces.forget()
 	p.Links.Clear()
 	p.Alarms.forget()
 	p.Policies.TakeDenied()
 	p.Instances.Listen(p.Interfaces.followInstance)
+	p.Instances.Listen(p.Scaling.follow)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.interceptor, p.calls, p.rates = nil, nil, newRates()
 	clusters := newClusters(p)
 	p.layers = []Layer{
-		p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, newTargets().layer,
+		p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, p.Targets.layer,
 		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]string{}}).layer, newAddons().layer,
 		p.Alarms.layer,
 	}

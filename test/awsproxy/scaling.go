@@ -2,6 +2,7 @@ package awsproxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"html"
 	"maps"
@@ -26,6 +27,9 @@ type Override struct {
 type Scaling struct {
 	proxy *Proxy
 
+	// resizing is held while a group's instances are brought to its size.
+	resizing sync.Mutex
+
 	mu     sync.Mutex
 	groups map[string]*scaledGroup
 	// parameters holds AMIs by the names of Systems Manager parameters.
@@ -33,7 +37,13 @@ type Scaling struct {
 }
 
 type scaledGroup struct {
-	desired   int
+	desired int
+	// most is zero where the group's maximum is not enforced.
+	least, most int
+	zones
+	targetGroups []string
+	// chosen is as Chosen gives it.
+	chosen    []string
 	overrides []Override
 	failure   string
 	// warm is nil with no warm pool. Only the images and templates of its instances are real.
@@ -63,6 +73,12 @@ func (s *Scaling) members(group string) []Instance {
 
 // change takes the group over, if it has not been yet, and then lets it launch what it lacks.
 func (s *Scaling) change(ctx context.Context, name string, do func(*scaledGroup)) error {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
+	return s.changeLocked(ctx, name, do)
+}
+
+func (s *Scaling) changeLocked(ctx context.Context, name string, do func(*scaledGroup)) error {
 	size := len(s.members(name))
 	s.mu.Lock()
 	if s.groups[name] == nil {
@@ -70,6 +86,7 @@ func (s *Scaling) change(ctx context.Context, name string, do func(*scaledGroup)
 	}
 	do(s.groups[name])
 	s.mu.Unlock()
+	s.rebalanceSoon(name)
 	return s.fill(ctx, name)
 }
 
@@ -155,7 +172,7 @@ func (s *Scaling) mayLaunch(name string, members []Instance) bool {
 }
 
 // launched says what a group's new instance is: one from its warm pool, or else one of its first override.
-func (s *Scaling) launched(instance Instance) (warm *Instance, override Override) {
+func (s *Scaling) launched(instance *Instance) (warm *Instance, override Override) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := s.groups[instance.Group]
@@ -164,6 +181,10 @@ func (s *Scaling) launched(instance Instance) (warm *Instance, override Override
 	}
 	if g.note("Launching a new EC2 instance: "+instance.ID, "Successful", ""); g.hooks[launching] {
 		g.waiting[instance.ID] = "Pending:Wait"
+	}
+	g.place(instance)
+	for _, arn := range g.targetGroups {
+		s.proxy.Targets.register(arn, instance.ID, "", "")
 	}
 	if len(g.warm) > 0 {
 		warm, g.warm = &g.warm[0], g.warm[1:]
@@ -192,6 +213,8 @@ func (s *Scaling) layer(call *Call, next Handler) Reply {
 		if err = s.complete(ctx, name, call.Form.Get("InstanceId")); err == nil {
 			return call.Result("")
 		}
+	case "SetDesiredCapacity", "LaunchInstances":
+		return s.resize(ctx, call, next)
 	case "DetachInstances", "TerminateInstanceInAutoScalingGroup":
 		return s.remove(ctx, call, next)
 	}
@@ -203,6 +226,8 @@ func (s *Scaling) layer(call *Call, next Handler) Reply {
 
 // remove takes one instance out of its group. A termination hook holds only one that the group itself terminates.
 func (s *Scaling) remove(ctx context.Context, call *Call, next Handler) Reply {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
 	id, name := call.Form.Get("InstanceId")+call.Form.Get("InstanceIds.member.1"), ""
 	for _, instance := range s.proxy.Instances.Running() {
 		if instance.ID == id && !instance.detached {
@@ -211,13 +236,15 @@ func (s *Scaling) remove(ctx context.Context, call *Call, next Handler) Reply {
 	}
 	s.mu.Lock()
 	g := s.groups[name]
-	held := g != nil && g.hooks[terminating] && call.Action != "DetachInstances"
-	if held {
-		g.waiting[id] = "Terminating:Wait"
-	}
+	decrements := call.Form.Get("ShouldDecrementDesiredCapacity") == "true"
+	belowMinimum := g != nil && decrements && g.desired <= g.least
+	held := g != nil && !belowMinimum && call.Action != "DetachInstances" && s.hold(g, name, id)
 	s.mu.Unlock()
 	if g == nil {
 		return next(call)
+	}
+	if belowMinimum {
+		return call.Fail(http.StatusBadRequest, "ValidationError", "Terminating the instance without a replacement would violate the group's minimum size.")
 	}
 	forwarded := *call
 	forwarded.Form = maps.Clone(call.Form)
@@ -230,22 +257,70 @@ func (s *Scaling) remove(ctx context.Context, call *Call, next Handler) Reply {
 	if reply.Status != http.StatusOK {
 		return reply
 	}
-	if err := s.change(ctx, name, func(g *scaledGroup) { g.note("Removing EC2 instance: "+id, "Successful", "") }); err != nil {
+	err := s.changeLocked(ctx, name, func(g *scaledGroup) {
+		g.note("Removing EC2 instance: "+id, "Successful", "")
+		s.letGo(g, id)
+		if decrements {
+			g.desired--
+		}
+	})
+	if err != nil {
 		return call.Broken(err)
 	}
 	return call.Result("")
+}
+
+// hold reports an instance that runs on for a while: until its hook is completed, or until its load balancers have dropped it.
+func (s *Scaling) hold(g *scaledGroup, name, id string) bool {
+	switch {
+	case g.hooks[terminating]:
+		g.waiting[id] = "Terminating:Wait"
+	case len(g.targetGroups) > 0:
+		g.waiting[id] = "Terminating"
+		s.later(g, name, s.proxy.Targets.Delay(), func(ctx context.Context) error { return s.complete(ctx, name, id) })
+	default:
+		return false
+	}
+	return true
+}
+
+// later does nothing after a Reset. A failure shows in the test that waits for the effect.
+func (s *Scaling) later(g *scaledGroup, name string, delay time.Duration, do func(context.Context) error) {
+	time.AfterFunc(delay, func() {
+		s.mu.Lock()
+		lasts := s.groups[name] == g
+		s.mu.Unlock()
+		if lasts {
+			_ = do(context.Background())
+		}
+	})
+}
+
+func (s *Scaling) letGo(g *scaledGroup, id string) {
+	delete(g.zoneOf, id)
+	for _, arn := range g.targetGroups {
+		s.proxy.Targets.deregister(arn, id)
+	}
+}
+
+// follow is for an instance that ends without its group's doing.
+func (s *Scaling) follow(instance Instance, running bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.groups[instance.Group]; g != nil && !running {
+		s.letGo(g, instance.ID)
+	}
 }
 
 func (s *Scaling) complete(ctx context.Context, name, id string) error {
 	var state string
 	err := s.change(ctx, name, func(g *scaledGroup) {
 		state = g.waiting[id]
-		delete(g.waiting, id)
 	})
-	if err == nil && state == "Terminating:Wait" {
+	if err == nil && strings.HasPrefix(state, "Terminating") {
 		_, err = s.proxy.Inside.EC2.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
 	}
-	return err
+	return errors.Join(err, s.change(ctx, name, func(g *scaledGroup) { delete(g.waiting, id) }))
 }
 
 // Waiting returns the instances that the group's lifecycle hooks hold, with their states.

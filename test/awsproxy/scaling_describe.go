@@ -1,6 +1,7 @@
 package awsproxy
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -32,6 +33,7 @@ func (s *Scaling) showGroups(document *etree.Document) {
 			setChild(element.CreateElement("WarmPoolConfiguration"), "PoolState", "Stopped")
 		}
 		g.showPolicy(element)
+		g.showShape(element)
 		members := element.SelectElement("Instances")
 		for id, state := range g.waiting {
 			member := members.FindElement("member[InstanceId='" + id + "']")
@@ -42,10 +44,33 @@ func (s *Scaling) showGroups(document *etree.Document) {
 			setChild(member, "LifecycleState", state)
 		}
 		for _, member := range members.ChildElements() {
+			if instance, runs := running[member.SelectElement("InstanceId").Text()]; runs {
+				setChild(member, "AvailabilityZone", instance.Zone)
+			}
 			if weight := g.weightOf(running[member.SelectElement("InstanceId").Text()]); weight > 0 {
 				setChild(member, "WeightedCapacity", strconv.Itoa(weight))
 			}
 		}
+	}
+}
+
+func (g *scaledGroup) showShape(group *etree.Element) {
+	setList := func(name string, values []string) {
+		if old := group.SelectElement(name); old != nil {
+			group.RemoveChild(old)
+		}
+		list := group.CreateElement(name)
+		for _, value := range values {
+			list.CreateElement("member").SetText(value)
+		}
+	}
+	setChild(group, "MinSize", strconv.Itoa(g.least))
+	setChild(group, "MaxSize", strconv.Itoa(cmp.Or(g.most, g.desired+2)))
+	if g.names != nil {
+		setList("AvailabilityZones", g.names)
+	}
+	if g.targetGroups != nil {
+		setList("TargetGroupARNs", g.targetGroups)
 	}
 }
 

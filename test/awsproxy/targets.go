@@ -2,69 +2,150 @@ package awsproxy
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 )
 
-// targets keeps those of target groups in moto's place. They turn healthy late, and drain before they go.
-type targets struct {
+// Targets keeps those of target groups in moto's place. They turn healthy late, and drain before they go.
+type Targets struct {
+	moto *Client
+
 	mu      sync.Mutex
 	byGroup map[string]map[string]*target
+	// checks is how long health checks take to notice a change, and delay is the deregistration delay.
+	checks, delay time.Duration
 }
 
 type target struct {
-	zone                     string
-	registered, deregistered time.Time
+	zone, port   string
+	deregistered time.Time
+	// state is what the health checks have concluded. Since changed, they have been passing or not.
+	state   string
+	passing bool
+	changed time.Time
 }
 
-func newTargets() *targets { return &targets{byGroup: map[string]map[string]*target{}} }
-
-func (t *targets) layer(call *Call, next Handler) Reply {
-	if call.Action != "RegisterTargets" && call.Action != "DeregisterTargets" && call.Action != "DescribeTargetHealth" {
-		return next(call)
-	}
-	if call.Action == "DescribeTargetHealth" {
-		if reply := next(call); reply.Status != http.StatusOK { // moto knows whether the group exists
-			return reply
-		}
-	}
+func (t *Targets) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	arn := call.Form.Get("TargetGroupArn")
+	t.byGroup, t.checks, t.delay = map[string]map[string]*target{}, Linger, Linger
+}
+
+// SetTimes says how long health checks take to notice a change, and how long a target drains, until the next Reset.
+func (t *Targets) SetTimes(checks, delay time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.checks, t.delay = checks, delay
+}
+
+// Delay is the deregistration delay.
+func (t *Targets) Delay() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.delay
+}
+
+// Check notes the results of one round of health checks, and returns the targets that get requests. Until the first, every target passes.
+func (t *Targets) Check(arn string, passes func(id string) bool) (routed []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(t.byGroup[arn])) {
+		each := t.byGroup[arn][id]
+		if passing := passes(id); passing != each.passing {
+			each.passing, each.changed = passing, time.Now()
+		}
+		if t.stateOf(each) == "healthy" {
+			routed = append(routed, id)
+		}
+	}
+	return routed
+}
+
+// stateOf is empty for a target that has finished draining.
+func (t *Targets) stateOf(each *target) string {
+	switch {
+	case !each.deregistered.IsZero() && time.Since(each.deregistered) > t.delay:
+		return ""
+	case !each.deregistered.IsZero():
+		return "draining"
+	case time.Since(each.changed) < t.checks:
+	case each.passing:
+		each.state = "healthy"
+	default:
+		each.state = "unhealthy"
+	}
+	return each.state
+}
+
+func (t *Targets) register(arn, id, zone, port string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.byGroup[arn] == nil {
 		t.byGroup[arn] = map[string]*target{}
 	}
-	group := t.byGroup[arn]
-	if call.Action == "DescribeTargetHealth" {
-		return call.Result("<TargetHealthDescriptions>" + describeTargets(group) + "</TargetHealthDescriptions>")
+	if known := t.byGroup[arn][id]; known == nil || !known.deregistered.IsZero() {
+		t.byGroup[arn][id] = &target{zone: zone, port: port, state: "initial", passing: true, changed: time.Now()}
 	}
-	for i, id := range call.list("Targets.member.%d.Id") {
-		switch known := group[id]; {
-		case call.Action == "DeregisterTargets" && known != nil && known.deregistered.IsZero():
-			known.deregistered = time.Now()
-		case call.Action == "RegisterTargets" && (known == nil || !known.deregistered.IsZero()):
-			group[id] = &target{zone: call.Form.Get(fmt.Sprintf("Targets.member.%d.AvailabilityZone", i+1)), registered: time.Now()}
+}
+
+func (t *Targets) deregister(arn, id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if known := t.byGroup[arn][id]; known != nil && known.deregistered.IsZero() {
+		known.deregistered = time.Now()
+	}
+}
+
+func (t *Targets) layer(call *Call, next Handler) Reply {
+	arn := call.Form.Get("TargetGroupArn")
+	switch call.Action {
+	case "RegisterTargets":
+		for i, id := range call.list("Targets.member.%d.Id") {
+			field := fmt.Sprintf("Targets.member.%d.", i+1)
+			t.register(arn, id, call.Form.Get(field+"AvailabilityZone"), call.Form.Get(field+"Port"))
 		}
+	case "DeregisterTargets":
+		for _, id := range call.list("Targets.member.%d.Id") {
+			t.deregister(arn, id)
+		}
+	case "DescribeTargetHealth":
+		out, err := t.moto.ELBv2.DescribeTargetGroups(call.Request.Context(), &elbv2.DescribeTargetGroupsInput{TargetGroupArns: []string{arn}})
+		if err != nil {
+			return call.Fail(http.StatusBadRequest, "TargetGroupNotFound", "One or more target groups not found")
+		}
+		return call.Result("<TargetHealthDescriptions>" + t.describe(out.TargetGroups[0]) + "</TargetHealthDescriptions>")
+	default:
+		return next(call)
 	}
 	return call.Result("")
 }
 
-func describeTargets(group map[string]*target) string {
+func (t *Targets) describe(group elbv2types.TargetGroup) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	var members bytes.Buffer
-	for id, t := range group {
-		state := "healthy"
+	for id, each := range t.byGroup[*group.TargetGroupArn] {
+		state, reason := t.stateOf(each), ""
 		switch {
-		case !t.deregistered.IsZero() && time.Since(t.deregistered) > Linger:
+		case state == "":
 			continue
-		case !t.deregistered.IsZero():
-			state = "draining"
-		case time.Since(t.registered) < Linger:
-			state = "initial"
+		case state != "draining" && len(group.LoadBalancerArns) == 0:
+			state = "unused"
+		case state == "unhealthy":
+			reason = "Health checks failed"
 		}
-		fmt.Fprintf(&members, "<member><Target><Id>%s</Id><AvailabilityZone>%s</AvailabilityZone></Target>"+
-			"<TargetHealth><State>%s</State></TargetHealth></member>", id, t.zone, state)
+		fmt.Fprintf(&members, "<member><Target><Id>%s</Id><Port>%s</Port><AvailabilityZone>%s</AvailabilityZone></Target>"+
+			"<TargetHealth><State>%s</State><Description>%s</Description></TargetHealth></member>",
+			id, cmp.Or(each.port, fmt.Sprint(aws.ToInt32(group.Port))), each.zone, state, reason)
 	}
 	return members.String()
 }

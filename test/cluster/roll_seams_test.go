@@ -32,7 +32,7 @@ type reimage struct {
 
 func (m reimage) Procedure() step.Procedure {
 	return step.NewProcedure("reimage",
-		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.Update("reimaging", m.reimage), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 }
 

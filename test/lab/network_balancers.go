@@ -10,6 +10,9 @@ import (
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 )
 
+// TargetPort is that of every target group. It can be a node port.
+const TargetPort = 30080
+
 // Balancer is what a controller makes for one Service or Ingress.
 type Balancer struct{ ARN, TargetGroup, SecurityGroup string }
 
@@ -20,6 +23,18 @@ func (n *Network) ControllerTags(stack string) map[string]string {
 
 // CreateBalancer also makes the nodes' security group admit the balancer's.
 func (n *Network) CreateBalancer(ctx context.Context, name string, kind elbv2types.LoadBalancerTypeEnum, tags map[string]string) (Balancer, error) {
+	return n.createBalancer(ctx, name, kind, elbv2types.TargetTypeEnumInstance, tags)
+}
+
+// CreateTargetGroup makes one as Terraform would, behind a load balancer of its own. Its targets are of the kind instance or ip.
+func (n *Network) CreateTargetGroup(ctx context.Context, name, kind string) (arn string, _ error) {
+	balancer, err := n.createBalancer(ctx, name, elbv2types.LoadBalancerTypeEnumNetwork, elbv2types.TargetTypeEnum(kind), map[string]string{"Name": name})
+	return balancer.TargetGroup, err
+}
+
+func (n *Network) createBalancer(
+	ctx context.Context, name string, kind elbv2types.LoadBalancerTypeEnum, targetKind elbv2types.TargetTypeEnum, tags map[string]string,
+) (Balancer, error) {
 	var listed []elbv2types.Tag
 	for key, value := range tags {
 		listed = append(listed, elbv2types.Tag{Key: &key, Value: &value})
@@ -40,7 +55,9 @@ func (n *Network) CreateBalancer(ctx context.Context, name string, kind elbv2typ
 	if err != nil {
 		return Balancer{}, err
 	}
-	targets, err := client.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{Name: &name, VpcId: &n.VPC, Protocol: protocol, Port: aws.Int32(80), Tags: listed})
+	targets, err := client.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
+		Name: &name, VpcId: &n.VPC, Protocol: protocol, Port: aws.Int32(TargetPort), TargetType: targetKind, Tags: listed,
+	})
 	if err != nil {
 		return Balancer{}, err
 	}

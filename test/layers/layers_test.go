@@ -36,7 +36,7 @@ var rows = [][]string{
 	{"evacuate"},
 	{"gate", "cnimigration"},
 	{"forecast", "health", "check", "vpccni", "hook"},
-	{"daemonset", "drain", "sweep"},
+	{"daemonset", "drain", "sweep", "balancer"},
 	{"kube", "cloud"},
 	{"placement", "cri", "maintenance", "wait"},
 	{"fence"},

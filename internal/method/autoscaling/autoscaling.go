@@ -1,5 +1,5 @@
-// Package autoscaling has a node's Auto Scaling group replace its instance. It surges by detaching, so that the
-// group's sizes, which Terraform may manage, never change.
+// Package autoscaling has a node's Auto Scaling group replace its instance. It surges by detaching, so that the group's
+// sizes, which Terraform may manage, never change. Only a group with load balancers of its own is grown instead.
 package autoscaling
 
 import (
@@ -7,10 +7,11 @@ import (
 	"context"
 
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/schedule"
@@ -33,11 +34,14 @@ type API interface {
 	FailedLaunch(ctx context.Context, group string) (cloud.Activity, error)
 	WarmInstances(ctx context.Context, group string) ([]cloud.Instance, error)
 	TerminationHooks(ctx context.Context, group string) ([]cloud.Hook, error)
-	Registrations(instance, detachedFrom string) cloud.Registrations
+	balancer.API
 
 	Detach(ctx context.Context, group, id string, tags map[string]string) error
 	TerminateMember(ctx context.Context, id string) error
 	TerminateDetached(ctx context.Context, id string) error
+	RemoveMember(ctx context.Context, id string) error
+	Resize(ctx context.Context, group string, desired int) error
+	LaunchIn(ctx context.Context, group, zone string) error
 }
 
 // Account is one region of one AWS account.
@@ -53,18 +57,26 @@ type Method struct {
 	rollout.Basic
 	Inventory Inventory
 	// Spec is empty for another run's record.
-	Spec rollout.Spec
+	Spec     rollout.Spec
+	resizing *resizing
+}
+
+// New makes no call.
+func New(inventory Inventory, spec rollout.Spec) Method {
+	return Method{Inventory: inventory, Spec: spec, resizing: &resizing{grownFor: sets.New[string]()}}
 }
 
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
+	admit := step.AdmitUnless(m.SurgeObstacles)
 	procedure := step.NewProcedure("auto_scaling",
-		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		admit, step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.TerminateFirst("being terminated", m.terminate), step.VerifyNode(), step.VerifyWorkloads())
 	procedure.SurgeSteps = step.List{
-		step.Admit(), step.Surge(m.detach), step.VerifySurge(), step.Cordon(), step.Drain(),
-		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),
+		admit, step.Surge(m.surge), step.VerifySurge(), step.Cordon(), step.Drain(),
+		step.VerifyNode(), step.VerifyWorkloads(), step.Deregister(record.Verify), step.Terminate("being terminated", m.terminate),
 	}
+	procedure.Withdraw = m.withdraw
 	procedure.Marks.Surge = []drain.Mark{drain.Keep}
 	procedure.Marks.Replacement = procedure.Marks.Surge
 	procedure.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +
@@ -81,6 +93,13 @@ func (Method) DefaultPace(maxUnavailable int) schedule.Pace {
 func (Method) Leftovers(open record.Record) wait.Problems {
 	if !open.Surge {
 		return nil
+	}
+	if dataOf(open).Grows {
+		return wait.Problems{{
+			Code: "group_grown", Object: "Auto Scaling group " + open.Pool, Cause: "was grown by one for the surge of node " + open.String(),
+			Remedy: "A rollout by auto_scaling finishes that node and lowers the size again. If Terraform lowers it first, the group terminates " +
+				"a node with no drain, so give the group ignore_changes = [desired_capacity].",
+		}}
 	}
 	return wait.Problems{{
 		Code: "instance_detached", Object: "Instance " + open.Machine + " of node " + open.String(),
@@ -114,25 +133,27 @@ func busy(err error) (wait.Problems, error) {
 	return nil, err
 }
 
-// detach has the group launch another instance.
-func (m Method) detach(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+// surge has the group launch another instance. For one that is detached already, it restores the size that someone has lowered.
+func (m Method) surge(ctx context.Context, _ *step.Cluster, open record.Record, state step.MachineState) (wait.Problems, error) {
+	if dataOf(open).Grows || state == step.Surplus {
+		return m.grow(ctx, open)
+	}
 	return busy(m.Inventory.API.Detach(ctx, open.Pool, open.Machine, map[string]string{
 		cloud.ClusterUIDTag: m.Inventory.ClusterUID, cloud.ClusterNameTag: cmp.Or(m.Inventory.ClusterName, dataOf(open).Cluster),
 	}))
 }
 
-// Balancers includes the group's own for a detached instance. The group drops an attached one only as it terminates it.
-func (m Method) Balancers(open record.Record) evacuate.Balancers {
-	detachedFrom := ""
-	if open.Surge {
-		detachedFrom = open.Pool
-	}
-	return m.Inventory.API.Registrations(open.Machine, detachedFrom)
+// Balancers implements rollout.Method.
+func (m Method) Balancers(open record.Record) balancer.Source {
+	return balancer.Source{API: m.Inventory.API, Group: open.Pool}
 }
 
 // terminate ends the instance, and then deletes its Node, which a cluster with no cloud controller would keep.
 func (m Method) terminate(ctx context.Context, cluster *step.Cluster, open record.Record, state step.MachineState) (wait.Problems, error) {
 	api, id := m.Inventory.API, open.Machine
+	if open.Surge && dataOf(open).Grows && state < step.Terminating {
+		return m.removeOld(ctx, open)
+	}
 	if state == step.Serving {
 		return busy(api.TerminateMember(ctx, id))
 	}
@@ -145,11 +166,11 @@ func (m Method) terminate(ctx context.Context, cluster *step.Cluster, open recor
 	case err != nil:
 		return nil, err
 	case !listed || machine.Terminated:
-		if open.Name != "" && state != step.Detached {
+		if open.Name != "" && state != step.Surplus {
 			err = cluster.DeleteNode(ctx, open.NodeRef)
 		}
 		return nil, err
-	case state != step.Detached:
+	case state != step.Surplus:
 		return m.heldByHook(ctx, open, waiting)
 	case machine.Tags[cloud.DetachedFromTag] == "":
 		waiting.Code, waiting.Cause = "instance_left_group", "was taken out of group "+open.Pool+" by someone else"
@@ -163,9 +184,14 @@ func (m Method) terminate(ctx context.Context, cluster *step.Cluster, open recor
 // heldByHook says so where a termination hook is why the instance still runs.
 func (m Method) heldByHook(ctx context.Context, open record.Record, waiting wait.Problem) (wait.Problems, error) {
 	group, err := m.group(ctx, open.Pool)
+	if err != nil {
+		return nil, err
+	}
 	switch instance, _ := instanceIn(group, open.Machine); instance.State {
 	case asgtypes.LifecycleStateTerminatingWait:
-		waiting.Cause = "is held in Terminating:Wait by a lifecycle hook of group " + open.Pool
+		var hooks []cloud.Hook
+		hooks, err = m.Inventory.API.TerminationHooks(ctx, open.Pool)
+		waiting.Cause = "is held in Terminating:Wait by a lifecycle hook of group " + open.Pool + describeHooks(hooks)
 		waiting.Remedy = "Complete the lifecycle action, or raise gate_timeout above the hook's timeout, then apply again to continue."
 	case asgtypes.LifecycleStateTerminatingRetained:
 		waiting.Cause = "is retained by group " + open.Pool + ", since its termination hook was abandoned"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
@@ -26,6 +27,8 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		instanceType string
 	}
 	machines, drift := make([]selection.Machine, len(instances)), map[launch]string{}
+	otherZones := group.OtherZones()
+	scaling := &forecast.Group{Name: group.Name, Tags: group.Tags, Full: group.Desired >= group.Max}
 	for i, instance := range instances {
 		key := launch{instance.Template, instance.Type}
 		if _, known := drift[key]; !known {
@@ -36,7 +39,7 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		}
 		machines[i] = selection.Machine{
 			ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
-			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key],
+			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key], OtherZone: otherZones[instance.Zone], SurgesThere: group.Balanced && group.Rebalances(), Scaling: scaling,
 			Launch: record.Launch{
 				TemplateID: instance.Template.ID, TemplateName: instance.Template.Name, Version: instance.Template.Version, InstanceType: instance.Type,
 			},

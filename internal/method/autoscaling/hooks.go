@@ -28,7 +28,7 @@ func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []se
 		instance, _ := instanceIn(group, node.Machine.ID)
 		return instance.Serves() && !kube.IsControlPlane(node)
 	})
-	if !detaches || !m.surges() || m.Spec.Ignores(rollout.TerminationHooks) {
+	if !detaches || group.Balanced || !m.surges() || m.Spec.Ignores(rollout.TerminationHooks) {
 		return nil, nil
 	}
 	hooks, err := m.terminationHooks(ctx, group)
@@ -45,7 +45,7 @@ func (m Method) skippedHooks(ctx context.Context, group *cloud.Group, nodes []se
 // slowHooks is for a roll that terminates some instances inside their group.
 func (m Method) slowHooks(ctx context.Context, group *cloud.Group) (notices wait.Problems, _ error) {
 	hooks, err := m.terminationHooks(ctx, group)
-	runsHooks := !m.surges() || m.Spec.MaxUnavailable != nil && !kube.IsZero(m.Spec.MaxUnavailable)
+	runsHooks := !m.surges() || group.Balanced || m.Spec.MaxUnavailable != nil && !kube.IsZero(m.Spec.MaxUnavailable)
 	for _, hook := range hooks {
 		if runsHooks && hook.Timeout >= m.Spec.GateTimeout {
 			notices = append(notices, wait.Problem{
@@ -56,6 +56,16 @@ func (m Method) slowHooks(ctx context.Context, group *cloud.Group) (notices wait
 		}
 	}
 	return notices, err
+}
+
+func describeHooks(hooks []cloud.Hook) (text string) {
+	for _, hook := range hooks {
+		text += fmt.Sprintf(". %s may hold it for %s", hook.Name, wait.Brief(hook.Timeout))
+		if hook.Name == managedDrainHook {
+			text += ", while EKS drains the node again"
+		}
+	}
+	return text
 }
 
 func hookName(group *cloud.Group, hook cloud.Hook) string {

@@ -81,7 +81,7 @@ func (inv Inventory) locateOutside(ctx context.Context, loose map[string]*select
 			continue
 		}
 		instance := cloud.Instance{ID: id}
-		if i := slices.IndexFunc(records, func(open record.Record) bool { return open.Machine == id && open.Surge }); i >= 0 {
+		if i := slices.IndexFunc(records, func(open record.Record) bool { return open.Machine == id && open.Data != nil }); i >= 0 {
 			instance.Template, instance.Type = dataOf(records[i]).Template, dataOf(records[i]).Type
 		}
 		found, err := inv.machinesOf(ctx, named(name), []cloud.Instance{instance})

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -23,6 +25,9 @@ type data struct {
 	// Template and Type are what the instance was launched as, which its group no longer says once it is detached.
 	Template cloud.Template `json:"template,omitzero"`
 	Type     string         `json:"type,omitempty"`
+	// Size is the group's desired capacity without any surge, and Grows means that it surges by growing.
+	Size  int  `json:"size,omitempty"`
+	Grows bool `json:"grows,omitempty"`
 	// Warm holds the instances of the warm pool that had a node when the record began, and may be replacements all the same.
 	Warm []string `json:"warm,omitempty"`
 	// Nodeless holds the group's instances that had no node when the record began, and so are no replacements.
@@ -51,6 +56,8 @@ type pool struct {
 	serving  []cloud.Instance
 	nodeless []string
 	warm     []string
+	// grown holds the ids of the records for which the group is one larger.
+	grown sets.Set[string]
 	// Once a record has left the group, described holds the instances in serving, launches is as in an Observation, and
 	// failed is the group's last launch.
 	launches  string
@@ -76,6 +83,7 @@ func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev
 	}
 	if p.machines, err = p.API.Machines(ctx, leaving); err == nil {
 		p.serving, p.nodeless = p.findServing(), p.findNodeless()
+		p.grown = p.findGrown()
 		p.warm, err = p.findWarm(ctx)
 	}
 	if err == nil && len(leaving) > 0 {
@@ -100,8 +108,12 @@ func (p *pool) readLaunches(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if p.described, err = p.machinesOf(ctx, p.group, p.serving); err != nil || p.capacity() >= p.group.Desired {
+	if p.described, err = p.machinesOf(ctx, p.group, p.serving); err != nil {
 		return err
+	}
+	lacksClaim := slices.ContainsFunc(p.records, func(open step.Open) bool { return open.Leaving() && !p.hasClaim(open) && len(p.unclaimed(open)) == 0 })
+	if p.capacity() >= p.group.Desired && !lacksClaim {
+		return nil
 	}
 	p.failed, err = p.API.FailedLaunch(ctx, p.group.Name)
 	return err
@@ -123,25 +135,28 @@ func (p pool) observe(open step.Open) (seen step.Observation, err error) {
 		seen.State = step.Terminated
 	case gone, instance.Terminating():
 		seen.State = step.Terminating
-	case !inGroup, instance.Detaching():
-		seen.State = step.Detached
+	case !inGroup, instance.Detaching(), p.grown.Has(open.ID):
+		seen.State = step.Surplus
 	}
 	if node := p.nodes[open.Machine]; open.Live == nil && seen.State < step.Terminating && node != nil && node.UID != open.UID {
 		seen.Rejoined = node
 	}
-	if seen.State == step.Serving {
-		seen.Data, err = json.Marshal(data{
-			Region: p.Region, Cluster: p.group.Cluster, Template: instance.Template, Type: instance.Type, Nodeless: p.nodeless, Warm: p.warm,
-		})
-		return seen, err
-	}
-	seen.Candidates, seen.Awaited, seen.Launches = p.candidates(open, stored), p.awaited(), p.launches
-	claimed := slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == open.Replacement.Machine })
-	seen.Unsettled = p.unsettled(open, stored)
-	if !claimed || p.group.Weighted() {
+	seen.Grows = stored.Grows
+	seen.Unreplaced = p.unreplaced(open, seen.State)
+	if !p.hasClaim(open) || p.group.Weighted() {
 		seen.FailedLaunch = p.failed.ID
 	}
-	seen.Data, err = json.Marshal(data{Region: p.Region, Nodeless: p.nodeless, Warm: p.warm})
+	if seen.State == step.Serving {
+		stored = data{Cluster: p.group.Cluster, Template: instance.Template, Type: instance.Type, Size: p.group.Desired - p.grown.Len(), Grows: p.group.Balanced}
+	} else {
+		seen.Candidates, seen.Awaited, seen.Launches = p.candidates(open, stored), p.awaited(), p.launches
+		seen.Unsettled = p.unsettled(open, stored)
+	}
+	if stored.Grows && seen.State >= step.Terminating {
+		p.observeExcess(open, &seen)
+	}
+	stored.Region, stored.Nodeless, stored.Warm = p.Region, p.nodeless, p.warm
+	seen.Data, err = json.Marshal(stored)
 	return seen, err
 }
 

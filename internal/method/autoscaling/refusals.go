@@ -132,8 +132,13 @@ func (m Method) groupRefusals(ctx context.Context, group *cloud.Group, instances
 	}
 	problems = append(problems, differs...)
 	other, err := m.Inventory.API.Replacing(ctx, *group)
+	remedy := "Wait for that to end, or cancel it, then apply again."
+	if strings.HasPrefix(other, cloud.InstanceRefresh) {
+		remedy = "It terminates nodes with no drain, so cancel it. Remove the group's instance_refresh block, or in terraform-aws-modules/eks, " +
+			"which starts one by default, set instance_refresh = {}. Then apply again."
+	}
 	if other != "" {
-		refuse("group_busy", "is already being changed by "+other, "Wait for that to end, or cancel it, then apply again.")
+		refuse("group_busy", "is already being changed by "+other, remedy)
 	}
 	return problems, err
 }

@@ -7,6 +7,7 @@ import (
 
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
@@ -31,6 +32,48 @@ func (p pool) candidates(open step.Open, stored data) (found []selection.Node) {
 		}
 	}
 	return found
+}
+
+func (p pool) serves(id string) bool {
+	return slices.ContainsFunc(p.serving, func(instance cloud.Instance) bool { return instance.ID == id })
+}
+
+func (p pool) hasClaim(open step.Open) bool { return p.serves(open.Replacement.Machine) }
+
+// unclaimed returns the instances that are new to a record, and that no record has claimed.
+func (p pool) unclaimed(open step.Open) []cloud.Instance {
+	stored := dataOf(open.Record)
+	return slices.DeleteFunc(slices.Clone(p.serving), func(instance cloud.Instance) bool {
+		return !p.isNew(instance.ID, open, stored) || slices.ContainsFunc(p.records, func(r step.Open) bool { return r.Replacement.Machine == instance.ID })
+	})
+}
+
+// launchCancelled is the code of a launch that has failed, and that the group no longer tries.
+const launchCancelled wait.Code = "launch_cancelled"
+
+// unreplaced tells a scale-in from a replacement that did not come. Cluster Autoscaler lowers the size when a launch fails. Under
+// weights, the other instances may make up the capacity.
+func (p pool) unreplaced(open step.Open, state step.MachineState) wait.Problems {
+	problem := wait.Problem{
+		Code: launchCancelled, Object: "Auto Scaling group " + p.group.Name,
+		Cause:  fmt.Sprintf("launches no replacement for %s, since its size was lowered to %d", open, p.group.Desired),
+		Remedy: "Apply again to continue.",
+	}
+	if p.failed.ID != "" {
+		problem.Cause += " after a launch had failed: " + strings.TrimSuffix(p.failed.Message, ".")
+		problem.Remedy = "Fix the cause, then apply again to continue."
+	}
+	hasFailed := p.failed.ID != "" || open.Failure.Code == launchCancelled || open.Failure.Code == "launch_failed"
+	switch {
+	case p.group.Weighted(), len(p.group.Templates) == 0:
+		return nil
+	case state < step.Terminating:
+		return wait.Problems{problem}
+	case hasFailed && p.group.Desired < dataOf(open.Record).Size:
+		problem.Remedy = "Fix the cause and raise the size again, then apply again to continue."
+		return wait.Problems{problem}
+	}
+	return nil
 }
 
 func (p pool) capacity() (units int) {

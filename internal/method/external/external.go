@@ -47,7 +47,7 @@ func (d data) selector() labels.Selector {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	steps := step.List{
-		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.Update("waiting to be replaced or upgraded", signalDrained),
 		step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads(),
 	}

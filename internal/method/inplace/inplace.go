@@ -66,7 +66,7 @@ func New(api API, spec rollout.Spec) Method {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("in_place",
-		step.Admit(), step.Rehearse("starting the command's image", m.rehearse), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Admit(), step.Rehearse("starting the command's image", m.rehearse), step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.Command(m.digest, m.follow), step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 	procedure.KeepsMachine = true
 	procedure.Remedy = "Fix the node, or correct the command, which is then run anew. Then apply again to continue."

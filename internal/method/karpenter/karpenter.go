@@ -40,11 +40,11 @@ func (m Method) Procedure() step.Procedure {
 	const deleting = "being deleted through Karpenter"
 	admit := step.AdmitOnDemand(m.SurgeObstacles)
 	procedure := step.NewProcedure("karpenter",
-		admit, step.Cordon(), step.Drain(), step.VerifyMoved(),
+		admit, step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.TerminateFirst(deleting, m.deleteNode), step.VerifyNode(), step.VerifyWorkloads())
 	procedure.SurgeSteps = step.List{
 		admit, step.Surge(m.createClaim), step.VerifySurge(), step.Cordon(), step.Drain(),
-		step.VerifyNode(), step.VerifyWorkloads(), step.Terminate(deleting, m.deleteNode),
+		step.VerifyNode(), step.VerifyWorkloads(), step.Deregister(record.Verify), step.Terminate(deleting, m.deleteNode),
 	}
 	procedure.Marks.Surge = []drain.Mark{drain.KeepFromKarpenter}
 	procedure.Remedy = remedy

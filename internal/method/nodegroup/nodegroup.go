@@ -1,4 +1,4 @@
-// Package nodegroup is how a node group guard leaves a node: empty, cordoned and tainted, for Terraform to delete with its group.
+// Package nodegroup is how a node group guard leaves a node: empty and cordoned, for Terraform to delete with its group.
 package nodegroup
 
 import (
@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -47,22 +47,24 @@ type Method struct {
 	rollout.Basic
 	// Cloud is nil where load balancers cannot be read.
 	Cloud *cloud.Client
+	// Members is nil for another run's record.
+	Members *Members
 }
 
-// Procedure has the whole group cordoned first, so that no pod moves twice.
-func (Method) Procedure() step.Procedure {
+// Procedure has the whole group cordoned first, so that no pod moves twice, and kept from the autoscaler, so that pods can go back.
+func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("node_group_guard",
-		step.Admit(), step.VerifyDestination(), step.Cordon(), step.Drain(), step.VerifyWorkloads(), step.Finish("stopping its DaemonSet pods", taint))
-	procedure.Marks = step.Marks{Marker: Marker, Next: []drain.Mark{drain.Cordon, drain.NoSchedule, drain.Repels}, Undo: Restore}
+		step.Admit(), step.VerifyDestination(), step.Cordon(), step.Drain(), step.VerifyWorkloads(), step.Finish("drained", m.finish))
+	procedure.Marks = step.Marks{Marker: Marker, Next: []drain.Mark{drain.Cordon, drain.NoSchedule, drain.Repels, drain.Keep}, Undo: Restore}
 	return procedure
 }
 
 // Balancers implements rollout.Method.
-func (m Method) Balancers(open record.Record) evacuate.Balancers {
+func (m Method) Balancers(open record.Record) balancer.Source {
 	if m.Cloud == nil {
-		return nil
+		return balancer.Source{}
 	}
-	return m.Cloud.Registrations(open.Machine, "")
+	return balancer.Source{API: m.Cloud, Group: m.Members.GroupOf[open.Machine]}
 }
 
 // Refusals finds the nodes that are to be skipped, since they would end with their group all the same.
@@ -83,37 +85,16 @@ func (m Method) Lacks(ctx context.Context) (wait.Problems, error) {
 	return m.Cloud.LacksForDrains(ctx)
 }
 
-func taint(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
-	return nil, cluster.EditNode(ctx, open.NodeRef, AddTaint)
+func (m Method) finish(_ context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+	m.Members.emptied.Store(open.UID, true)
+	return nil, nil
 }
 
-// Rollout makes a roll by Method take the nodes of these instances, less those that it is done with. Any other node may take their pods.
-func Rollout(r *rollout.Rollout, instances []string) *rollout.Rollout {
-	r.Criteria = selection.Criteria{members(instances)}
-	r.Inventory = members(instances)
+// Rollout makes a roll by Method take its members. Any other node may take their pods.
+func Rollout(r *rollout.Rollout, members *Members) *rollout.Rollout {
+	r.Criteria = selection.Criteria{members}
+	r.Inventory = members
 	r.IncludeControlPlane = true
 	r.TimeoutArgument = "drain.timeout"
 	return r
 }
-
-// members is both the criterion and the inventory of a guard.
-type members []string
-
-func (members) Name() string                 { return "node_group" }
-func (members) Reason(selection.Node) string { return "its group is being deleted" }
-
-func (m members) Locate(_ context.Context, nodes []selection.Node, _ []record.Record) error {
-	for i, node := range nodes {
-		id := cloud.InstanceID(node.Spec.ProviderID)
-		nodes[i].Machine = selection.Machine{ID: id, Excluded: !slices.Contains(m, id) || Tainted(node.Node)}
-	}
-	return nil
-}
-
-func (members) Compare(context.Context, string, record.Launch) (selection.Machine, error) {
-	return selection.Machine{}, nil
-}
-
-func (members) Populated(context.Context) ([]string, error) { return nil, nil }
-
-func (members) Refusals(context.Context, []*corev1.Node) (wait.Problems, error) { return nil, nil }

@@ -25,7 +25,7 @@ type Method struct {
 // Procedure implements rollout.Method.
 func (m Method) Procedure() step.Procedure {
 	procedure := step.NewProcedure("restart_pods",
-		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(),
+		step.Admit(), step.Cordon(), step.Drain(), step.VerifyMoved(), step.Deregister(record.Drain),
 		step.Update("restarting its stale DaemonSet pods", m.restart),
 		step.VerifyNode(), step.Uncordon(), step.VerifyWorkloads())
 	procedure.KeepsMachine = true

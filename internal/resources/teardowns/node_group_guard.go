@@ -55,21 +55,28 @@ func (m *nodeGroupGuardModel) plan(prior nodeGroupGuardModel) nodeGroupGuardMode
 	return expected
 }
 
-// groupsLeft returns the groups that the guard holds and no longer names, which it empties.
+// groupsLeft returns the groups that the guard holds and no longer names, and sets the engine to empty them.
 func (m nodeGroupGuardModel) groupsLeft(ctx context.Context, engine *teardown.Group, prior nodeGroupGuardModel) ([]teardown.GroupName, error) {
 	if !prior.Enabled.ValueBool() || m.name() != prior.name() {
 		return nil, nil
 	}
 	held, err := engine.Held(ctx, prior.group())
-	return slices.DeleteFunc(held, func(name teardown.GroupName) bool { return name == m.group() }), err
+	left := slices.DeleteFunc(held, func(name teardown.GroupName) bool { return name == m.group() })
+	engine.Abandoned = slices.DeleteFunc(slices.Clone(left), func(name teardown.GroupName) bool { return name == prior.group() })
+	engine.GrowNewGroup = m.GrowNewGroup.ValueBool()
+	return left, err
 }
 
 func (m nodeGroupGuardModel) explain(
 	ctx context.Context, run *clients.Clients, target teardown.Target, prior nodeGroupGuardModel, diags *diag.Diagnostics,
 ) {
 	engine := m.engine(ctx, target)
+	m.refuseUpdateInPlace(ctx, run, engine, diags)
+	if !prior.Enabled.ValueBool() {
+		m.warnOfUnguarded(ctx, engine, diags)
+	}
 	groups, err := m.groupsLeft(ctx, engine, prior)
-	if tf.Warned(diags, cannotReadGroups, err) || len(groups) == 0 {
+	if diags.HasError() || tf.Warned(diags, cannotReadGroups, err) || len(groups) == 0 {
 		return
 	}
 	if m.noteIntent(run, clients.MovesAway, groups, diags); diags.HasError() {

@@ -25,6 +25,7 @@ const (
 // Read notes the guard, since the plan of a tainted one gets neither its state nor its private keys.
 func (r *nodeGroupGuard) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	r.guard.Read(ctx, req, resp)
+	r.Clients.GuardRefreshed.Store(true)
 	var state nodeGroupGuardModel
 	if !resp.State.Raw.IsNull() && !resp.State.Get(ctx, &state).HasError() && !state.off() {
 		r.Clients.Unplanned.Store(state.claimKey(), state)

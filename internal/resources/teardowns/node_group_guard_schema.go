@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
 	"github.com/hashicorp/terraform-plugin-framework-validators/int32validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -20,6 +22,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
 type nodeGroupGuardModel struct {
@@ -29,6 +32,10 @@ type nodeGroupGuardModel struct {
 	AutoScalingGroup types.String `tfsdk:"auto_scaling_group"`
 	MaxUnavailable   types.Int32  `tfsdk:"max_unavailable"`
 	RequireCapacity  types.Bool   `tfsdk:"require_capacity"`
+	Versions         types.Map    `tfsdk:"versions"`
+	AllowEKSUpdate   types.Bool   `tfsdk:"allow_eks_update"`
+	GrowNewGroup     types.Bool   `tfsdk:"grow_new_group"`
+	FinalSoak        types.String `tfsdk:"final_soak"`
 	Drain            types.Object `tfsdk:"drain"`
 	AcceptFailure    types.Set    `tfsdk:"accept_failure"`
 	PendingGroups    types.List   `tfsdk:"pending_groups"`
@@ -85,6 +92,21 @@ func (m nodeGroupGuardModel) engine(ctx context.Context, target teardown.Target)
 		Target: m.own(target), MaxUnavailable: int(cmp.Or(m.MaxUnavailable.ValueInt32(), 1)),
 		RequireCapacity: options.CapacityCheck == "", LoadBalancerDelay: tf.LoadBalancerDelay(m.Drain), Drain: options,
 		Health: m.HealthOptions(), Gates: m.Definitions(ctx), Soak: m.SoakPeriod(),
+		FinalSoak: m.finalSoak(), Versions: m.knownVersions(),
+	}
+}
+
+func (m nodeGroupGuardModel) finalSoak() time.Duration {
+	return tf.Parsed(tf.ParseDuration, m.FinalSoak.ValueString())
+}
+
+// validateFinalSoak can only rule out a soak that leaves no time for the drains.
+func (m nodeGroupGuardModel) validateFinalSoak(ctx context.Context, diags *diag.Diagnostics) {
+	update, _ := m.Timeouts.Update(ctx, groupDrainTimeout) // the attribute's own validator reports one that cannot be read
+	destroy, _ := m.Timeouts.Delete(ctx, groupDrainTimeout)
+	if limit := min(update, destroy); tf.Known(ctx, m.Timeouts) && limit > 0 && m.finalSoak() >= limit {
+		diags.AddAttributeError(path.Root("final_soak"), "Invalid final_soak",
+			"The drains and the soak must both fit in "+wait.Brief(limit)+". Raise timeouts.update and timeouts.delete, or shorten the soak.")
 	}
 }
 
@@ -95,6 +117,7 @@ func (*nodeGroupGuard) ValidateConfig(ctx context.Context, req resource.Validate
 		resp.Diagnostics.AddAttributeError(path.Root("node_group"), "Invalid node_group",
 			"It is a node group of cluster "+of+", and cluster_name is "+config.name()+".")
 	}
+	config.validateFinalSoak(ctx, &resp.Diagnostics)
 	tf.ValidateDrain(ctx, config.Drain, &resp.Diagnostics)
 	limit := tf.DrainOptions(config.Drain).WithDefaults().Timeout
 	if !tf.Known(ctx, config.Drain) {
@@ -137,12 +160,22 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 			"require_capacity": tf.OptionalFlag("Refuse unless Ready nodes outside the group match its pods and have room for them. " +
 				"They get five minutes to join, or `drain.timeout` if that is shorter. " +
 				"Set it to `false` when an autoscaler adds nodes on demand. Defaults to `true`, unless `drain.capacity_check` is set."),
+			"versions": schema.MapAttribute{
+				MarkdownDescription: "Whatever makes EKS roll the group when it changes, under any keys: its release, its Kubernetes version and " +
+					"its launch template's version. A plan that changes one and keeps the group fails, since EKS would roll with no gate.",
+				ElementType: types.StringType, Optional: true,
+			},
+			"allow_eks_update": tf.OptionalFlag("Let a plan pass that changes `versions` and keeps the group. Defaults to `false`."),
+			"grow_new_group": tf.OptionalFlag("Once the canary has passed, raise the new group to the old one's live size, up to its maximum. " +
+				"It is for groups whose desired size Terraform ignores. Defaults to `false`."),
+			"final_soak": tf.OptionalText("How long all old nodes stay whole, and are kept from the autoscaler, after the last drain, such as `15m`. "+
+				"If a gate fails meanwhile, the pods move back. It must fit in `timeouts`. Defaults to none.", tf.ParseDuration),
 			"drain": tf.DrainAttribute("For the gates before a node, for its drain, and again for its workloads to recover.",
 				"When it is unset, `require_capacity` decides."),
 			"accept_failure": tf.AcceptFailureAttribute(),
 			"pending_groups": schema.ListAttribute{
 				MarkdownDescription: "Groups that the guard moved to in an apply that then failed. " +
-					"The next apply empties those that the guard no longer names.",
+					"The next apply empties those that the guard no longer names first, as a rollback.",
 				ElementType: types.StringType, Computed: true,
 			},
 			"cordoned_nodes": schema.ListAttribute{

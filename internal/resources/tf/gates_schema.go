@@ -40,7 +40,7 @@ func WithGateAttributes(attributes map[string]schema.Attribute, where, soak stri
 				"`healthy` also waits until every node and every critical pod is Ready. `off` asks for neither.", parseRequirement),
 			"ignore": schema.SetAttribute{
 				MarkdownDescription: "What is ignored by `health`, `soak` and the control plane's health check: " +
-					"a DaemonSet, another workload or a pod as `namespace/name`, or a node by its name.",
+					"a DaemonSet, another workload or a pod as `namespace/name`, or a node or a target group by its name.",
 				ElementType: types.StringType, Optional: true, Validators: EachParses(parseIgnored),
 			},
 		},
@@ -120,7 +120,7 @@ func parseIgnored(text string) (string, error) {
 	if name := strings.TrimSpace(text); len(validation.IsDNS1123Subdomain(name)) == 0 {
 		return name, nil
 	}
-	return "", fmt.Errorf("%q is neither namespace/name nor the name of a node, in lower case", text)
+	return "", fmt.Errorf("%q is neither namespace/name nor the name of a node or a target group, in lower case", text)
 }
 
 var checkName = regexp.MustCompile(`^[\pL\pN][\pL\pN _.-]{0,62}$`)

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
@@ -78,6 +79,8 @@ type Record struct {
 	Daemons health.ReadyDaemons `json:"daemons,omitempty"`
 	// Before is what else that node was like.
 	Before health.Before `json:"before,omitzero"`
+	// Targets says in which load balancers it was healthy.
+	Targets balancer.Baseline `json:"targets,omitempty"`
 	// Displaced are the workloads that failed on the node that serves in the end, and were moved off it.
 	Displaced []gate.Displaced `json:"displaced,omitempty"`
 	// Probed is a digest of the checks that have run pods and passed, and of the node that they ran on.

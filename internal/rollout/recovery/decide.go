@@ -57,9 +57,11 @@ func Decide(s Situation) Action {
 		return Hold
 	case repair != Wait:
 		return repair
+	case s.Scope == step.Due && s.Roll.GivesUpSurge(s.Renewal):
+		return Park
 	case !s.Outcome.Done():
 		return Wait
-	case s.TerminationBegan(), s.Scope != step.Due && s.Seen.State != step.Detached:
+	case s.TerminationBegan(), s.Scope != step.Due && s.Seen.State != step.Surplus:
 		return Close
 	}
 	return Park

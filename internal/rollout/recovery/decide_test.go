@@ -63,7 +63,7 @@ func TestWhatARunDoesAboutAnOpenRecord(t *testing.T) {
 		"it failed in place, and is due":        {given{fails, inPlace, due}, RenewAgain},
 		"it failed in place, and is not":        {given{fails, inPlace}, Wait},
 		"it passes, and its node is due":        {given{state(step.Serving), due}, Park},
-		"it passes, and its node is detached":   {given{state(step.Detached)}, Park},
+		"it passes, and its node is detached":   {given{state(step.Surplus)}, Park},
 		"it passes, and its node is not due":    {given{state(step.Serving)}, Close},
 	} {
 		n := &step.Renewal{Record: record.Record{Stage: record.Verify}, Procedure: replacing, Scope: step.Selected}

@@ -49,7 +49,7 @@ func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals)
 		return sameMethod
 	case !r.Selects(old), selection.IsSkipped(old.Node):
 		return false
-	case n.Seen.State == step.Detached:
+	case n.Seen.State == step.Surplus:
 		// Only its own method can finish a surge. A run that would renew the replacement has taken over, as after a revert.
 		return sameMethod && (r.Reason(old) != "" || n.RolledBack || wouldRenewReplacement(r, n))
 	case r.Resumes(n):

@@ -8,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -42,6 +44,11 @@ type Machine struct {
 	// Group is the group that it is in, or was in until a surge.
 	Group                 string
 	Detached, Terminating bool
+	// OtherZone is one in which its group may launch the replacement, were it terminated first. It is empty if the zone is certain.
+	OtherZone string
+	// SurgesThere means that a surge would go to such a zone too.
+	SurgesThere bool
+	Scaling     *forecast.Group
 	// ScaleInProtected does not stop a roll, which terminates the machine by name.
 	ScaleInProtected bool
 	// Drift says how its group would now launch it differently. ImageDrift does for the image, and only in a roll that asks.
@@ -49,6 +56,14 @@ type Machine struct {
 	Launch            record.Launch
 	// Excluded means that the roll is limited to other groups.
 	Excluded bool
+}
+
+// ZoneOfReplacement is as in a placement.Departure.
+func (m Machine) ZoneOfReplacement(fate placement.Fate) string {
+	if fate == placement.Replaced || fate == placement.Surged && m.SurgesThere {
+		return m.OtherZone
+	}
+	return ""
 }
 
 // AnyDrift is empty for a machine that its group would launch the same again.

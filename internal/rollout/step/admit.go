@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
@@ -27,18 +28,44 @@ type admission struct {
 	before    health.Before
 	daemons   health.ReadyDaemons
 	tolerance health.Tolerance
+	targets   balancer.Baseline
 }
 
 // Admit checks the cluster, the user's signals, and that the node can be drained. It notes what runs there, to compare
 // the replacement with. A node whose pods fit on another's surge gets none of its own. There is nothing to undo.
 func Admit() Step {
-	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (_ wait.Problems, err error) {
-		n.skipsSurge = false
-		if n.HasSpare {
-			_, err = p.surgeOnlyIfNeeded(ctx, n)
+	return AdmitUnless(func(context.Context, selection.Node) (wait.Problems, error) { return nil, nil })
+}
+
+// OnlyTarget is the code of an obstacle to a surge that the node cannot do without.
+const OnlyTarget wait.Code = "only_healthy_target"
+
+// AdmitUnless is Admit for a method that cannot always surge. Obstacles says why, and the node then goes on without, unless the
+// user has asked for a surge.
+func AdmitUnless(obstacles func(context.Context, selection.Node) (wait.Problems, error)) Step {
+	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (wait.Problems, error) {
+		n.skipsSurge = p.GivesUpSurge(n)
+		if n.HasSpare && !n.skipsSurge {
+			if _, err := p.surgeOnlyIfNeeded(ctx, n); err != nil {
+				return nil, err
+			}
+		}
+		if !n.willSurge() || n.Surged() || n.Seen.Old == nil || p.RequiresSurge {
+			return nil, nil
+		}
+		found, err := obstacles(ctx, *n.Seen.Old)
+		n.skipsSurge = len(found) > 0
+		if found.Has(OnlyTarget) {
+			return nil, found
 		}
 		return nil, err
 	})
+}
+
+// GivesUpSurge reports a detached machine that has no replacement, and goes first now that the user forbids a surge. Under a full
+// quota, that is what lets the replacement launch.
+func (r *Roll) GivesUpSurge(n *Renewal) bool {
+	return r.ForbidsSurge && n.Seen.State == Surplus && !n.Seen.Grows && n.Seen.Replacement == nil
 }
 
 // surgeOnlyIfNeeded reports a node that is to launch a surge, since its pods would otherwise wait.
@@ -89,6 +116,11 @@ func admitting(chooseSurge func(context.Context, *Pass, *Renewal) (wait.Problems
 				return result, err
 			}
 		}
+		if p.NewGroup != nil {
+			if problems, err := p.NewGroup.Grow(ctx, p.Nodes, p.hasPassedIn(n.Pool)); err != nil || len(problems) > 0 {
+				return Waiting(problems), err
+			}
+		}
 		if problems, err := chooseSurge(ctx, p, n); err != nil || len(problems) > 0 {
 			return Waiting(problems), err
 		}
@@ -105,7 +137,7 @@ func (r *Roll) isDue(n *Renewal) bool {
 	switch {
 	case n.TerminationBegan():
 		return false
-	case n.Repairs != "", n.Stored() && n.Seen.State == Detached:
+	case n.Repairs != "", n.Stored() && n.Seen.State == Surplus:
 		return true
 	case old == nil:
 		return false
@@ -143,6 +175,9 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 	if err != nil {
 		return err
 	}
+	if err := p.noteTargets(ctx, n, pods); err != nil {
+		return err
+	}
 	n.tolerance = health.ToleranceOf(old, pods)
 	daemons, err := p.Cluster.Daemons(ctx)
 	n.before = health.BeforeOf(drain.Unheld(old), pods, daemons, time.Now())
@@ -156,7 +191,7 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 }
 
 func (n *Renewal) willSurge() bool {
-	return n.Procedure.Surges() && n.Repairs == "" && (n.SurgeSlot && !n.skipsSurge || n.Surged())
+	return n.Procedure.Surges() && n.Repairs == "" && !n.skipsSurge && (n.SurgeSlot || n.Surged())
 }
 
 // beginWork fills in the record of a node that has been admitted.
@@ -173,6 +208,7 @@ func (n *Renewal) beginWork() {
 	if !n.Stored() || n.Before.Kubelet == "" {
 		n.Before = n.before
 	}
+	n.Targets = n.targets.With(n.Targets)
 	n.Displaced = nil
 	n.Surge = n.willSurge()
 	n.InPlace = n.InPlace || n.Procedure.Uncordons()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
@@ -31,6 +32,8 @@ type Cluster struct {
 	// Relabel, unless it is nil, gives nodes the labels that the same apply is going to.
 	Relabel func(context.Context, []*corev1.Node) ([]*corev1.Node, error)
 
+	// Balancers is set by the roll.
+	Balancers balancer.View
 	// These are nil in a plan.
 	Lease     *kube.Lease
 	Probes    *check.Probes
@@ -119,7 +122,7 @@ func (c *Cluster) VisitPods(ctx context.Context, namespace, labelSelector string
 
 // WorkloadStatus implements gate.Reader.
 func (c *Cluster) WorkloadStatus(ctx context.Context, workload drain.Workload) (drain.WorkloadStatus, error) {
-	return workload.Status(ctx, c.Client)
+	return workload.Status(ctx, c.Client, c.Balancers)
 }
 
 // Daemons implements gate.Reader.

@@ -19,12 +19,16 @@ const cordon Name = "cordon"
 // MostWorkloads is how many the open records may hold between them, within the 1 MiB of a ConfigMap.
 const MostWorkloads = 3000
 
-// Cordon keeps new pods off the node, takes it out of its load balancers, and stores the workloads that must recover.
+// Cordon keeps new pods off the node, tells its load balancers to drop it, and stores the workloads that must recover.
 // It is undone by removing the marks.
 func Cordon() Step {
 	return Step{
 		Name: cordon, Stage: record.Drain, Doing: "draining", EventReason: "Draining", Title: "Cannot drain node %s", Run: runCordon,
-		Rules: []kube.Rule{kube.Allow("", "services", "watch"), kube.Allow("apps", "replicasets", "get"), kube.Allow("apps", "statefulsets", "get", "watch")},
+		Rules: []kube.Rule{
+			kube.Allow("", "services", "watch"),
+			kube.Allow("apps", "replicasets", "get"),
+			kube.Allow("apps", "statefulsets", "get", "watch"),
+		},
 	}
 }
 
@@ -32,9 +36,9 @@ func runCordon(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	if n.Seen.Old == nil || n.counted {
 		return Result{}, nil
 	}
-	workloads, problems, err := p.evacuationOf(n).Prepare(ctx)
-	if err != nil || len(problems) > 0 {
-		return waitingForDrain(problems), err
+	workloads, err := p.evacuationOf(n).Prepare(ctx)
+	if err != nil {
+		return Result{}, err
 	}
 	workloads, fit := p.reserve(n, workloads)
 	if !fit {
@@ -51,7 +55,7 @@ func (p *Pass) evacuationOf(n *Renewal) evacuate.Evacuation {
 		request := p.requestFor(n)
 		request.Drain.NodeHasFailed = n.Origin == Repair || request.Drain.RollsBack
 		n.evacuation = p.Cluster.evacuator.Start(n.NodeRef, evacuate.Options{
-			Request: request, LoadBalancerDelay: p.LoadBalancerDelay, Balancers: n.By.Balancers(n.Record),
+			Request: request, Balancers: p.balancersOf(n), Instance: n.Machine, Terminates: n.Procedure.Terminates(),
 		})
 	}
 	return n.evacuation
@@ -96,6 +100,7 @@ func withMostReady(workload drain.Workload, known []drain.Workload) drain.Worklo
 	for _, other := range known {
 		if workload.Is(other) {
 			workload.Ready = max(workload.Ready, other.Ready)
+			workload.NotHealthy = min(workload.NotHealthy, other.NotHealthy)
 		}
 	}
 	return workload

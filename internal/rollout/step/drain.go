@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -70,7 +70,7 @@ func waitingForDrain(problems wait.Problems) Result {
 	moving := slices.DeleteFunc(slices.Clone(problems), drain.Blocks)
 	blocking := slices.DeleteFunc(slices.Clone(problems), func(problem wait.Problem) bool { return !drain.Blocks(problem) })
 	result := Waiting(slices.Concat(blocking, moving))
-	result.Untimed = problems.Has(evacuate.Delaying) || problems.Has(drain.Starting)
+	result.Untimed = problems.Has(balancer.Deregistering) || problems.Has(drain.Starting)
 	result.Blocked = len(blocking) > 0 && len(moving) == 0
 	return result
 }
@@ -91,6 +91,11 @@ func (p *Pass) act(ctx context.Context, n *Renewal, action Action, recheck bool)
 	if recheck && !n.TerminationBegan() {
 		if problems, err := p.drainAgain(ctx, n); err != nil || len(problems) > 0 {
 			return problems, err
+		}
+	}
+	if n.TerminationBegan() && n.Seen.Old != nil && n.evacuation != nil && n.evacuation.KeepsPod() {
+		if _, err := p.evict(ctx, n); err != nil {
+			return nil, err
 		}
 	}
 	if p.halts(n) {

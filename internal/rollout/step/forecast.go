@@ -26,8 +26,9 @@ func (r *Roll) Request(procedure Procedure) forecast.Request {
 	bySomeoneElse := procedure.Uncordons() && !procedure.KeepsMachine
 	options := r.Drain
 	options.RollsBack = r.RollsBack
+	options.Targets = r.Cluster.Balancers
 	return forecast.Request{
-		Drain: options, Marker: procedure.Marks.Marker, NoDrain: !procedure.Drains(),
+		Drain: options, Marker: procedure.Marks.Marker, NoDrain: !procedure.Drains(), Groups: r.Groups,
 		KeepsHostname: bySomeoneElse, MayEnd: bySomeoneElse && !r.TrustsMachineIsKept,
 	}
 }
@@ -56,6 +57,7 @@ func (n *Renewal) departure() forecast.Node {
 	case node.Fate == placement.Replaced:
 		node.TemplateLabels = n.Queued.TemplateLabels
 	}
+	node.OtherZone = n.Seen.Old.Machine.ZoneOfReplacement(node.Fate)
 	return node
 }
 

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -19,8 +19,8 @@ type Method interface {
 	Procedure() Procedure
 	// MachineRefusals looks again at one machine before each step that cannot be undone, and may use the permissions of apply.
 	MachineRefusals(ctx context.Context, cluster *Cluster, open Open) (wait.Problems, error)
-	// Balancers is nil when the method cannot see a node's load balancer targets.
-	Balancers(open record.Record) evacuate.Balancers
+	// Balancers says how the load balancer targets of a record's nodes are read. The record is zero for those of pods.
+	Balancers(open record.Record) balancer.Source
 }
 
 // Procedure is how a method renews a node.
@@ -34,6 +34,8 @@ type Procedure struct {
 	// KeepsHostRunning means that it does not even stop the node's static pods.
 	KeepsHostRunning bool
 	Marks            Marks
+	// Withdraw takes back the surge of a pool that Grows, once no workload runs there.
+	Withdraw Action
 	// Remedy says what to do about a bad replacement.
 	Remedy string
 	// Reads and Writes are what its plan and its apply need of Kubernetes, beyond what every roll and its steps do.
@@ -94,8 +96,8 @@ const (
 	Serving MachineState = iota
 	// Surged means that the machine is still in its pool, which has been asked for another.
 	Surged
-	// Detached is Surged for a machine that had to leave its pool for that, so that only a roll will ever terminate it.
-	Detached
+	// Surplus is Surged for a machine that only a roll will ever terminate: it has left its group, or that has grown by one for it.
+	Surplus
 	Terminating
 	// Terminated means that its Node is gone too.
 	Terminated
@@ -109,6 +111,12 @@ type Observation struct {
 	Candidates []selection.Node
 	// Awaited says which further replacement is expected. It is empty when none is coming.
 	Awaited wait.Problems
+	// Unreplaced is what is wrong if no candidate is left for the record, and none is awaited. It is empty if the pool needs none.
+	Unreplaced wait.Problems
+	// Grows means that the pool surges by raising its size. Asking twice then launches two, and a surge can be withdrawn.
+	Grows bool
+	// Shrink, unless it is nil, removes the machine that such a pool has too many, since someone else has ended the record's.
+	Shrink func(context.Context) (wait.Problems, error)
 	// Unsettled holds up a replacement that has joined, and that its pool does not count on yet.
 	Unsettled wait.Problems
 	// FailedLaunch identifies the pool's last attempt to launch, if that has failed. Awaited then says why.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -41,17 +42,20 @@ type Roll struct {
 	GateTimeout     time.Duration
 	TimeoutArgument string
 
-	Drain             drain.Options
-	LoadBalancerDelay time.Duration
+	Drain drain.Options
 	// TrustsMachineIsKept is the user's word that nobody replaces a node that the method waits for.
 	TrustsMachineIsKept bool
-	// RequiresSurge means that the user has set max_surge.
-	RequiresSurge bool
+	// RequiresSurge means that the user has set max_surge, and ForbidsSurge that it is zero.
+	RequiresSurge, ForbidsSurge bool
+	// Groups is as in a forecast.Request.
+	Groups map[string]*forecast.Group
 	// RollsBack means that the run takes only bad nodes, and Unquiet holds the signals that did not pass as it began.
 	RollsBack bool
 	Unquiet   []gate.Definition
-	// Skips tells a node that the method cannot renew for now, and IsDestination, unless it is nil, one that was added to take the pods.
-	Skips, IsDestination func(*corev1.Node) bool
+	// Skips tells a node that the method cannot renew for now.
+	Skips func(*corev1.Node) bool
+	// NewGroup is nil unless one was added to take the pods.
+	NewGroup NewGroup
 
 	shared
 }

@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -108,6 +109,8 @@ type progress struct {
 	// acted means that the method's action may have taken effect.
 	acted   bool
 	soaking bool
+	// askedAt is when a surge was last asked for.
+	askedAt time.Time
 }
 
 func (n *Renewal) enter(stage record.Stage) {
@@ -186,7 +189,10 @@ func (n *Renewal) Stored() bool { return n.Stage != "" }
 func (n *Renewal) TerminationBegan() bool { return n.Seen.State >= Terminating }
 
 // Surged reports a machine that still runs, and whose pool has been asked for another.
-func (n *Renewal) Surged() bool { return n.Seen.State == Surged || n.Seen.State == Detached }
+func (n *Renewal) Surged() bool { return n.Seen.State == Surged || n.Seen.State == Surplus }
+
+// HasGrownPool reports a machine that still runs, and for whose replacement its pool's size was raised.
+func (n *Renewal) HasGrownPool() bool { return n.Seen.Grows && n.Seen.State == Surplus }
 
 // SurgePending is a surge that does not show: the call has yet to land, or the answer is older than it.
 func (n *Renewal) SurgePending() bool {
@@ -245,7 +251,7 @@ func (n *Renewal) IsCanary() bool {
 
 // Shrink drops what a closed record no longer needs, since a run keeps thousands.
 func (n *Renewal) Shrink() {
-	n.Seen.Nodes, n.Seen.Candidates = nil, nil
+	n.Seen.Nodes, n.Seen.Candidates, n.Seen.Shrink = nil, nil, nil
 	n.evacuation, n.checks = nil, nil
 	n.tolerance = health.Tolerance{}
 }

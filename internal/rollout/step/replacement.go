@@ -35,6 +35,8 @@ type watch struct {
 	// EarlierFailedLaunch is from before this run, and launchFailedAt when it first saw a later one.
 	EarlierFailedLaunch string
 	launchFailedAt      time.Time
+	// shrunk means that Seen.Shrink has been called.
+	shrunk bool
 	// passed means that the node which serves in the end has passed its gates, and has been opened to workloads.
 	passed bool
 	// failingUnder is the record's FailedUnder, were it to fail now.
@@ -92,6 +94,9 @@ func (p *Pass) checkReplacement(ctx context.Context, n *Renewal) (gate.Verdict, 
 // a node that never turned Ready. Otherwise each retry would take one more node from the group.
 func (p *Pass) checkMissing(ctx context.Context, n *Renewal) (gate.Verdict, error) {
 	verdict := gate.Verdict{Gate: replacementJoined, Problems: n.Seen.Awaited}
+	if verdict.Passed() && (n.Phase == Working || n.TerminationBegan()) { // any other record gets its surge when it is taken up again
+		verdict.Problems = n.Seen.Unreplaced
+	}
 	if n.FailedUnder == "" || !verdict.Passed() {
 		return n.giveUpOnLaunch(verdict, p.Now), nil
 	}
@@ -154,6 +159,9 @@ func (p *Pass) checkSettled(ctx context.Context, n *Renewal) (gate.Verdict, erro
 	if len(n.Seen.Unsettled) > 0 {
 		return gate.Verdict{Gate: replacementJoined, Problems: n.Seen.Unsettled}, nil
 	}
+	if verdict, err := p.checkTargets(ctx, n, n.Seen.Replacement.Node); err != nil || !verdict.Passed() {
+		return verdict, err
+	}
 	n.untolerated = slices.DeleteFunc(n.tolerance.Barring(drain.Unheld(n.Seen.Replacement.Node)), func(taint corev1.Taint) bool {
 		_, lasts := p.lastingTaints.Load(taint.Key)
 		return lasts
@@ -204,8 +212,8 @@ func (p *Pass) findPassingSpare(ctx context.Context, n *Renewal) error {
 
 // giveUpOnLaunch ends the wait for a pool that keeps failing to launch. A failure from before this run may have been fixed since.
 func (n *Renewal) giveUpOnLaunch(verdict gate.Verdict, now time.Time) gate.Verdict {
-	switch failed := n.Seen.FailedLaunch; {
-	case failed == "" || failed == n.EarlierFailedLaunch || verdict.Gate != replacementJoined:
+	switch {
+	case !n.launchFailed() || verdict.Gate != replacementJoined:
 		n.launchFailedAt = time.Time{}
 	case n.launchFailedAt.IsZero():
 		n.launchFailedAt = now
@@ -213,6 +221,10 @@ func (n *Renewal) giveUpOnLaunch(verdict gate.Verdict, now time.Time) gate.Verdi
 		verdict.Final = true
 	}
 	return verdict
+}
+
+func (n *Renewal) launchFailed() bool {
+	return n.Seen.FailedLaunch != "" && n.Seen.FailedLaunch != n.EarlierFailedLaunch
 }
 
 // failingUnder is empty for a replacement that would not be launched the same again.

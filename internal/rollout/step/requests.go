@@ -47,4 +47,4 @@ func (o Outcome) MayStop() bool {
 }
 
 // IsDrain reports a step that drain.timeout limits.
-func (s Step) IsDrain() bool { return s.Name == cordon || s.Name == drainNode }
+func (s Step) IsDrain() bool { return s.Name == cordon || s.Name == drainNode || s.Name == deregister }

@@ -3,6 +3,8 @@ package step
 import (
 	"context"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 )
@@ -18,6 +20,11 @@ func Terminate(doing string, end Action) Step {
 			return Result{}, nil
 		}
 		problems, err := p.act(ctx, n, end, true)
+		if err == nil && n.Seen.Old != nil && n.TerminationBegan() && n.evacuation != nil { // a group deregisters its instance first
+			if leaving, err := n.evacuation.Deregistered(ctx); err != nil || leaving.Has(balancer.Deregistering) {
+				return Result{Verdict: gate.Verdict{Problems: leaving}, Untimed: true}, err
+			}
+		}
 		return n.waitingForMachine(problems, "is still running"), err
 	}
 	return Step{

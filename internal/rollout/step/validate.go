@@ -46,11 +46,11 @@ func (l List) validateOrder() error {
 	var needed []Name
 	switch {
 	case l.Has(terminate) && renews:
-		needed = []Name{admit, cordon, drainNode, verifyMoved, verifyNode, verifyWorkloads}
+		needed = []Name{admit, cordon, drainNode, verifyMoved, deregister, verifyNode, verifyWorkloads}
 	case l.Has(terminate):
-		needed = []Name{admit, cordon, drainNode, verifyNode, verifyWorkloads}
+		needed = []Name{admit, cordon, drainNode, verifyNode, verifyWorkloads, deregister}
 	case renews:
-		needed = []Name{admit, cordon, drainNode, verifyMoved, verifyNode, uncordon, verifyWorkloads}
+		needed = []Name{admit, cordon, drainNode, verifyMoved, deregister, verifyNode, uncordon, verifyWorkloads}
 	case l.Has(finish):
 		needed = []Name{admit, cordon, drainNode, verifyWorkloads}
 	default:

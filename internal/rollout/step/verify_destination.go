@@ -19,6 +19,15 @@ const (
 	mostDestinations = 5
 )
 
+// NewGroup is one that was added to take the pods of a guard's nodes.
+type NewGroup interface {
+	Has(node *corev1.Node) bool
+	// Grow gives it the size that the next drain needs, and says what it lacks of that. Nodes holds all of the cluster's.
+	Grow(ctx context.Context, nodes []*corev1.Node, canaryPassed bool) (wait.Problems, error)
+	// Expected is how many nodes Grow has yet to add.
+	Expected() int
+}
+
 // VerifyDestination stands in for the replacement's gates where the new nodes were added beforehand. Before a node is drained,
 // one of those that its pods may move to must pass them.
 func VerifyDestination() Step {
@@ -36,6 +45,9 @@ func runVerifyDestination(ctx context.Context, p *Pass, n *Renewal) (Result, err
 			Code: "check_cannot_run", Object: "Check " + probes[0].Key + ":", Cause: "no Ready node is there to take the pods of node " + n.Name,
 			Remedy: "Add the new nodes first, then apply again.",
 		}}), nil
+	}
+	if result, err := p.checkDestinationTargets(ctx, n, candidates); err != nil || !result.Passed() {
+		return result, err
 	}
 	var first Result
 	for _, node := range candidates[:min(len(candidates), mostDestinations)] {
@@ -84,8 +96,8 @@ func (p *Pass) destinationsFor(n *Renewal) []*corev1.Node {
 }
 
 func (r *Roll) isDestination(node *corev1.Node) bool {
-	if r.IsDestination != nil {
-		return r.IsDestination(node)
+	if r.NewGroup != nil {
+		return r.NewGroup.Has(node)
 	}
 	return !r.Procedure.VerifiesNode() || r.Matches(node) && r.Criteria.Reason(selection.Node{Node: node}) == ""
 }

@@ -26,9 +26,6 @@ func VerifyNode() Step {
 }
 
 func runVerifyNode(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
-	if n.SurgePending() {
-		return n.waitingForMachine(nil, "is in its group again"), nil
-	}
 	if n.Phase == Working && n.Command.Unconfirmed && n.IsInPlace() { // its Node was deleted under the command, and has registered again
 		n.enter(record.Renew)
 		return Result{Store: true}, nil
@@ -70,6 +67,8 @@ func (p *Pass) checkNode(ctx context.Context, n *Renewal) (err error) {
 	n.NodeVerdict = gate.Verdict{}
 	n.failingUnder, n.untolerated = "", nil
 	switch {
+	case n.SurgePending():
+		n.NodeVerdict = n.noSurge()
 	case n.IsInPlace():
 		n.NodeVerdict, err = p.checkInPlace(ctx, n)
 	case n.IsReplaced():

@@ -42,7 +42,13 @@ func runVerifyWorkloads(ctx context.Context, p *Pass, n *Renewal) (Result, error
 		return result, err
 	case slices.ContainsFunc(verdict.Problems, lacksNode):
 		return result, p.liftHold(ctx, n)
-	case verdict.Passed() && n.Phase == Working && n.Origin != Repair && n.oldNodeStays():
+	case !verdict.Passed() || !subject.Moved:
+		return result, nil
+	}
+	if result, err := p.checkMovedTargets(ctx, n); err != nil || !result.Passed() {
+		return result, err
+	}
+	if n.Phase == Working && n.Origin != Repair && n.oldNodeStays() {
 		return p.watchRenewed()
 	}
 	return result, nil

@@ -34,6 +34,8 @@ type Progress struct {
 	Proven sets.Set[string]
 	// Bad holds the nodes that a rollback has yet to renew.
 	Bad sets.Set[types.UID]
+	// Arrived holds the workloads that run on the NewGroup as a final soak begins, whichever run has moved them.
+	Arrived []drain.Workload
 	// Stop is what the Lease asks for.
 	Stop kube.StopRequest
 }
@@ -121,7 +123,11 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 	if err := p.Cluster.FollowPods(ctx, watch.See); err != nil {
 		return Result{}, err
 	}
-	return Result{Verdict: gate.Verdict{Gate: RenewedNodesWork, Problems: watch.Problems()}, Title: RenewedNodeFailed + ", so %s was not given up"}, nil
+	problems := watch.Problems()
+	if len(problems) == 0 {
+		problems, err = p.failingTargets(ctx)
+	}
+	return Result{Verdict: gate.Verdict{Gate: RenewedNodesWork, Problems: problems}, Title: RenewedNodeFailed + ", so %s was not given up"}, err
 }
 
 func (p *Pass) sortNodes() health.Watch {
@@ -142,7 +148,7 @@ func (p *Pass) sortNodes() health.Watch {
 			watch.Own = append(watch.Own, health.Renewed{Node: node, Daemons: n.Daemons, Before: n.Before})
 		case p.isNew(node.Name):
 			watch.Destinations = append(watch.Destinations, node)
-			if p.IsDestination != nil || p.UpToDate.Has(node.UID) {
+			if p.NewGroup != nil || p.UpToDate.Has(node.UID) {
 				watch.Others = append(watch.Others, node)
 			}
 		case p.UpToDate.Has(node.UID):
@@ -157,6 +163,9 @@ func (p *Pass) sortNodes() health.Watch {
 // MovedWorkloads asks of each the most that any record has seen it have.
 func (p *Pass) MovedWorkloads() (moved []drain.Workload) {
 	most := map[drain.Workload]int{}
+	for _, workload := range p.Arrived {
+		most[workload.Identity()] = workload.Ready
+	}
 	for _, n := range slices.Concat(p.Passed, p.Renewals) {
 		for _, workload := range n.Workloads {
 			most[workload.Identity()] = max(most[workload.Identity()], workload.Ready)

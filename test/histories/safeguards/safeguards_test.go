@@ -84,7 +84,7 @@ var safeguards = map[string]struct {
 	},
 	"the termination after a surge": {
 		[]edit{
-			{"method/autoscaling/autoscaling.go", `step.VerifyWorkloads(), step.Terminate("being terminated", m.terminate),`, "step.VerifyWorkloads(),"},
+			{"method/autoscaling/autoscaling.go", ` step.Terminate("being terminated", m.terminate),`, ""},
 			{"rollout/run.go", "roll.Procedure.Validate()", "error(nil)"},
 		},
 		[]string{"is out of date, and was left detached"},

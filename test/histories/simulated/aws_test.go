@@ -34,7 +34,7 @@ func (c *connection) Groups(ctx context.Context, names ...string) (groups []clou
 		if len(names) > 0 && !slices.Contains(names, g.name) {
 			continue
 		}
-		described := cloud.Group{Name: g.name, Desired: g.desired, Templates: []cloud.Template{g.template(len(g.images))}}
+		described := cloud.Group{Name: g.name, Desired: g.desired, Max: g.desired + 1, Templates: []cloud.Template{g.template(len(g.images))}}
 		for _, m := range c.machines {
 			instance := cloud.Instance{ID: m.id, Zone: m.zone, State: asgtypes.LifecycleStateInService, Template: g.template(m.version)}
 			if m.terminating() {
@@ -56,12 +56,21 @@ func (c *connection) Replacing(ctx context.Context, _ cloud.Group) (string, erro
 	return "", c.read(ctx)
 }
 
-func (c *connection) Registrations(string, string) cloud.Registrations { return noBalancers{} }
+func (*connection) ServiceTargetSets(context.Context) (map[string][]string, error) { return nil, nil }
+func (*connection) GroupTargetSets(context.Context, string) ([]string, error)      { return nil, nil }
 
-type noBalancers struct{}
+func (*connection) Targets(context.Context, string) (map[string]cloud.Target, error) { return nil, nil }
 
-func (noBalancers) Holding(context.Context, bool) ([]string, error)            { return nil, nil }
-func (noBalancers) HealthyBeside(context.Context) (map[string][]string, error) { return nil, nil }
+func (*connection) LaunchIn(context.Context, string, string) error { return errors.ErrUnsupported }
+func (*connection) RemoveMember(context.Context, string) error     { return errors.ErrUnsupported }
+
+func (c *connection) Resize(ctx context.Context, name string, desired int) error {
+	defer c.lock()()
+	return c.write(ctx, "", "", func() {
+		g := c.groups[slices.IndexFunc(c.groups, func(g *group) bool { return g.name == name })]
+		g.desired, g.launchAt = desired, c.soon("launch")
+	})
+}
 
 func (c *connection) Machines(ctx context.Context, ids []string) (map[string]cloud.Machine, error) {
 	defer c.lock()()

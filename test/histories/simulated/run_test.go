@@ -83,7 +83,8 @@ func TestAGuardDrainsSeveralNodesAtOnceAfterItsCanary(t *testing.T) {
 	withNewImage(t, histories.NewKubelet, func(ctx context.Context, t *testing.T, c *connection) {
 		instances, _ := c.workers()
 		spec := rollout.Spec{MaxUnavailable: new(intstr.FromInt32(3))}
-		events, err := c.eventsOf(ctx, nodegroup.Rollout(c.clients().Around(nodegroup.Method{}, spec), instances))
+		members := &nodegroup.Members{GroupOf: instances}
+		events, err := c.eventsOf(ctx, nodegroup.Rollout(c.clients().Around(nodegroup.Method{Members: members}, spec), members))
 		require.NoError(t, err)
 
 		inFlight := []int{0}

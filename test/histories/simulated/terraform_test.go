@@ -192,11 +192,12 @@ func (c *connection) apply(ctx context.Context, run histories.Run) (planned int,
 func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error {
 	return c.locker()(ctx, "guard", func(ctx context.Context, lease *kube.Lease) error {
 		cluster := step.Holding(ctx, lease)
+		members := &nodegroup.Members{}
 		for {
-			instances, _ := c.workers()
-			engine := nodegroup.Rollout(c.clients().Around(nodegroup.Method{}, rollout.Spec{
+			members.GroupOf, _ = c.workers()
+			engine := nodegroup.Rollout(c.clients().Around(nodegroup.Method{Members: members}, rollout.Spec{
 				GateTimeout: timeout, Drain: drain.Options{Timeout: timeout}, AcceptFailures: run.Accept, CanarySoak: canarySoak,
-			}), instances)
+			}), members)
 			err := engine.Run(ctx, cluster, rollout.AnyNode)
 			_, nodes := c.workers()
 			if err != nil {
@@ -205,20 +206,23 @@ func (c *connection) destroyGuard(ctx context.Context, run histories.Run) error 
 				rollout.PutBack(cleanup, c.client, nodes, nodegroup.Restore)
 				return err
 			}
-			if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !nodegroup.Tainted(node) }) {
-				return nil
+			if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return !members.IsDone(node) }) {
+				return wait.Each(ctx, nodes, func(ctx context.Context, node *corev1.Node) error {
+					return lease.EditNode(ctx, kube.RefTo(node), nodegroup.AddTaint)
+				})
 			}
 		}
 	})
 }
 
-func (c *connection) workers() (instances []string, nodes []*corev1.Node) {
+func (c *connection) workers() (groupOf map[string]string, nodes []*corev1.Node) {
 	defer c.lock()()
+	groupOf = map[string]string{}
 	for _, m := range c.where(func(m *machine) bool { return m.group == c.groups[0] && !m.terminating() }) {
-		instances = append(instances, m.id)
+		groupOf[m.id] = m.group.name
 		if m.node != nil {
 			nodes = append(nodes, m.node)
 		}
 	}
-	return instances, nodes
+	return groupOf, nodes
 }

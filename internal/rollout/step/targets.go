@@ -1,0 +1,93 @@
+package step
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
+)
+
+// targetsHealthy is the gate that a new node fails if it does not take over the old one's requests.
+const targetsHealthy = "targets_healthy"
+
+func (p *Pass) balancersOf(n *Renewal) balancer.View {
+	return p.Cluster.Balancers.Through(n.By.Balancers(n.Record))
+}
+
+// registrations leaves out the sets that the user has excused.
+func (p *Pass) registrations(ctx context.Context, n *Renewal, instance string) ([]balancer.Registration, error) {
+	found, err := p.balancersOf(n).Registrations(ctx, instance)
+	return slices.DeleteFunc(found, func(r balancer.Registration) bool { return r.IsAmong(p.Health.Ignore) }), err
+}
+
+// noteTargets is for the old node, which runs these pods.
+func (p *Pass) noteTargets(ctx context.Context, n *Renewal, pods []*corev1.Pod) error {
+	found, err := p.registrations(ctx, n, n.Machine)
+	moving := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !p.Drain.MustRecover(pod) })
+	n.targets = balancer.BaselineOf(found, moving)
+	return err
+}
+
+// checkTargets is for a replacement, wherever that needs no workload to be healthy.
+func (p *Pass) checkTargets(ctx context.Context, n *Renewal, node *corev1.Node) (gate.Verdict, error) {
+	if len(n.Targets) == 0 {
+		return gate.Verdict{}, nil
+	}
+	found, err := p.registrations(ctx, n, balancer.InstanceOf(node))
+	return gate.Verdict{Gate: targetsHealthy, Problems: n.Targets.NotTakenOver(node.Name, found)}, err
+}
+
+// checkDestinationTargets is checkTargets for a guard. A group's own load balancers count only if another group follows it.
+func (p *Pass) checkDestinationTargets(ctx context.Context, n *Renewal, nodes []*corev1.Node) (Result, error) {
+	if len(n.targets) == 0 {
+		return Result{}, nil
+	}
+	found, err := p.registrations(ctx, n, n.Machine)
+	found = slices.DeleteFunc(found, func(r balancer.Registration) bool { return r.IsOwn() && p.NewGroup == nil })
+	return Waiting(n.targets.NotTakenOverByAny(nodes, found)), err
+}
+
+// checkMovedTargets is for the sets in which a node is healthy only with one of the pods that have moved.
+func (p *Pass) checkMovedTargets(ctx context.Context, n *Renewal) (Result, error) {
+	if !n.Targets.NeedsPods() {
+		return Result{}, nil
+	}
+	byName, moved := map[string]*corev1.Node{}, map[*corev1.Node][]*corev1.Pod{}
+	for _, node := range p.Nodes {
+		byName[node.Name] = node
+	}
+	for _, workload := range n.Workloads {
+		status, err := p.Cluster.WorkloadStatus(ctx, workload)
+		if err != nil {
+			return Result{}, err
+		}
+		for _, pod := range status.Pods {
+			if node := byName[pod.Spec.NodeName]; node != nil && kube.PodReady(pod) && !p.Health.Ignore.HasPod(pod) {
+				moved[node] = append(moved[node], pod)
+			}
+		}
+	}
+	found, err := p.registrations(ctx, n, n.Machine)
+	return Result{Verdict: gate.Verdict{Gate: targetsHealthy, Problems: n.Targets.Short(n.Machine, found, moved)}, Title: movedPodsFailed}, err
+}
+
+// failingTargets is for the replacements that have passed.
+func (p *Pass) failingTargets(ctx context.Context) (problems wait.Problems, _ error) {
+	for _, n := range p.Passed {
+		node := n.NewNode()
+		if len(n.Targets) == 0 || node == nil || p.Health.Ignore.Has(node.Name) {
+			continue
+		}
+		found, err := p.registrations(ctx, n, balancer.InstanceOf(node))
+		if err != nil {
+			return nil, err
+		}
+		problems = append(problems, n.Targets.Failing(node.Name, found)...)
+	}
+	return problems, nil
+}
