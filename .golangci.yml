@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [aws, cluster, karpenter, nodes, release, slow]
+  build-tags: [aws, cluster, karpenter, nodes, peers, release, slow]
 
 linters:
   default: standard

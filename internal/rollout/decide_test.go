@@ -54,7 +54,7 @@ func runWith(surge, unavailable int, queue ...string) *testRun {
 		status.Selected = append(status.Selected, node(name))
 	}
 	roll.openJournal()
-	r.run = roll.newRun(roll.on(nil), status, limits{allowed: AnyNode}, func() time.Duration { return r.now })
+	r.run = roll.newRun(roll.on(&step.Cluster{}), status, limits{allowed: AnyNode}, func() time.Duration { return r.now })
 	r.queue = status.Selected
 	return r
 }

@@ -92,10 +92,7 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 	if err != nil {
 		return err
 	}
-	if g.abandoned, err = g.scalingGroups(ctx, g.Abandoned); err != nil {
-		return err
-	}
-	if err := g.findNewGroup(ctx, found.size); err != nil {
+	if err := g.findNeighbours(ctx, found); err != nil {
 		return err
 	}
 	if g.WholeCluster {

@@ -33,15 +33,15 @@ type seenGroup struct {
 	instances sets.Set[string]
 }
 
-// findNewGroup is for a guard that leaves groups of this size.
-func (g *Group) findNewGroup(ctx context.Context, size int) error {
-	if len(g.staying) == 0 {
-		return nil
+// findNeighbours sets newGroup and abandoned, for a guard that leaves these members.
+func (g *Group) findNeighbours(ctx context.Context, left members) (err error) {
+	if g.abandoned, err = g.scalingGroups(ctx, g.Abandoned); err != nil || len(g.staying) == 0 {
+		return err
 	}
 	found := &newGroup{cloud: g.Cloud, name: g.staying[0]}
 	group, err := found.read(ctx)
 	if g.GrowNewGroup {
-		found.want = min(size, group.Max)
+		found.want = min(left.size, group.Max)
 	}
 	if group.instances.Len() > 0 || found.want > 0 {
 		g.newGroup = found

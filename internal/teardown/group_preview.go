@@ -45,6 +45,27 @@ func (g *Group) Preview(ctx context.Context, names ...GroupName) (Preview, error
 	return preview, nil
 }
 
+// PreviewLeave is Preview for Leave. A next group that does not exist yet is taken to be like those that it follows.
+func (g *Group) PreviewLeave(ctx context.Context, next GroupName, names ...GroupName) (_ Preview, err error) {
+	if next.Name != "" {
+		if g.staying, err = g.scalingGroups(ctx, []GroupName{next}); err != nil {
+			return Preview{}, err
+		}
+	}
+	found, err := g.members(ctx, names...)
+	if err == nil {
+		err = g.findNeighbours(ctx, found)
+	}
+	if err != nil {
+		return Preview{}, err
+	}
+	if g.newGroup == nil {
+		g.newGroup = &newGroup{want: len(found.nodes)}
+		g.newGroup.seen.Store(&seenGroup{})
+	}
+	return g.Preview(ctx, names...)
+}
+
 func (g *Group) preview(ctx context.Context, found members, applying bool) (preview Preview, err error) {
 	preview.Protections, err = g.protections(ctx, found)
 	if err != nil {

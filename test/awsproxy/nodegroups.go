@@ -21,7 +21,8 @@ const GroupTag = "lab/auto-scaling-group"
 type NodeGroup struct {
 	Cluster, Name         string
 	Subnet, SecurityGroup string
-	Size                  int32
+	Release               string
+	Size, Max             int32
 }
 
 // nodeGroups ties a managed node group to a real Auto Scaling group: the one in its tag, or else a new one of the size that it asks for.
@@ -64,9 +65,11 @@ func (n *nodeGroups) create(ctx context.Context, call *Call) (err error) {
 	var asked struct {
 		Name    string            `json:"nodegroupName"`
 		Tags    map[string]string `json:"tags"`
+		Release string            `json:"releaseVersion"`
 		Subnets []string          `json:"subnets"`
 		Scaling struct {
 			Size int32 `json:"desiredSize"`
+			Max  int32 `json:"maxSize"`
 		} `json:"scalingConfig"`
 	}
 	if err := json.Unmarshal(call.Body, &asked); err != nil {
@@ -75,7 +78,8 @@ func (n *nodeGroups) create(ctx context.Context, call *Call) (err error) {
 	group, cluster := asked.Tags[GroupTag], path.Base(path.Dir(call.Request.URL.Path))
 	if group == "" && asked.Scaling.Size > 0 {
 		group, err = n.proxy.backing.Launch(ctx, NodeGroup{
-			Cluster: cluster, Name: asked.Name, Subnet: asked.Subnets[0], SecurityGroup: n.securityGroupOf(cluster), Size: asked.Scaling.Size,
+			Cluster: cluster, Name: asked.Name, Subnet: asked.Subnets[0], SecurityGroup: n.securityGroupOf(cluster),
+			Release: asked.Release, Size: asked.Scaling.Size, Max: asked.Scaling.Max,
 		})
 	}
 	n.byPath[call.Request.URL.Path+"/"+asked.Name] = group

@@ -7,20 +7,39 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 )
 
-// Policies holds the provider's calls to IAM policies. It goes by actions alone, and allows nothing until it is told to.
+// Policies holds the provider's calls to IAM policies, and allows nothing until it is told to. It goes by actions alone, unless
+// it is told to enforce the conditions on resources' tags too.
 type Policies struct {
-	mu              sync.Mutex
-	allowed, denied map[string]bool
+	moto *Client
+
+	mu sync.Mutex
+	// allowed gives, for each statement that has an action, the tags that it asks of a resource.
+	allowed     map[string][]map[string]string
+	denied      map[string]bool
+	enforceTags bool
+}
+
+type statement struct {
+	Action    []string
+	Condition struct{ StringEquals map[string]string }
+}
+
+// EnforceTags lasts until the next Allow.
+func (p *Policies) EnforceTags() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.enforceTags = true
 }
 
 // Allow replaces what the provider may do with what these policy documents allow.
 func (p *Policies) Allow(files ...string) error {
-	allowed := map[string]bool{}
+	allowed := map[string][]map[string]string{}
 	for _, file := range files {
-		var policy struct{ Statement []struct{ Action []string } }
+		var policy struct{ Statement []statement }
 		content, err := os.ReadFile(file)
 		if err == nil {
 			err = json.Unmarshal(content, &policy)
@@ -30,13 +49,13 @@ func (p *Policies) Allow(files ...string) error {
 		}
 		for _, statement := range policy.Statement {
 			for _, action := range statement.Action {
-				allowed[action] = true
+				allowed[action] = append(allowed[action], statement.Condition.StringEquals)
 			}
 		}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.allowed = allowed
+	p.allowed, p.enforceTags = allowed, false
 	return nil
 }
 
@@ -58,13 +77,28 @@ func (p *Policies) TakeDenied() []string {
 	return denied
 }
 
-func (p *Policies) permits(action string) bool {
+func (p *Policies) permits(action string, call *Call) bool {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.allowed[action] {
+	statements, enforceTags := p.allowed[action], p.enforceTags
+	p.mu.Unlock()
+	permitted := slices.ContainsFunc(statements, func(wanted map[string]string) bool {
+		return !enforceTags || len(wanted) == 0 || !slices.ContainsFunc(p.moto.tagsOfResources(call), func(tags map[string]string) bool { return !meets(tags, wanted) })
+	})
+	if !permitted {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		p.denied[action] = true
 	}
-	return p.allowed[action]
+	return permitted
+}
+
+func meets(tags, conditions map[string]string) bool {
+	for key, value := range conditions {
+		if tags[strings.TrimPrefix(key, "aws:ResourceTag/")] != value {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *Policies) layer(call *Call, next Handler) Reply {
@@ -73,7 +107,7 @@ func (p *Policies) layer(call *Call, next Handler) Reply {
 		action = call.Service + ":" + call.Request.Method
 	}
 	// What STS allows is a matter of the role's trust policy.
-	if !call.IsByProvider() || call.Service == "sts" || p.permits(action) {
+	if !call.IsByProvider() || call.Service == "sts" || p.permits(action, call) {
 		return next(call)
 	}
 	code := "AccessDenied"

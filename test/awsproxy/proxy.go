@@ -63,8 +63,8 @@ type Backing struct {
 func Start(motoURL string, backing Backing) *Proxy {
 	moto := newClient(motoURL)
 	proxy := &Proxy{
-		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Alarms: &Alarms{}, Policies: &Policies{},
-		Targets: &Targets{moto: moto}, motoURL: motoURL, backing: backing,
+		Moto: moto, Instances: &Instances{moto: moto}, Interfaces: &Interfaces{}, Links: &Links{}, Alarms: &Alarms{},
+		Policies: &Policies{moto: moto}, Targets: &Targets{moto: moto}, motoURL: motoURL, backing: backing,
 	}
 	proxy.Scaling = &Scaling{proxy: proxy}
 	proxy.Instances.scaling = proxy.Scaling

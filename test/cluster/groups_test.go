@@ -199,7 +199,7 @@ func TestATerminationHookIsRunOrRefusedUnlessItMayBeSkipped(t *testing.T) {
 	o.MaxSurge, o.MaxNodes = new(intstr.FromInt32(0)), 1
 	require.ErrorContains(t, c.plan(o).Findings.Of(rollout.Notice), "may hold each instance for 1h0m0s")
 	require.Empty(t, c.plan(o).Findings.Refusals())
-	c.stopsAtHook(o, "is held in Terminating:Wait by a lifecycle hook", func() { require.Contains(t, c.NodeNames(), "ip-10-0-1-11") })
+	c.stopsAtHook(o, "by a lifecycle hook of group workers. ship-logs may hold it for 1h", func() { require.Contains(t, c.NodeNames(), "ip-10-0-1-11") })
 	require.NoError(t, c.ApplyRoll(o))
 	require.Equal(t, []string{"ip-10-0-1-12", "ip-10-0-1-13"}, c.NodeNames())
 

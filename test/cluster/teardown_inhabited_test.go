@@ -32,6 +32,7 @@ func newInhabited(t *testing.T) inhabited {
 	c := labtest.NewWithAWS(t)
 	network := c.Network("prod")
 	network.Detailed = true
+	c.AWS.Policies.EnforceTags()
 	c.AddNeighbour(network)
 	p := inhabited{prod{c, network}, c.Holdings()}
 	delete(p.staying, network.NodeSecurityGroup)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -234,7 +235,10 @@ func TestTheAddonIsRefusedOrRemovedFirst(t *testing.T) {
 		if tags != nil {
 			_, err := c.AWS.Inside.EKS.CreateAddon(
 				t.Context(),
-				&eks.CreateAddonInput{ClusterName: &cluster, AddonName: new("vpc-cni"), AddonVersion: new("v1.19.0-eksbuild.1"), Tags: tags},
+				&eks.CreateAddonInput{
+					ClusterName: &cluster, AddonName: new("vpc-cni"), AddonVersion: new("v1.19.0-eksbuild.1"), Tags: tags,
+					PodIdentityAssociations: []ekstypes.AddonPodIdentityAssociations{{RoleArn: new("arn:aws:iam::123456789012:role/cni"), ServiceAccount: new("aws-node")}},
+				},
 			)
 			c.Must(err)
 		}
@@ -252,6 +256,10 @@ func TestTheAddonIsRefusedOrRemovedFirst(t *testing.T) {
 	settings := func() *vpccni.AddonSettings {
 		found, err := unasked.Addon.Settings(t.Context())
 		c.Must(err)
+		if found != nil {
+			require.Len(t, found.Identities, 1)
+			found.Identities[0].ID = "" // each association has its own
+		}
 		return found
 	}
 	before := settings()

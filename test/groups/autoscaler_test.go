@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -135,4 +136,18 @@ func TestAnAlarmThatWasNotWhollyEvaluatedDoesNotPass(t *testing.T) {
 	roll.Gates = []gate.Definition{gate.UserCheck(check.Check{Name: "errors", Alarm: "errors"})}
 	c.FailAt(roll, "is OK, but its evaluation is in EVALUATION_ERROR")
 	require.Empty(t, c.AWS.Writes())
+}
+
+func TestTheExamplePolicyCannotEndAnotherClustersInstanceOrVolume(t *testing.T) {
+	c := newCluster(t)
+	other, err := c.network.Neighbour(t.Context(), "prod-2")
+	c.Must(err)
+	instance, err := other.Launch(t.Context(), lab.Silent, other.Owned())
+	c.Must(err)
+	volume, err := other.CreateVolume(t.Context(), "shop", "data", "pvc-other", 1)
+	c.Must(err)
+	require.ErrorContains(t, c.Cloud.TerminateDetached(t.Context(), instance), "UnauthorizedOperation")
+	_, err = c.Cloud.EC2.DeleteVolume(t.Context(), &ec2.DeleteVolumeInput{VolumeId: &volume})
+	require.ErrorContains(t, err, "UnauthorizedOperation")
+	require.Equal(t, []string{"ec2:DeleteVolume", "ec2:TerminateInstances"}, c.AWS.Policies.TakeDenied())
 }

@@ -33,6 +33,7 @@ func newCluster(t *testing.T) cluster {
 	c := cluster{Cluster: labtest.NewWithAWS(t)}
 	c.network = c.Network("prod")
 	c.network.Detailed = true
+	c.AWS.Policies.EnforceTags()
 	return c
 }
 

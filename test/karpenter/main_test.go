@@ -4,16 +4,12 @@
 package karpenter
 
 import (
-	"errors"
 	"fmt"
-	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -22,30 +18,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-func TestMain(m *testing.M) {
-	if err := raiseLoopback(); err != nil {
-		fmt.Println(err)
-		os.Exit(1)
-	}
-	labtest.Main(m, 4)
-}
-
-// raiseLoopback insists on a new network namespace, in which every interface is down.
-func raiseLoopback() error {
-	interfaces, err := net.Interfaces()
-	for _, each := range interfaces {
-		if each.Flags&net.FlagUp != 0 {
-			return errors.New("these tests run only in the network namespace that make test-karpenter sets up")
-		}
-	}
-	socket, socketErr := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
-	request, requestErr := unix.NewIfreq("lo")
-	if err := errors.Join(err, socketErr, requestErr); err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request), unix.Close(socket))
-}
+func TestMain(m *testing.M) { labtest.MainInNamespace(m, 4) }
 
 // pool is NodePool "default", of nodes with four CPUs. Spec and template hold further fields, in flow style.
 type pool struct {

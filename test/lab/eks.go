@@ -47,9 +47,13 @@ func (g Group) managedBy(cluster string) Group {
 }
 
 func (c *Cluster) launchNodeGroup(ctx context.Context, asked awsproxy.NodeGroup) (string, error) {
+	image, known := releases[asked.Release]
+	if !known {
+		image = Docker
+	}
 	group := Group{
-		Name: asked.Name, Size: asked.Size, Image: Docker, Subnet: asked.Subnet, SecurityGroups: []string{asked.SecurityGroup},
-		Tags: map[string]string{"kubernetes.io/cluster/" + asked.Cluster: "owned"},
+		Name: asked.Name, Size: asked.Size, Max: asked.Max, Image: image, Subnet: asked.Subnet, SecurityGroups: []string{asked.SecurityGroup},
+		Tags: map[string]string{"kubernetes.io/cluster/" + asked.Cluster: "owned", AutoscalerTag: "true"},
 	}.managedBy(asked.Cluster)
 	return group.Name, c.CreateGroup(ctx, group)
 }

@@ -149,8 +149,10 @@ func (c *Cluster) NodeOf(instanceID string) string {
 
 // Group is an Auto Scaling group that follows the latest version of a launch template of the same name.
 type Group struct {
-	Name  string
-	Size  int32
+	Name string
+	Size int32
+	// Max defaults to two more.
+	Max   int32
 	Image Image
 	// Tags go on the group and its instances.
 	Tags map[string]string
@@ -170,7 +172,7 @@ func (c *Cluster) CreateGroup(ctx context.Context, group Group) error {
 		return err
 	}
 	input := &autoscaling.CreateAutoScalingGroupInput{
-		AutoScalingGroupName: &group.Name, MinSize: aws.Int32(min(1, group.Size)), DesiredCapacity: &group.Size, MaxSize: aws.Int32(group.Size + 2),
+		AutoScalingGroupName: &group.Name, MinSize: aws.Int32(min(1, group.Size)), DesiredCapacity: &group.Size, MaxSize: new(cmp.Or(group.Max, group.Size+2)),
 		LaunchTemplate:    &asgtypes.LaunchTemplateSpecification{LaunchTemplateId: template.LaunchTemplate.LaunchTemplateId, Version: aws.String("$Latest")},
 		AvailabilityZones: []string{cmp.Or(group.Zone, awsproxy.Region+"a")},
 	}

@@ -33,6 +33,10 @@ var (
 		ID: "ami-0000000000c0417d1", Runtime: "containerd://1.7.27", OS: "Amazon Linux 2023.8.20250915", Kubelet: "v1.33.5-eks-113cf36",
 		Sockets: []string{"/run/containerd/containerd.sock"},
 	}
+	Patched = Image{
+		ID: "ami-0000000000c0417d3", Runtime: "containerd://1.7.29", OS: "Amazon Linux 2023.9.20251208", Kubelet: Containerd.Kubelet,
+		Sockets: Containerd.Sockets,
+	}
 	Containerd2 = Image{
 		ID: "ami-0000000000c0417d2", Runtime: "containerd://2.1.4", OS: "Amazon Linux 2023.9.20251027", Kubelet: "v1.34.1-eks-113cf36",
 		Sockets: Containerd.Sockets,
@@ -47,7 +51,9 @@ var (
 	}
 	Silent = Image{ID: "ami-0000000000000dead", NeverJoins: true}
 
-	images = []Image{Docker, Containerd, Containerd2, CRIO, Broken, Silent}
+	images = []Image{Docker, Containerd, Patched, Containerd2, CRIO, Broken, Silent}
+	// releases gives what a managed node group boots. With any other release that is Docker.
+	releases = map[string]Image{"1.33.5-20251103": Containerd, "1.33.5-20251209": Patched, "1.34.1-20251209": Containerd2}
 )
 
 // missingSocket returns a socket that the pod mounts and the image lacks, and whether the

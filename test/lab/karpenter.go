@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -47,12 +46,7 @@ func (c *Cluster) StartKarpenter(ctx context.Context, boot time.Duration) error 
 }
 
 func (c *Cluster) installKarpenter(ctx context.Context, definitions string, boot time.Duration) error {
-	files, err := filepath.Glob(filepath.Join(definitions, "*.yaml"))
-	for _, file := range files {
-		manifest, unread := os.ReadFile(file)
-		err = errors.Join(err, unread, c.Apply(ctx, string(manifest)))
-	}
-	if err != nil {
+	if err := c.applyDefinitions(ctx, definitions); err != nil {
 		return err
 	}
 	return c.await(ctx, func(ctx context.Context) error {

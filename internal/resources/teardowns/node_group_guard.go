@@ -83,7 +83,7 @@ func (m nodeGroupGuardModel) explain(
 		return
 	}
 	tf.Warned(diags, "This guard will refuse to leave "+teardown.Describe(groups), m.refuseTakeover(ctx, run, engine, groups))
-	preview, err := engine.Preview(ctx, groups...)
+	preview, err := engine.PreviewLeave(ctx, m.group(), groups...)
 	if tf.Warned(diags, cannotReadGroups, err) {
 		return
 	}

@@ -43,7 +43,7 @@ var safeguards = map[string]struct {
 	},
 	"the drain": {
 		[]edit{
-			{"evacuate/evacuate.go", "return e.drainer.Pass(ctx, node, workloads)", "return nil, nil"},
+			{"evacuate/evacuate.go", "problems, err = e.drainer.Pass(ctx, node, workloads)", ""},
 			{"rollout/step/pass.go", "subject.Leaving = n.Name", ""},
 		},
 		[]string{"while it ran the workload", "the guard succeeded while"},

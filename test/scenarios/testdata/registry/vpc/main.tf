@@ -1,3 +1,5 @@
+# Stands for terraform-aws-modules/vpc.
+
 variable "name" {}
 variable "cidr" {}
 variable "azs" {}
@@ -6,9 +8,17 @@ variable "public_subnets" {}
 variable "enable_nat_gateway" {}
 variable "single_nat_gateway" {}
 
-resource "terraform_data" "this" {
-  input = [var.name, var.cidr, var.azs, var.private_subnets, var.public_subnets, var.enable_nat_gateway, var.single_nat_gateway]
+resource "aws_vpc" "this" {
+  cidr_block = var.cidr
 }
 
-output "vpc_id" { value = terraform_data.this.id }
-output "private_subnets" { value = [terraform_data.this.id] }
+resource "aws_subnet" "private" {
+  count = length(var.private_subnets)
+
+  vpc_id            = aws_vpc.this.id
+  cidr_block        = var.private_subnets[count.index]
+  availability_zone = var.azs[count.index]
+}
+
+output "vpc_id" { value = aws_vpc.this.id }
+output "private_subnets" { value = aws_subnet.private[*].id }

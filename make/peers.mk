@@ -1,0 +1,15 @@
+# Other projects' own programs, built from source. They listen on every address, so the tests get a network namespace.
+.PHONY: test-peers
+
+PEER_TESTS ?= .
+
+test-peers: .tools/env .tools/load-balancer-controller build
+	go test -count=1 -vet=off -tags peers -exec 'unshare --map-root-user --net' -timeout 25m ./test/peers -parallel 3 -run '$(PEER_TESTS)'
+
+BALANCER_CONTROLLER := sigs.k8s.io/aws-load-balancer-controller/v3
+
+.tools/load-balancer-controller: tools/load-balancer-controller/go.mod
+	rm -rf $@ && mkdir -p $@.partial/crds
+	go -C $(<D) build -ldflags '-s -w' -o "$(CURDIR)/$@.partial/bin/controller" $(BALANCER_CONTROLLER)
+	install -m 644 "$$(go -C $(<D) list -m -f '{{.Dir}}' $(BALANCER_CONTROLLER))"/config/crd/bases/* $@.partial/crds
+	mv $@.partial $@
