@@ -1,4 +1,4 @@
-.PHONY: bench test-faults test-histories test-safeguards test-outcomes test-churn
+.PHONY: bench test-faults test-histories test-safeguards test-outcomes test-groups test-churn
 
 bench: .tools/env .tools/bench build kubectl-plugin
 	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
@@ -15,6 +15,9 @@ test-safeguards:
 
 test-outcomes: .tools/env
 	go test -tags cluster -count=1 -vet=off -parallel 10 -timeout 90m ./test/outcomes -every-cell
+
+test-groups: .tools/env
+	$(CLUSTER_TEST) -tags cluster -parallel 6 ./test/groups
 
 test-churn: .tools/env
 	go test -count=1 -vet=off -timeout 60m -tags slow ./test/cluster -run TestChurn -runs 50

@@ -106,6 +106,7 @@ func (c *clusters) create(ctx context.Context, request []byte) error {
 	var asked struct {
 		Name    string            `json:"name"`
 		Tags    map[string]string `json:"tags"`
+		Access  json.RawMessage   `json:"accessConfig"`
 		Network struct {
 			Subnets []string `json:"subnetIds"`
 		} `json:"resourcesVpcConfig"`
@@ -117,6 +118,10 @@ func (c *clusters) create(ctx context.Context, request []byte) error {
 	backing := c.proxy.backing
 	fields := []string{fmt.Sprintf(`"endpoint":%q,"certificateAuthority":{"data":%q}`,
 		cmp.Or(asked.Tags[EndpointTag], backing.Endpoint), cmp.Or(asked.Tags[AuthorityTag], backing.Authority))}
+	fields = append(fields, `"kubernetesNetworkConfig":{"serviceIpv4Cidr":"172.20.0.0/16","ipFamily":"ipv4"}`)
+	if asked.Access != nil {
+		fields = append(fields, `"accessConfig":`+string(asked.Access))
+	}
 	if subnets := asked.Network.Subnets; len(subnets) > 0 {
 		vpc, err := c.proxy.vpcOf(ctx, subnets[0])
 		if err != nil {

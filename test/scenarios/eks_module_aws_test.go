@@ -45,6 +45,7 @@ func withModules(c *labtest.Cluster, name string) moduleExample {
 	} else {
 		c.Must(os.CopyFS(modules, os.DirFS(realModules)))
 		c.Must(os.WriteFile(filepath.Join(dir, "override.tf"), []byte(onMoto), 0o600))
+		c.AWS.ServeEKSModule("1.34.2-20251120")
 		mirrors = append(mirrors, filepath.Join(lab.Root(), ".tools", "modules", "plugins"))
 	}
 	c.Must(filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
@@ -159,8 +160,10 @@ func TestEKSModuleRollsASelfManagedGroup(t *testing.T) {
 	tf.Apply(image(lab.Patched))
 	require.Equal(t, map[string]int{lab.Patched.Runtime: 2}, c.Runtimes())
 	watcher.Kept()
-	tf.Run("destroy", "-auto-approve", image(lab.Patched))
-	require.Empty(t, c.AWS.Instances.Running())
+	if realModules != "" { // the AWS provider takes a minute to delete a cluster
+		tf.Run("destroy", "-auto-approve", image(lab.Patched))
+		require.Empty(t, c.AWS.Instances.Running())
+	}
 }
 
 func TestEKSModuleIsTornDownByTheExample(t *testing.T) {

@@ -29,6 +29,7 @@ func runExample(c *labtest.Cluster, network *lab.Network, name string) *labtest.
 func TestAReplacementGroupBehindAGuardWithTheRealAWSProvider(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	tf := runExample(c, c.EKS("prod", 0), "managed-node-group/replace")
+	c.Must(os.WriteFile(filepath.Join(tf.Dir, "override.tf"), []byte(`resource "kubecycle_node_group_guard" "workers" { final_soak = "1s" }`), 0o600))
 	tf.Apply("-var=release_version=1.33.5-20251120")
 	c.Install(lab.Workload("web", 3, 2))
 	c.Settled(2)

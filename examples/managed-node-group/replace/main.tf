@@ -32,6 +32,8 @@ resource "aws_eks_node_group" "workers" {
 resource "kubecycle_node_group_guard" "workers" {
   cluster_name = "prod"
   node_group   = aws_eks_node_group.workers.id
+  versions     = { release = var.release_version }
+  final_soak   = "15m"
 
   checks = {
     errors  = { cloudwatch_alarm = "checkout-5xx" }

@@ -28,8 +28,8 @@ func DrainAttribute(timeout, capacityDefault string) schema.Attribute {
 			"delete_emptydir_data": OptionalFlag("Evicts pods with `emptyDir` volumes, whose data is lost. Volumes in memory, " +
 				"and those that the pod marks as safe to evict, need no consent. Defaults to `false`."),
 			"evict_unmanaged_pods": OptionalFlag("Evicts pods that no controller would recreate. Defaults to `false`."),
-			"load_balancer_delay": OptionalText("How long to wait between taking a node out of load balancers and evicting, "+
-				"in a cluster with a LoadBalancer Service. Where AWS shows the node's targets, the drain waits for those to go instead. "+
+			"load_balancer_delay": OptionalText("How long a load balancer gets to drop a node, or to find a new pod healthy, "+
+				"where its targets cannot be read from AWS. "+
 				"Defaults to `"+wait.Brief(evacuate.DefaultLoadBalancerDelay)+"`.", ParseDuration),
 			"capacity_check": OptionalText("`eventual` refuses a pod that would fit on no node, even once its own is back or replaced. "+
 				"`strict` also refuses one that would have to wait for that, or for an autoscaler. `off` checks nothing. "+
