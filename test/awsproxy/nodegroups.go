@@ -1,6 +1,7 @@
 package awsproxy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,12 +26,18 @@ type NodeGroup struct {
 	Size, Max             int32
 }
 
+type nodeGroup struct {
+	scalingGroup string
+	// updateConfig is as it was asked for, which moto forgets.
+	updateConfig json.RawMessage
+}
+
 // nodeGroups ties a managed node group to a real Auto Scaling group: the one in its tag, or else a new one of the size that it asks for.
 type nodeGroups struct {
 	*clusters
 
 	mu     sync.Mutex
-	byPath map[string]string
+	byPath map[string]nodeGroup
 }
 
 func (n *nodeGroups) layer(call *Call, next Handler) Reply {
@@ -41,7 +48,8 @@ func (n *nodeGroups) layer(call *Call, next Handler) Reply {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	ctx, err := context.WithoutCancel(call.Request.Context()), error(nil)
-	switch group := n.byPath[call.Request.URL.Path]; {
+	known := n.byPath[call.Request.URL.Path]
+	switch group := known.scalingGroup; {
 	case call.Action == "CreateNodegroup":
 		err = n.create(ctx, call)
 	case group == "":
@@ -52,7 +60,8 @@ func (n *nodeGroups) layer(call *Call, next Handler) Reply {
 		)
 	default:
 		// Moto makes up a key pair for remote access, which would have hashicorp/aws replace the group.
-		patch := fmt.Appendf(nil, `{"nodegroup":{"remoteAccess":null,"resources":{"autoScalingGroups":[{"name":%q}]}}}`, group)
+		patch := fmt.Appendf(nil, `{"nodegroup":{"remoteAccess":null,"resources":{"autoScalingGroups":[{"name":%q}]},"updateConfig":%s}}`,
+			group, cmp.Or(string(known.updateConfig), "null"))
 		reply.Body, err = jsonpatch.MergePatch(reply.Body, patch)
 	}
 	if err != nil {
@@ -63,11 +72,12 @@ func (n *nodeGroups) layer(call *Call, next Handler) Reply {
 
 func (n *nodeGroups) create(ctx context.Context, call *Call) (err error) {
 	var asked struct {
-		Name    string            `json:"nodegroupName"`
-		Tags    map[string]string `json:"tags"`
-		Release string            `json:"releaseVersion"`
-		Subnets []string          `json:"subnets"`
-		Scaling struct {
+		Name         string            `json:"nodegroupName"`
+		Tags         map[string]string `json:"tags"`
+		Release      string            `json:"releaseVersion"`
+		Subnets      []string          `json:"subnets"`
+		UpdateConfig json.RawMessage   `json:"updateConfig"`
+		Scaling      struct {
 			Size int32 `json:"desiredSize"`
 			Max  int32 `json:"maxSize"`
 		} `json:"scalingConfig"`
@@ -82,6 +92,6 @@ func (n *nodeGroups) create(ctx context.Context, call *Call) (err error) {
 			Release: asked.Release, Size: asked.Scaling.Size, Max: asked.Scaling.Max,
 		})
 	}
-	n.byPath[call.Request.URL.Path+"/"+asked.Name] = group
+	n.byPath[call.Request.URL.Path+"/"+asked.Name] = nodeGroup{group, asked.UpdateConfig}
 	return err
 }

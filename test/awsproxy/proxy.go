@@ -91,7 +91,7 @@ func (p *Proxy) forget() {
 	clusters := newClusters(p)
 	p.layers = []Layer{
 		p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, p.Targets.layer,
-		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]string{}}).layer, newAddons().layer,
+		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]nodeGroup{}}).layer, newAddons().layer,
 		p.Alarms.layer,
 	}
 }
