@@ -118,8 +118,3 @@ func notHealthy(node string, set Set, target Target) wait.Problem {
 			`If new nodes are not meant to be its targets, add "` + strings.ToLower(set.Name()) + `" to health.ignore.`,
 	}
 }
-
-// IsAmong reports a set that the user has named.
-func (s Set) IsAmong(names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, s.Name()) })
-}

@@ -37,7 +37,7 @@ func (v View) Registrations(ctx context.Context, instance string) ([]Registratio
 		return nil, err
 	}
 	var found []Registration
-	for _, set := range slices.DeleteFunc(sets, func(set Set) bool { return !v.reads(set) }) {
+	for _, set := range slices.DeleteFunc(sets, func(set Set) bool { return !v.reads(set) || v.ignores(set) }) {
 		targets, err := v.Targets(ctx, set)
 		if err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ const readinessGate = "target-health.elbv2.k8s.aws/"
 // IsTarget implements drain.Targets.
 func (v View) IsTarget(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	found, err := v.inCluster(ctx)
-	return slices.ContainsFunc(found.bound, func(set Set) bool { return set.takesUngated(pod) }), err
+	return slices.ContainsFunc(found.bound, func(set Set) bool { return !v.ignores(set) && set.takesUngated(pod) }), err
 }
 
 func (s Set) takesUngated(pod *corev1.Pod) bool {
@@ -36,7 +36,7 @@ func (v View) NotHealthy(ctx context.Context, pods []*corev1.Pod) (map[types.UID
 	causes := map[types.UID]string{}
 	for _, set := range found.bound {
 		ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kube.PodReady(pod) || !set.takesUngated(pod) })
-		if len(ready) == 0 {
+		if len(ready) == 0 || v.ignores(set) {
 			continue
 		}
 		targets, err := v.Targets(ctx, set)

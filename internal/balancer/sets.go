@@ -123,6 +123,10 @@ func (v View) NodeSets(ctx context.Context) ([]Set, error) {
 	return sets, err
 }
 
+func (v View) ignores(set Set) bool {
+	return slices.ContainsFunc(v.ignored, func(name string) bool { return strings.EqualFold(name, set.Name()) })
+}
+
 func selects(service *corev1.Service, pod *corev1.Pod) bool {
 	return service.Namespace == pod.Namespace && len(service.Spec.Selector) > 0 &&
 		labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
@@ -145,7 +149,16 @@ func (s Set) needs(pod *corev1.Pod, port int32, services []*corev1.Service) bool
 			return ServesLocally(service, pod)
 		}
 	}
-	return pod.Spec.HostNetwork || slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 && (port == 0 || p.HostPort == port) })
-	})
+	var hostPorts []int32
+	for _, container := range pod.Spec.Containers {
+		for _, declared := range container.Ports {
+			if declared.HostPort != 0 {
+				hostPorts = append(hostPorts, declared.HostPort)
+			}
+		}
+	}
+	if len(hostPorts) == 0 {
+		return pod.Spec.HostNetwork
+	}
+	return port == 0 || slices.Contains(hostPorts, port)
 }

@@ -47,6 +47,8 @@ type View struct {
 	Delay time.Duration
 
 	client *kube.Client
+	// ignored names the sets that the user has excused.
+	ignored []string
 	*answers
 }
 
@@ -66,8 +68,8 @@ const (
 )
 
 // NewView makes no call.
-func NewView(client *kube.Client, api API, delay time.Duration) View {
-	return View{Source: Source{API: api}, Delay: delay, client: client, answers: &answers{}}
+func NewView(client *kube.Client, api API, delay time.Duration, ignored []string) View {
+	return View{Source: Source{API: api}, Delay: delay, client: client, ignored: ignored, answers: &answers{}}
 }
 
 // Through shares the answers of this view.

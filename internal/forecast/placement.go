@@ -136,7 +136,7 @@ func (in *inspection) report(p *pod, verdict placement.Verdict) {
 	case in.Drain.RuleFor(p.Namespace, p.Labels).AllowStranded:
 	case check == drain.Required && !verdict.Fits:
 		in.Unplaced = append(in.Unplaced, p.problem("pod_unschedulable", has+" nowhere to go: "+verdict.Reason,
-			"Add capacity first, or set require_capacity = false if an autoscaler adds it on demand."))
+			"Add capacity first, as grow_new_group does for a new group, or set require_capacity = false if an autoscaler adds it on demand."))
 	case verdict.Outcome == placement.Stranded:
 		in.Unplaced = append(in.Unplaced, p.problem("pod_stranded", has+" nowhere to go: "+verdict.Reason,
 			"Add a node that it can run on, or give the launch template what it needs. "+

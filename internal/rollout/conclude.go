@@ -57,7 +57,7 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	var notMoved []string
 	if r.failure != nil && left.Err() == nil && ctx.Err() == nil && (r.allGoBack(ctx) || r.hasFailedGate()) {
 		notMoved = r.moveWorkloadsBack(ctx)
-		notMoved = append(notMoved, r.withdrawSurges(ctx)...)
+		notMoved = append(notMoved, r.removeSurges(ctx)...)
 		cleanup, cancel = wait.Cleanup(ctx)
 		defer cancel()
 		left = r.putBack(cleanup, false)

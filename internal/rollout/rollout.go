@@ -56,7 +56,7 @@ type Tally struct {
 // on gives the steps what they need of the roll.
 func (r *Rollout) on(cluster *step.Cluster) *step.Roll {
 	procedure := r.By.Procedure()
-	cluster.Balancers = balancer.NewView(cluster.Client, r.By.Balancers(record.Record{}).API, *r.LoadBalancerDelay)
+	cluster.Balancers = balancer.NewView(cluster.Client, r.By.Balancers(record.Record{}).API, *r.LoadBalancerDelay, r.Health.Ignore)
 	return &step.Roll{
 		Filter:  selection.Filter{Selectors: r.Selectors, KeepsMachines: procedure.KeepsMachine, Surges: procedure.Surges(), IsDone: r.By.IsDone},
 		Cluster: cluster, Inventory: r.Inventory, Procedure: procedure, Skips: r.By.Skips, NewGroup: r.NewGroup,

@@ -57,9 +57,10 @@ func (r *run) holdBadNodes(ctx context.Context, nodes []*corev1.Node) (held sets
 	request := r.roll.Request(r.roll.Procedure)
 	request.Turns, request.AllNodes = [][]forecast.Node{nil}, r.nodes
 	var good []*corev1.Node
+	waiting := sets.New(nodes...)
 	for _, node := range r.nodes {
 		switch {
-		case slices.Contains(nodes, node):
+		case waiting.Has(node):
 			request.Turns[0] = append(request.Turns[0], forecast.Node{Node: node, Fate: placement.Removed})
 		case r.bad.Has(node.UID):
 			request.InFlight = append(request.InFlight, forecast.Node{Node: node, Fate: placement.Held})
@@ -72,8 +73,9 @@ func (r *run) holdBadNodes(ctx context.Context, nodes []*corev1.Node) (held sets
 		return nil, err
 	}
 	held = sets.New[string]()
+	goodTakePods := step.AnotherTakesPods(good, "")
 	for _, node := range nodes {
-		if drain.IsHeld(node) || node.Spec.Unschedulable || !found.Crowded.Has(node.Name) && step.AnotherTakesPods(good, "") {
+		if drain.IsHeld(node) || node.Spec.Unschedulable || !found.Crowded.Has(node.Name) && goodTakePods {
 			held.Insert(node.Name)
 		}
 	}

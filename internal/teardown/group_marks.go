@@ -45,6 +45,9 @@ func (g *Group) undo(ctx context.Context, found members, members *nodegroup.Memb
 	if left.Marks != nil {
 		outcome = "Terraform keeps the group."
 	}
+	if len(g.staying) > 0 && len(g.Abandoned) == 0 {
+		outcome += " If the new group is at fault, revert the change and apply."
+	}
 	if len(nodes) < len(found.nodes) {
 		outcome += " The emptied nodes of " + Describe(g.Abandoned) + " stay cordoned."
 	}

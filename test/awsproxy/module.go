@@ -3,6 +3,7 @@ package awsproxy
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -85,7 +86,8 @@ func (e *accessEntries) serveAssociation(call *Call) Reply {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if call.Request.Method == http.MethodPost {
-		e.byPath[key] = bytes.Replace(call.Body, []byte("{"), []byte(`{"associationId":"a-lab","associationArn":"arn:aws:eks:::a-lab",`), 1)
+		cluster := strings.Split(call.Request.URL.Path, "/")[2]
+		e.byPath[key] = bytes.Replace(call.Body, []byte("{"), fmt.Appendf(nil, `{"associationId":"a-lab","clusterName":%q,`, cluster), 1)
 	}
 	return inJSON(`{"association":` + string(e.byPath[key]) + `}`)
 }

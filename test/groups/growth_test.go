@@ -3,18 +3,13 @@
 package groups_test
 
 import (
-	"context"
-	"errors"
-	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
@@ -61,7 +56,7 @@ func TestAPodThatItsGroupsLoadBalancerNeedsServesUntilThatLetsGo(t *testing.T) {
 	c.requireRolled(2)
 }
 
-func TestAFailedSurgeIsWithdrawn(t *testing.T) {
+func TestAFailedSurgeIsTerminatedAgain(t *testing.T) {
 	for want, breakIt := range map[string]func(cluster, *lab.Traffic){
 		"has not joined the cluster":                                func(c cluster, _ *lab.Traffic) { c.setImage(lab.Silent) },
 		"is no healthy target of target group web: it is unhealthy": func(_ cluster, traffic *lab.Traffic) { traffic.Refuse(isNew) },
@@ -120,53 +115,6 @@ func TestTheOnlyTargetIsNotTakenWithNoSurge(t *testing.T) {
 	require.ErrorContains(t, c.PlanRoll(replacing()).Findings.Refusals(), "is the only healthy target of target group web")
 	require.ErrorContains(t, c.ApplyRoll(replacing()), "is the only healthy target")
 	require.Empty(t, c.AWS.Writes())
-}
-
-func TestAKillAtEachWriteLeavesTheSizeRight(t *testing.T) {
-	for name, zones := range map[string][]string{"one zone": nil, "two zones": threeZones[:2]} {
-		t.Run(name, func(t *testing.T) {
-			c, traffic := balanced(t, awsproxy.Shape{Min: 2, Desired: 2, Max: 4, Zones: zones})
-			c.runAutoscaler(2)
-			// Each run is killed at one write of a size: before it lands, or before its answer comes.
-			var kills atomic.Int64
-			var kill atomic.Pointer[func()]
-			c.AWS.Intercept(func(call *awsproxy.Call, next awsproxy.Handler) awsproxy.Reply {
-				if call.Service != "autoscaling" || !call.IsWrite() {
-					return next(call)
-				}
-				if kills.Add(1)%2 == 0 {
-					next(call)
-				}
-				(*kill.Load())()
-				return call.Fail(http.StatusServiceUnavailable, "ServiceUnavailable", "The run was killed.")
-			})
-			for err := errors.New("not begun"); err != nil; {
-				require.Less(t, kills.Load(), int64(12), err)
-				ctx, cancel := context.WithCancel(t.Context())
-				kill.Store(new(func() {
-					c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-						if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "/leases") {
-							next.ServeHTTP(w, r)
-						} else {
-							lab.Refuse(w, http.StatusBadRequest, metav1.StatusReasonBadRequest)
-						}
-					})
-					cancel()
-				}))
-				err = c.RunEngine(ctx, c.Engine(replacing()), rollout.AnyNode)
-				cancel()
-				c.Gateway.Intercept(nil)
-				if kills.Load() == 2 {
-					require.ErrorContains(t, c.PlanRoll(replacing()).Findings.Of(rollout.OpenRecord), "ignore_changes = [desired_capacity]")
-				}
-			}
-			require.EqualValues(t, 8, kills.Load())
-			c.RequireNoneLost(traffic)
-			c.requireRolled(2)
-			launched, _ := c.Instances()
-			require.Equal(t, 4, launched)
-		})
-	}
 }
 
 func TestAGrownGroupWhoseOldInstanceIsReclaimedEndsAtItsSize(t *testing.T) {

@@ -129,8 +129,13 @@ func TestEKSModuleUpgradesAManagedGroupBehindAGuard(t *testing.T) {
 	watcher.Kept()
 	tf.Run("plan", "-detailed-exitcode", patch)
 
-	// The destroy is given the default release, which the plan before it would refuse for a group that kept its name.
-	tf.write(strings.Replace(recipe, "local.name", `"workers-1-33-5-20251209"`, 1))
+	c.Nodes.Behave(nil)
+	tf.Apply(minor)
+	c.Settled(3)
+	require.Equal(t, map[string]int{lab.Containerd2.Runtime: 3}, c.Runtimes())
+
+	// The destroy is given the first release, which the plan before it would refuse for a group that keeps its name.
+	tf.write(strings.Replace(recipe, "= local.name", `= "workers-1-34-1-20251209"`, 1))
 	tf.Env = append(tf.Env, "KUBECYCLE_ALLOW_TEARDOWN=prod")
 	tf.Run("destroy", "-auto-approve", adopted)
 	require.Empty(t, c.AWS.Instances.Running())

@@ -76,7 +76,7 @@ func (m Method) Procedure() step.Procedure {
 		admit, step.Surge(m.surge), step.VerifySurge(), step.Cordon(), step.Drain(),
 		step.VerifyNode(), step.VerifyWorkloads(), step.Deregister(record.Verify), step.Terminate("being terminated", m.terminate),
 	}
-	procedure.Withdraw = m.withdraw
+	procedure.RemoveSurge = m.removeSurge
 	procedure.Marks.Surge = []drain.Mark{drain.Keep}
 	procedure.Marks.Replacement = procedure.Marks.Surge
 	procedure.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +

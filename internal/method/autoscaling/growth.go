@@ -3,18 +3,14 @@ package autoscaling
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -91,63 +87,6 @@ func surgeZone(group *cloud.Group, old string, grownFor sets.Set[string]) string
 	return slices.MinFunc(group.Zones, func(a, b string) int { return cmp.Compare(now[a], now[b]) })
 }
 
-func atMaximum(group *cloud.Group) wait.Problem {
-	return wait.Problem{
-		Code: "group_at_maximum", Object: "Auto Scaling group " + group.Name, Cause: fmt.Sprintf("cannot surge, since it is at its maximum size of %d", group.Max),
-		Remedy: "Raise its maximum size.",
-	}
-}
-
-// SurgeObstacles implements rollout.Method.
-func (m Method) SurgeObstacles(ctx context.Context, node selection.Node) (wait.Problems, error) {
-	if node.Machine.Group == "" || node.Machine.Detached {
-		return nil, nil
-	}
-	group, err := m.group(ctx, node.Machine.Group)
-	obstacle, found := obstacleToGrowth(group)
-	if !found {
-		return nil, err
-	}
-	obstacle.Cause += ". A group with load balancers of its own surges by growing"
-	if m.Spec.MaxSurge == nil {
-		obstacle.Cause += ", so each node is drained before its replacement is launched"
-	}
-	only, err := m.onlyTarget(ctx, group, node)
-	return append(wait.Problems{obstacle}, only...), err
-}
-
-func obstacleToGrowth(group *cloud.Group) (wait.Problem, bool) {
-	obstacle := wait.Problem{Code: "group_cannot_grow", Object: "Auto Scaling group " + group.Name}
-	switch {
-	case !group.Balanced:
-		return obstacle, false
-	case group.Weighted():
-		obstacle.Cause = "cannot surge, since its size counts weights"
-	case group.Desired >= group.Max:
-		return atMaximum(group), true
-	case len(group.Zones) > 1 && !group.ChoosesZone() && group.Rebalances():
-		obstacle.Cause = "cannot surge in a chosen zone, since it has a launch configuration, a warm pool, or both Spot and On-Demand Instances"
-		obstacle.Remedy = "Suspend its AZRebalance process, so that any zone will do."
-	default:
-		return obstacle, false
-	}
-	return obstacle, true
-}
-
-func (m Method) onlyTarget(ctx context.Context, group *cloud.Group, node selection.Node) (wait.Problems, error) {
-	return wait.Gather(ctx, group.TargetSets, func(ctx context.Context, set string) (wait.Problems, error) {
-		targets, err := m.Inventory.API.Targets(ctx, set)
-		registration := balancer.Registration{Set: balancer.Set{ID: set}, Target: targets[node.Machine.ID], Targets: targets}
-		if !registration.IsHealthy() || len(registration.HealthyBeside(node.Machine.ID)) > 0 {
-			return nil, err
-		}
-		return wait.Problems{{
-			Code: step.OnlyTarget, Object: "Node " + node.Name, Cause: "is the only healthy target of " + registration.String() + ", and can have no surge",
-			Remedy: "Make room for a surge. To accept the outage, set max_surge = 0.",
-		}}, nil
-	})
-}
-
 // removeOld terminates an instance whose group was grown for it.
 func (m Method) removeOld(ctx context.Context, open record.Record) (wait.Problems, error) {
 	m.resizing.Lock()
@@ -173,8 +112,8 @@ func (m Method) remove(ctx context.Context, group *cloud.Group, id string) (wait
 	return busy(m.Inventory.API.RemoveMember(ctx, id))
 }
 
-// withdraw terminates a record's surge, or lowers the size again if none could be launched.
-func (m Method) withdraw(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
+// removeSurge terminates a record's surge, or lowers the size again if none could be launched.
+func (m Method) removeSurge(ctx context.Context, cluster *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
 	group, err := m.group(ctx, open.Pool)
 	if err != nil {
 		return nil, err
@@ -199,42 +138,4 @@ func (m Method) cancelLaunch(ctx context.Context, group *cloud.Group) (wait.Prob
 		return nil, wait.Problem{Code: "launch_under_way", Object: "Auto Scaling group " + group.Name, Cause: "may still launch it"}
 	}
 	return busy(m.Inventory.API.Resize(ctx, group.Name, group.Desired-1))
-}
-
-// findGrown names the records for which the group is one larger than it was. AWS does not say who has raised a size, so it goes by a
-// claimed instance, and otherwise by the size that the record has stored. A record with a new instance in its zone comes first.
-func (p pool) findGrown() sets.Set[string] {
-	grown := sets.New[string]()
-	inZone := func(open step.Open) bool {
-		return slices.ContainsFunc(p.unclaimed(open), func(instance cloud.Instance) bool { return instance.Zone == open.Zone })
-	}
-	for _, fits := range []func(step.Open) bool{
-		p.hasClaim,
-		func(open step.Open) bool { return inZone(open) && p.isLargerThan(open, grown) },
-		func(open step.Open) bool { return p.isLargerThan(open, grown) },
-	} {
-		for _, open := range p.records {
-			if open.Surge && dataOf(open.Record).Grows && p.serves(open.Machine) && fits(open) {
-				grown.Insert(open.ID)
-			}
-		}
-	}
-	return grown
-}
-
-func (p pool) isLargerThan(open step.Open, grown sets.Set[string]) bool {
-	return p.group.Desired-grown.Len() > dataOf(open.Record).Size
-}
-
-// observeExcess is for a grown group whose old instance someone else has ended. The group replaces that one too.
-func (p pool) observeExcess(open step.Open, seen *step.Observation) {
-	if !open.Surge || open.Stage == record.Terminate || !p.isLargerThan(open, p.grown) || !p.hasClaim(open) {
-		return
-	}
-	seen.Unsettled = append(seen.Unsettled, p.awaited()...)
-	for _, instance := range p.unclaimed(open) {
-		if node := p.nodes[instance.ID]; node == nil || !kube.NodeReady(node) {
-			seen.Shrink = func(ctx context.Context) (wait.Problems, error) { return busy(p.API.RemoveMember(ctx, instance.ID)) }
-		}
-	}
 }

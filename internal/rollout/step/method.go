@@ -34,8 +34,8 @@ type Procedure struct {
 	// KeepsHostRunning means that it does not even stop the node's static pods.
 	KeepsHostRunning bool
 	Marks            Marks
-	// Withdraw takes back the surge of a pool that Grows, once no workload runs there.
-	Withdraw Action
+	// RemoveSurge takes back the surge of a pool that Grows, once no workload runs there.
+	RemoveSurge Action
 	// Remedy says what to do about a bad replacement.
 	Remedy string
 	// Reads and Writes are what its plan and its apply need of Kubernetes, beyond what every roll and its steps do.
@@ -113,10 +113,10 @@ type Observation struct {
 	Awaited wait.Problems
 	// Unreplaced is what is wrong if no candidate is left for the record, and none is awaited. It is empty if the pool needs none.
 	Unreplaced wait.Problems
-	// Grows means that the pool surges by raising its size. Asking twice then launches two, and a surge can be withdrawn.
+	// Grows means that the pool surges by raising its size. Asking twice then launches two, and a surge can be removed again.
 	Grows bool
-	// Shrink, unless it is nil, removes the machine that such a pool has too many, since someone else has ended the record's.
-	Shrink func(context.Context) (wait.Problems, error)
+	// RemoveExcess, unless it is nil, removes the machine that such a pool has too many, since someone else has ended the record's.
+	RemoveExcess func(context.Context) (wait.Problems, error)
 	// Unsettled holds up a replacement that has joined, and that its pool does not count on yet.
 	Unsettled wait.Problems
 	// FailedLaunch identifies the pool's last attempt to launch, if that has failed. Awaited then says why.

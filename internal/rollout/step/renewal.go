@@ -251,7 +251,7 @@ func (n *Renewal) IsCanary() bool {
 
 // Shrink drops what a closed record no longer needs, since a run keeps thousands.
 func (n *Renewal) Shrink() {
-	n.Seen.Nodes, n.Seen.Candidates, n.Seen.Shrink = nil, nil, nil
+	n.Seen.Nodes, n.Seen.Candidates, n.Seen.RemoveExcess = nil, nil, nil
 	n.evacuation, n.checks = nil, nil
 	n.tolerance = health.Tolerance{}
 }

@@ -35,8 +35,8 @@ type watch struct {
 	// EarlierFailedLaunch is from before this run, and launchFailedAt when it first saw a later one.
 	EarlierFailedLaunch string
 	launchFailedAt      time.Time
-	// shrunk means that Seen.Shrink has been called.
-	shrunk bool
+	// excessRemoved means that Seen.RemoveExcess has been called.
+	excessRemoved bool
 	// passed means that the node which serves in the end has passed its gates, and has been opened to workloads.
 	passed bool
 	// failingUnder is the record's FailedUnder, were it to fail now.

@@ -123,7 +123,7 @@ func (p *Pass) runStep(ctx context.Context, s Step, n *Renewal) (Result, error) 
 	if err := p.markReplacement(ctx, n); err != nil {
 		return Result{}, err
 	}
-	if problems, err := n.shrink(ctx); err != nil || len(problems) > 0 {
+	if problems, err := n.removeExcess(ctx); err != nil || len(problems) > 0 {
 		return Waiting(problems), err
 	}
 	if result, err := p.obeyRequests(s, n); err != nil || !result.Passed() {

@@ -10,7 +10,7 @@ import (
 )
 
 // Surge has launch ask for a replacement while the node still serves, until that shows, and again if it is lost. Unless the
-// procedure can withdraw it, it cannot be undone: if the roll stops, the record stays open for a later run to finish.
+// procedure can remove it again, it cannot be undone: if the roll stops, the record stays open for a later run to finish.
 func Surge(launch Action) Step {
 	run := func(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 		if !n.SurgePending() && !n.surgeLost() {
@@ -63,12 +63,12 @@ func (n *Renewal) waitingForMachine(problems wait.Problems, cause string) Result
 	return Waiting(wait.Problems{{Code: "machine_pending", Object: "The machine of " + n.String(), Cause: cause, Remedy: "Apply again to continue."}})
 }
 
-// shrink does so once, since whatever else the pool launches may be an autoscaler's.
-func (n *Renewal) shrink(ctx context.Context) (wait.Problems, error) {
-	if n.Seen.Shrink == nil || n.shrunk {
+// removeExcess does so once, since whatever else the pool launches may be an autoscaler's.
+func (n *Renewal) removeExcess(ctx context.Context) (wait.Problems, error) {
+	if n.Seen.RemoveExcess == nil || n.excessRemoved {
 		return nil, nil
 	}
-	problems, err := n.Seen.Shrink(ctx)
-	n.shrunk = err == nil && len(problems) == 0
+	problems, err := n.Seen.RemoveExcess(ctx)
+	n.excessRemoved = err == nil && len(problems) == 0
 	return problems, err
 }

@@ -19,15 +19,9 @@ func (p *Pass) balancersOf(n *Renewal) balancer.View {
 	return p.Cluster.Balancers.Through(n.By.Balancers(n.Record))
 }
 
-// registrations leaves out the sets that the user has excused.
-func (p *Pass) registrations(ctx context.Context, n *Renewal, instance string) ([]balancer.Registration, error) {
-	found, err := p.balancersOf(n).Registrations(ctx, instance)
-	return slices.DeleteFunc(found, func(r balancer.Registration) bool { return r.IsAmong(p.Health.Ignore) }), err
-}
-
 // noteTargets is for the old node, which runs these pods.
 func (p *Pass) noteTargets(ctx context.Context, n *Renewal, pods []*corev1.Pod) error {
-	found, err := p.registrations(ctx, n, n.Machine)
+	found, err := p.balancersOf(n).Registrations(ctx, n.Machine)
 	moving := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !p.Drain.MustRecover(pod) })
 	n.targets = balancer.BaselineOf(found, moving)
 	return err
@@ -38,7 +32,7 @@ func (p *Pass) checkTargets(ctx context.Context, n *Renewal, node *corev1.Node) 
 	if len(n.Targets) == 0 {
 		return gate.Verdict{}, nil
 	}
-	found, err := p.registrations(ctx, n, balancer.InstanceOf(node))
+	found, err := p.balancersOf(n).Registrations(ctx, balancer.InstanceOf(node))
 	return gate.Verdict{Gate: targetsHealthy, Problems: n.Targets.NotTakenOver(node.Name, found)}, err
 }
 
@@ -47,7 +41,7 @@ func (p *Pass) checkDestinationTargets(ctx context.Context, n *Renewal, nodes []
 	if len(n.targets) == 0 {
 		return Result{}, nil
 	}
-	found, err := p.registrations(ctx, n, n.Machine)
+	found, err := p.balancersOf(n).Registrations(ctx, n.Machine)
 	found = slices.DeleteFunc(found, func(r balancer.Registration) bool { return r.IsOwn() && p.NewGroup == nil })
 	return Waiting(n.targets.NotTakenOverByAny(nodes, found)), err
 }
@@ -72,7 +66,7 @@ func (p *Pass) checkMovedTargets(ctx context.Context, n *Renewal) (Result, error
 			}
 		}
 	}
-	found, err := p.registrations(ctx, n, n.Machine)
+	found, err := p.balancersOf(n).Registrations(ctx, n.Machine)
 	return Result{Verdict: gate.Verdict{Gate: targetsHealthy, Problems: n.Targets.Short(n.Machine, found, moved)}, Title: movedPodsFailed}, err
 }
 
@@ -83,7 +77,7 @@ func (p *Pass) failingTargets(ctx context.Context) (problems wait.Problems, _ er
 		if len(n.Targets) == 0 || node == nil || p.Health.Ignore.Has(node.Name) {
 			continue
 		}
-		found, err := p.registrations(ctx, n, balancer.InstanceOf(node))
+		found, err := p.balancersOf(n).Registrations(ctx, balancer.InstanceOf(node))
 		if err != nil {
 			return nil, err
 		}

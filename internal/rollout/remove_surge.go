@@ -13,26 +13,26 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// withdrawSurges gives each pool that a stopped record has grown its size back, once the workloads are back on the old nodes.
+// removeSurges gives each pool that a stopped record has grown its size back, once the workloads are back on the old nodes.
 // Terraform or an autoscaler would otherwise lower the size, and the pool would then choose the node to end.
-func (r *run) withdrawSurges(ctx context.Context) (sentences []string) {
+func (r *run) removeSurges(ctx context.Context) (sentences []string) {
 	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped && n.HasGrownPool() && n.CanGoBack() }) {
 		replacement := n.Replacement.String()
-		withdrawn, err := r.withdraw(ctx, n)
+		removed, err := r.removeSurge(ctx, n)
 		switch {
 		case err != nil:
-			sentences = append(sentences, "The surge of "+n.String()+" could not be withdrawn: "+wait.Explain(err)[0].Headline()+".")
-		case withdrawn && replacement != "":
+			sentences = append(sentences, "The surge of "+n.String()+" could not be removed: "+wait.Explain(err)[0].Headline()+".")
+		case removed && replacement != "":
 			sentences = append(sentences, "The surge "+replacement+" was terminated, and its group has its size again.")
-		case withdrawn:
+		case removed:
 			sentences = append(sentences, "Group "+n.Pool+" has its size again.")
 		}
 	}
 	return sentences
 }
 
-// withdraw leaves a surge on which a workload still runs.
-func (r *run) withdraw(ctx context.Context, n *step.Renewal) (bool, error) {
+// removeSurge leaves a surge on which a workload still runs.
+func (r *run) removeSurge(ctx context.Context, n *step.Renewal) (bool, error) {
 	if err := r.observe(ctx, r.cluster, step.Renewals{n}, r.renewals, r.nodes); err != nil || !n.HasGrownPool() {
 		return false, err
 	}
@@ -42,7 +42,7 @@ func (r *run) withdraw(ctx context.Context, n *step.Renewal) (bool, error) {
 		}
 	}
 	err := wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
-		return n.Procedure.Withdraw(ctx, r.cluster, n.Record, n.Seen.State)
+		return n.Procedure.RemoveSurge(ctx, r.cluster, n.Record, n.Seen.State)
 	})
 	if err != nil {
 		return false, err
