@@ -32,6 +32,19 @@ func (v View) Registrations(ctx context.Context, instance string) ([]Registratio
 	if err != nil {
 		return nil, err
 	}
+	return v.registrationsIn(ctx, sets, instance)
+}
+
+// OwnRegistrations is Registrations for the sets that the instance's group fills.
+func (v View) OwnRegistrations(ctx context.Context, instance string) ([]Registration, error) {
+	sets, err := v.ownSets(ctx)
+	if err != nil || len(sets) == 0 {
+		return nil, err
+	}
+	return v.registrationsIn(ctx, sets, instance)
+}
+
+func (v View) registrationsIn(ctx context.Context, sets []Set, instance string) ([]Registration, error) {
 	services, err := v.Services(ctx)
 	if err != nil {
 		return nil, err

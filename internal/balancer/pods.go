@@ -55,6 +55,13 @@ func (v View) NotHealthy(ctx context.Context, pods []*corev1.Pod) (map[types.UID
 	return causes, nil
 }
 
+// Refused implements drain.Targets.
+func (v View) Refused(ctx context.Context, pods []*corev1.Pod) (int, error) {
+	v.Delay = 0
+	causes, err := v.NotHealthy(ctx, pods)
+	return len(causes), err
+}
+
 // targetOf tries each of the pod's addresses, since a target group has one family.
 func targetOf(pod *corev1.Pod, targets map[string]Target) Target {
 	for _, address := range pod.Status.PodIPs {

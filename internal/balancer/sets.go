@@ -113,8 +113,13 @@ func (v View) NodeSets(ctx context.Context) ([]Set, error) {
 			sets = append(sets, Set{ID: id, Service: service})
 		}
 	}
-	if v.Group == "" {
-		return sets, nil
+	own, err := v.ownSets(ctx)
+	return append(sets, own...), err
+}
+
+func (v View) ownSets(ctx context.Context) (sets []Set, _ error) {
+	if v.API == nil || v.Group == "" {
+		return nil, nil
 	}
 	own, err := v.groupSets.get(v.Group, setsLast, func() ([]string, error) { return v.API.GroupTargetSets(ctx, v.Group) })
 	for _, id := range own {

@@ -52,7 +52,7 @@ func (s Signals) alarm(ctx context.Context, c Check) Result {
 }
 
 const fixTheCause = "Fix its cause, then apply again to continue. If a roll's new nodes are the cause, revert its change. " +
-	"If that roll has finished, also set rollback to its id, from kubectl kubecycle history."
+	"After a kubecycle_node_rollout that has finished, also give it that run's id as rollback."
 
 // Alarm is a CloudWatch alarm's state, and the reason that CloudWatch gives for it. State is empty if Region has no such alarm.
 // Evaluation is empty unless CloudWatch could not evaluate all of its data.

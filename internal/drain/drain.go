@@ -66,6 +66,8 @@ func Start(client *kube.Client, options Options, plan Plan, turns *Turns) *Drain
 type Drainer struct {
 	// Traffic is nil where no load balancer needs a pod on the node.
 	Traffic func(*corev1.Pod) Traffic
+	// HandOver, unless it is nil, may keep a workload's last Ready pod on the node from being moved back.
+	HandOver func(context.Context, *corev1.Pod) (keep bool, _ wait.Problems, _ error)
 
 	client  *kube.Client
 	options Options

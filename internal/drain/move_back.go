@@ -45,6 +45,11 @@ func (d *Drainer) MoveBack(
 				return problems, nil
 			}
 		}
+		if kube.PodReady(pod) && d.HandOver != nil && group.allAreLeaving() {
+			if keep, problems, err := d.HandOver(ctx, pod); keep {
+				return problems, err
+			}
+		}
 		if err := note(ctx, group.workload, pod); err != nil {
 			return nil, err
 		}

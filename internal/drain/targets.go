@@ -15,6 +15,8 @@ type Targets interface {
 	IsTarget(ctx context.Context, pod *corev1.Pod) (bool, error)
 	// NotHealthy says of each such pod that is Ready, and gets no requests, why that is.
 	NotHealthy(ctx context.Context, pods []*corev1.Pod) (map[types.UID]string, error)
+	// Refused counts those of them that a load balancer is seen to send none, and not those that are only given time.
+	Refused(ctx context.Context, pods []*corev1.Pod) (int, error)
 }
 
 // Traffic says how long a load balancer sends requests to a pod through the pod's own node.
@@ -37,15 +39,18 @@ func (d *Drainer) keepsServing(pod *corev1.Pod, move startMove, group *group, no
 	if d.Traffic != nil {
 		traffic = d.Traffic(pod)
 	}
-	// Another pod would wait for good for the room that this one takes in its Deployment's maxSurge.
-	isLast := !slices.ContainsFunc(group.pods, func(other *corev1.Pod) bool { return !Released(other) && other.DeletionTimestamp == nil })
 	switch {
 	case now.onlyStart && move == evictReplaced, !now.onlyStart && traffic == UntilDeregistered:
 		return true, podProblem(AwaitsBalancer, pod, "keeps running until its node has left its load balancers", "")
 	case traffic == UntilTerminated && move == evictReplaced:
-		return isLast, nil
+		return group.allAreLeaving(), nil
 	}
 	return false, nil
+}
+
+// allAreLeaving means that a pod may be kept. Another would wait for good for the room that it takes in its Deployment's maxSurge.
+func (g *group) allAreLeaving() bool {
+	return !slices.ContainsFunc(g.pods, func(pod *corev1.Pod) bool { return !Released(pod) && pod.DeletionTimestamp == nil })
 }
 
 // lacking counts the Ready pods that are no healthy targets, beyond those that were none before the drain.

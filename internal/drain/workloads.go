@@ -98,10 +98,12 @@ func WorkloadsOn(ctx context.Context, client *kube.Client, node string, options 
 			state, _ := w.readOwner(ctx, client)
 			w.Generation = state.Generation
 		}
-		status, err := w.Status(ctx, client, options.Targets)
+		status, err := w.Status(ctx, client, nil)
 		w.Ready = status.Ready()
-		w.NotHealthy = len(status.notHealthy)
 		w.Here = status.readyOn(node)
+		if err == nil && options.Targets != nil {
+			w.NotHealthy, err = options.Targets.Refused(ctx, status.Pods)
+		}
 		return []Workload{w}, err
 	})
 }

@@ -130,8 +130,7 @@ func (e *evacuation) trafficTo(pod *corev1.Pod) drain.Traffic {
 	if !kube.PodReady(pod) {
 		return drain.NoTraffic
 	}
-	isLocal := slices.ContainsFunc(e.local, func(service *localService) bool { return balancer.ServesLocally(service.Service, pod) })
-	if isLocal && len(e.leaving) > 0 {
+	if e.servesLocally(pod) && len(e.leaving) > 0 {
 		return drain.UntilDeregistered
 	}
 	for _, registration := range e.registrations {
@@ -145,6 +144,10 @@ func (e *evacuation) trafficTo(pod *corev1.Pod) drain.Traffic {
 		}
 	}
 	return drain.NoTraffic
+}
+
+func (e *evacuation) servesLocally(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(e.local, func(service *localService) bool { return balancer.ServesLocally(service.Service, pod) })
 }
 
 func (e *evacuation) KeepsPod() bool { return e.keepsPod.Load() }

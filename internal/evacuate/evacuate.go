@@ -158,9 +158,3 @@ func (v *Evacuator) forecastAnew(ctx context.Context, request forecast.Request) 
 	request.AllNodes = nil
 	return v.Forecaster.Forecast(ctx, request)
 }
-
-// StartMovingBack is for the first node of a request, which has failed and is held. It makes only reads.
-func (v *Evacuator) StartMovingBack(ctx context.Context, request forecast.Request) (*drain.Drainer, error) {
-	found, err := v.forecastAnew(ctx, request)
-	return drain.Start(v.Client, request.Drain, found.Plan, &v.turns), err
-}

@@ -105,7 +105,7 @@ func (e *evacuation) endpointsOf(ctx context.Context, service *corev1.Service) (
 }
 
 // lastHealthyTarget waits for the load balancer's own health checks, which pass some time after a pod is Ready.
-func (e *evacuation) lastHealthyTarget(ctx context.Context) (problems wait.Problems, err error) {
+func (e *evacuation) lastHealthyTarget(ctx context.Context) (wait.Problems, error) {
 	registrations, err := e.Balancers.Registrations(ctx, e.Instance)
 	registrations = slices.DeleteFunc(registrations, func(r balancer.Registration) bool { return r.IsOwn() || !r.IsHealthy() })
 	if err != nil || len(registrations) == 0 {
@@ -115,6 +115,11 @@ func (e *evacuation) lastHealthyTarget(ctx context.Context) (problems wait.Probl
 	leaving := sets.New[string]()
 	err = kube.Visit(ctx, "nodes", e.client.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: corev1.LabelNodeExcludeBalancers},
 		func(node *corev1.Node) { leaving.Insert(balancer.InstanceOf(node)) })
+	return e.lastBeside(leaving, registrations), err
+}
+
+// lastBeside names the sets whose other healthy targets are all among some instances that are leaving.
+func (e *evacuation) lastBeside(leaving sets.Set[string], registrations []balancer.Registration) (problems wait.Problems) {
 	for _, registration := range registrations {
 		if leaving.HasAll(registration.HealthyBeside(e.Instance)...) {
 			problems = append(problems, wait.Problem{
@@ -123,5 +128,5 @@ func (e *evacuation) lastHealthyTarget(ctx context.Context) (problems wait.Probl
 			})
 		}
 	}
-	return problems, err
+	return problems
 }

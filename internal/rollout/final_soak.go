@@ -42,10 +42,16 @@ func (r *run) keepNewGroup(ctx context.Context) error {
 }
 
 // allGoBack is for a run that has failed. An alarm or a query does not say which workload is at fault, and nor does an abort.
+// What an earlier run has moved counts too.
 func (r *run) allGoBack(ctx context.Context) bool {
-	if r.NewGroup != nil && !r.roll.RollsBack && len(r.newPass(ctx).MovedWorkloads()) > 0 {
-		r.failedAsAWhole = r.failedAsAWhole || r.lastStop.Aborts() || len(r.roll.Firing(ctx)) > 0
+	if r.NewGroup == nil || r.roll.RollsBack || r.failedAsAWhole {
+		return r.failedAsAWhole
 	}
+	if !r.lastStop.Aborts() && len(r.roll.Firing(ctx)) == 0 {
+		return false
+	}
+	_ = wait.Retry(ctx, r.noteArrived) // without those, the workloads of its own records still go back
+	r.failedAsAWhole = len(r.newPass(ctx).MovedWorkloads()) > 0
 	return r.failedAsAWhole
 }
 
@@ -135,7 +141,7 @@ func (r *run) lookAtSoak(ctx context.Context) (_ wait.Problems, patience time.Du
 	return slices.Concat(watched.Problems, checked.Problems), r.GateTimeout, err
 }
 
-// noteArrived also finds what a run has moved that was killed before its own final soak had ended.
+// noteArrived also finds what a run has moved that was stopped or killed.
 func (r *run) noteArrived(ctx context.Context) error {
 	if r.NewGroup == nil {
 		return nil
@@ -151,6 +157,7 @@ func (r *run) noteArrived(ctx context.Context) error {
 			arrived.Insert(workload)
 		}
 	})
+	r.arrived = nil
 	for workload := range arrived {
 		workload.Ready = ready[workload]
 		r.arrived = append(r.arrived, workload)

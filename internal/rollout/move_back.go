@@ -11,7 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/evacuate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
@@ -27,7 +29,7 @@ type moveBack struct {
 	workloads []drain.Workload
 	// isNew holds the nodes that may be at fault, and held those of them that are held, with the drain of each once it has begun.
 	isNew sets.Set[string]
-	held  map[string]*drain.Drainer
+	held  map[string]*evacuate.Retreat
 	// failing holds the workloads that had a pod which was not Ready there.
 	failing []drain.Workload
 	// exonerated means that one of them does no better elsewhere.
@@ -42,7 +44,7 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 	if err := r.poll(ctx); err != nil {
 		return []string{"Pods could not be moved back: " + wait.Explain(err)[0].Cause + "."}
 	}
-	m := &moveBack{run: r, isNew: r.newPass(ctx).NewNodes(), held: map[string]*drain.Drainer{}, staying: map[string]wait.Problems{}}
+	m := &moveBack{run: r, isNew: r.newPass(ctx).NewNodes(), held: map[string]*evacuate.Retreat{}, staying: map[string]wait.Problems{}}
 	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped }) {
 		for _, workload := range n.Workloads {
 			m.workloads = withWorkload(m.workloads, workload)
@@ -52,6 +54,11 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 		m.workloads = r.newPass(ctx).MovedWorkloads()
 	}
 	left, err := m.move(ctx)
+	for _, retreat := range m.held {
+		if retreat != nil {
+			r.keptOnSurges = slices.AppendSeq(r.keptOnSurges, maps.Values(retreat.Kept))
+		}
+	}
 	if err != nil {
 		sentences = append(sentences, "Not all pods could be moved back: "+wait.Explain(err)[0].Cause+".")
 	}
@@ -59,6 +66,9 @@ func (r *run) moveWorkloadsBack(ctx context.Context) (sentences []string) {
 		sentences = append(sentences, "Not back yet: "+left[0].Headline()+".")
 	} else if err == nil && !m.exonerated {
 		r.atFault = r.atFault.Union(sets.KeySet(m.held))
+	}
+	if len(left) == 0 && err == nil && r.failedAsAWhole {
+		sentences = append(sentences, "The workloads were moved back.")
 	}
 	sentences = append(sentences, m.notMadeAgain(ctx)...)
 	var stay []string
@@ -194,21 +204,35 @@ func (m *moveBack) pass(ctx context.Context) (waiting wait.Problems, _ error) {
 
 func (m *moveBack) empty(ctx context.Context, node *corev1.Node) (wait.Problems, error) {
 	if m.held[node.Name] == nil {
-		request := forecast.Request{Turns: [][]forecast.Node{{{Node: node}}}, Drain: m.Drain, Marker: step.Marker, Only: m.workloads}
-		for _, other := range m.nodes {
-			if other.UID != node.UID && drain.IsHeld(other) {
-				request.InFlight = append(request.InFlight, forecast.Node{Node: other, Fate: placement.Held})
-			}
-		}
-		drainer, err := m.cluster.StartMovingBack(ctx, request)
+		retreat, err := m.cluster.StartMovingBack(ctx, kube.RefTo(node), m.optionsFor(node))
 		if err != nil {
 			return nil, err
 		}
-		m.held[node.Name] = drainer
+		m.held[node.Name] = retreat
 	}
 	return m.held[node.Name].MoveBack(ctx, node, m.workloads, func(ctx context.Context, workload drain.Workload, pod *corev1.Pod) error {
 		return m.noteFailing(ctx, node, workload, pod)
 	})
+}
+
+func (m *moveBack) optionsFor(node *corev1.Node) evacuate.Options {
+	options := evacuate.Options{Balancers: m.cluster.Balancers, Instance: balancer.InstanceOf(node)}
+	options.Request = forecast.Request{Turns: [][]forecast.Node{{{Node: node}}}, Drain: m.Drain, Marker: step.Marker, Only: m.workloads}
+	options.Drain.Targets = m.cluster.Balancers
+	for _, other := range m.nodes {
+		if other.UID != node.UID && drain.IsHeld(other) {
+			options.InFlight = append(options.InFlight, forecast.Node{Node: other, Fate: placement.Held})
+		}
+	}
+	// A new node is in the load balancers of the one that it has replaced. A guard's replaces none in particular.
+	for _, n := range slices.Concat(m.passed, m.renewals) {
+		options.Balancers = m.cluster.Balancers.Through(n.By.Balancers(n.Record))
+		if n.Replacement.UID == node.UID {
+			options.Terminates = losesSurge(n)
+			break
+		}
+	}
+	return options
 }
 
 // noteFailing runs before a pod is evicted. One that is Ready may be so only between its failures. Where no old node is left to try

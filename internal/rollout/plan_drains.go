@@ -111,6 +111,9 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 		}
 		p.Findings.add(obstacle, obstacles[pool]...)
 	}
+	if err := r.foreseeLostRequests(ctx, roll, p, found.Plan.StartFirst); err != nil {
+		return found, err
+	}
 	down, err := r.otherMembersDown(ctx, roll, p)
 	p.Findings.add(refusal, down...)
 	if err != nil {

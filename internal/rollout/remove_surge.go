@@ -16,7 +16,7 @@ import (
 // removeSurges gives each pool that a stopped record has grown its size back, once the workloads are back on the old nodes.
 // Terraform or an autoscaler would otherwise lower the size, and the pool would then choose the node to end.
 func (r *run) removeSurges(ctx context.Context) (sentences []string) {
-	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.Phase == step.Stopped && n.HasGrownPool() && n.CanGoBack() }) {
+	for _, n := range r.renewals.Where(losesSurge) {
 		replacement := n.Replacement.String()
 		removed, err := r.removeSurge(ctx, n)
 		switch {
@@ -28,8 +28,14 @@ func (r *run) removeSurges(ctx context.Context) (sentences []string) {
 			sentences = append(sentences, "Group "+n.Pool+" has its size again.")
 		}
 	}
+	// Their ReplicaSets would otherwise take them back, and might give up the replacements for them.
+	if err := wait.Each(ctx, r.keptOnSurges, r.cluster.DeletePod); err != nil {
+		sentences = append(sentences, "A pod on a surge could not be deleted: "+wait.Explain(err)[0].Headline()+".")
+	}
 	return sentences
 }
+
+func losesSurge(n *step.Renewal) bool { return n.Phase == step.Stopped && n.HasGrownPool() && n.CanGoBack() }
 
 // removeSurge leaves a surge on which a workload still runs.
 func (r *run) removeSurge(ctx context.Context, n *step.Renewal) (bool, error) {
@@ -61,7 +67,8 @@ func (r *run) awaitEmpty(ctx context.Context, node kube.NodeRef) (bool, error) {
 	_, err := wait.AWhile(ctx, r.Drain.Timeout, func(ctx context.Context) (_ wait.Problems, err error) {
 		pods, err = r.cluster.PodsOn(ctx, node.Name)
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
-			return !drain.Evictable(pod) || kube.PodFinished(pod) || kube.IsOwnPod(pod.Labels) || kube.Overdue(pod, 0)
+			kept := slices.ContainsFunc(r.keptOnSurges, func(other *corev1.Pod) bool { return other.UID == pod.UID })
+			return kept || !drain.Evictable(pod) || kube.PodFinished(pod) || kube.IsOwnPod(pod.Labels) || kube.Overdue(pod, 0)
 		})
 		if len(pods) == 0 || slices.ContainsFunc(pods, kube.PodActive) {
 			return nil, err

@@ -202,6 +202,9 @@ func (g *Group) Release(ctx context.Context, current GroupName) error {
 	if err == nil {
 		err = g.restore(ctx, Describe(held), found.nodes)
 	}
+	if err == nil {
+		err = g.liftHolds(ctx, slices.DeleteFunc(slices.Clone(held), func(name GroupName) bool { return name == current }))
+	}
 	if err != nil {
 		return err
 	}

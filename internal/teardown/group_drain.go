@@ -132,7 +132,7 @@ func (g *Group) empty(ctx context.Context, lease *kube.Lease, names []GroupName)
 		err = g.sweepInterfaces(ctx, g.scopeOf(found))
 	}
 	if err != nil {
-		return g.undo(ctx, found, members, err)
+		return g.undo(ctx, names, found, members, err)
 	}
 	return nil
 }

@@ -70,12 +70,11 @@ func (n *newGroup) Has(node *corev1.Node) bool {
 
 func (n *newGroup) Expected() int { return max(0, n.want-n.seen.Load().Capacity()) }
 
-// Grow asks for no more than a canary until that has passed.
-func (n *newGroup) Grow(ctx context.Context, nodes []*corev1.Node, canaryPassed bool) (wait.Problems, error) {
+func (n *newGroup) Grow(ctx context.Context, nodes []*corev1.Node, whole bool) (wait.Problems, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	size := n.want
-	if !canaryPassed {
+	if !whole {
 		size = min(size, 1)
 	}
 	group, err := n.read(ctx)

@@ -33,17 +33,28 @@ func (g *Group) restore(ctx context.Context, what string, nodes []*corev1.Node) 
 	})
 }
 
+// liftHolds is for the groups that a guard has moved to, once no run of it will follow.
+func (g *Group) liftHolds(ctx context.Context, names []GroupName) error {
+	found, err := g.members(ctx, names...)
+	if err != nil || !slices.ContainsFunc(found.nodes, drain.IsHeld) {
+		return err
+	}
+	return g.WithLease(ctx, "recovery of "+Describe(names), func(ctx context.Context, _ *kube.Lease) error {
+		return rollout.PutBack(ctx, g.Kube, found.nodes, drain.LiftHold).Err()
+	})
+}
+
 // undo puts the nodes back in service, and says what it could not put back. What it has emptied of an abandoned group stays cordoned.
-func (g *Group) undo(ctx context.Context, found members, members *nodegroup.Members, cause error) error {
+func (g *Group) undo(ctx context.Context, names []GroupName, found members, members *nodegroup.Members, cause error) error {
 	ctx, cancel := wait.Cleanup(ctx)
 	defer cancel()
 	nodes := slices.DeleteFunc(slices.Clone(found.nodes), func(node *corev1.Node) bool {
 		return slices.Contains(g.abandoned, found.groupOfNode(node)) && members.IsDone(node)
 	})
 	left := rollout.PutBack(ctx, g.Kube, nodes, nodegroup.Restore)
-	outcome := "The group's nodes are back in service, and Terraform keeps the group."
-	if left.Marks != nil {
-		outcome = "Terraform keeps the group."
+	outcome := "Terraform keeps " + Describe(names) + "."
+	if left.Marks == nil {
+		outcome = "Terraform keeps " + Describe(names) + ", whose nodes are back in service."
 	}
 	if len(g.staying) > 0 && len(g.Abandoned) == 0 {
 		outcome += " If the new group is at fault, revert the change and apply."

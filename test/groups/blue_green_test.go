@@ -248,3 +248,19 @@ func TestAGuardLosesNoRequestAndWaitsForAllItsTargetsAtOnce(t *testing.T) {
 	require.Equal(t, awsproxy.Linger, c.AWS.Targets.Delay())
 	c.RequireNoneLost(traffic)
 }
+
+func TestANewGroupIsGrownEarlyForACanaryThatLacksRoom(t *testing.T) {
+	c := withBlue(t)
+	c.addGroup(green, 1, lab.Containerd2)
+	c.Settled(4)
+	// As after a failed apply, the new node is full, and an old one is empty.
+	c.EditNode(c.NodeNames()[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	c.Must(c.Kube.DeletePod(t.Context(), c.PodOn(c.NodeNames()[0], "app=web")))
+	c.PodOn(c.NodeNames()[3], "app=web")
+	c.EditNode(c.NodeNames()[0], func(node *corev1.Node) { node.Spec.Unschedulable = false })
+	c.Settled(4)
+	watcher := c.Watch(labtest.Promises{Budgets: map[string]int{"web": 3}})
+	_, err := c.guard().Leave(t.Context(), green, blue)
+	require.NoError(t, err)
+	watcher.Kept()
+}

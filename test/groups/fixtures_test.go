@@ -65,6 +65,17 @@ func balanced(t *testing.T, shape awsproxy.Shape) (cluster, *lab.Traffic) {
 	return c, c.Traffic(shape.TargetGroups[0], lab.Forwarded, shape.Desired)
 }
 
+// balancedLocally is balanced, where only a node with a pod of shop/web answers.
+func balancedLocally(t *testing.T, size int, web string) (c cluster, arn string) {
+	c = newCluster(t)
+	arn = c.targetGroup("instance")
+	c.launch(awsproxy.Shape{Desired: size, Max: size + 1, TargetGroups: []string{arn}})
+	c.AWS.Targets.SetTimes(2*time.Second, 2*time.Second)
+	c.Install(web, labtest.NodePortService("web", "Local"))
+	c.Settled(size)
+	return c, arn
+}
+
 func (c cluster) runAutoscaler(nodes int) {
 	c.Must(c.RunAutoscaler(c.T.Context(), lab.AutoscalerTimes{Unneeded: time.Minute, Provision: time.Minute}))
 	c.Settled(nodes)

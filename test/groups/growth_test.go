@@ -43,13 +43,9 @@ func TestAGroupWithATargetGroupSurgesByGrowingAndLosesNoRequest(t *testing.T) {
 }
 
 func TestAPodThatItsGroupsLoadBalancerNeedsServesUntilThatLetsGo(t *testing.T) {
-	c := newCluster(t)
-	arn := c.targetGroup("instance")
-	c.launch(awsproxy.Shape{Desired: 2, Max: 3, TargetGroups: []string{arn}})
-	c.AWS.Targets.SetTimes(time.Second, 2*time.Second)
-	c.Install(withSpec(lab.Workload("web", 2, 1), oneOnEachNode), labtest.NodePortService("web", "Local"))
-	c.Settled(2)
+	c, arn := balancedLocally(t, 2, withSpec(lab.Workload("web", 2, 1), oneOnEachNode))
 	traffic, watcher := c.Traffic(arn, lab.ThroughOwnNode, 2), c.Watch(labtest.Promises{DrainFirst: true})
+	require.Empty(t, c.PlanRoll(replacing()).Findings.Of(rollout.Downtime))
 	require.NoError(t, c.ApplyRoll(replacing()))
 	c.RequireNoneLost(traffic)
 	watcher.Kept()

@@ -4,13 +4,16 @@ package groups_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -122,4 +125,18 @@ func TestATargetGroupThatNothingFillsDoesNotCount(t *testing.T) {
 	roll := replacing()
 	roll.Drain.Timeout = 4 * labtest.Brief
 	require.NoError(t, c.ApplyRoll(roll))
+}
+
+func TestAYoungPodDoesNotExcuseItsReplacementFromTheDelay(t *testing.T) {
+	const agent = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent, namespace: kube-system}, spec: {updateStrategy: {type: OnDelete}, " +
+		"selector: {matchLabels: {daemon: agent}}, template: {metadata: {labels: {daemon: agent}}, spec: {containers: [{name: main, image: old}]}}}}"
+	c, arn := bound(t, "ip", "Cluster", lab.Workload("web", 1, 0))
+	c.Install(agent)
+	c.Settled(2)
+	c.Install(strings.Replace(agent, "old", "new", 1))
+	traffic := c.Traffic(arn, lab.ByAddress, 1)
+	roll := labtest.RollBy("restart_pods", selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "agent"}}})
+	roll.LoadBalancerDelay = new(10 * time.Second)
+	require.NoError(t, c.ApplyRoll(roll))
+	c.RequireNoneLost(traffic)
 }

@@ -79,7 +79,7 @@ func (m Method) Procedure() step.Procedure {
 	procedure.RemoveSurge = m.removeSurge
 	procedure.Marks.Surge = []drain.Mark{drain.Keep}
 	procedure.Marks.Replacement = procedure.Marks.Surge
-	procedure.Remedy = "Fix the launch template, then apply again: that replaces the failed instance before any other. " +
+	procedure.Remedy = "If the launch template is at fault, fix it and apply again: that replaces the instance before any other. " +
 		"If the fault lies elsewhere, fix it and terminate that instance."
 	return procedure
 }

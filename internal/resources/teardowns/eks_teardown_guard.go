@@ -76,6 +76,8 @@ func (m eksTeardownGuardModel) claim(
 	}
 }
 
+func (eksTeardownGuardModel) explainRelease(eksTeardownGuardModel, *diag.Diagnostics) {}
+
 func (m eksTeardownGuardModel) release(ctx context.Context, target teardown.Target) error {
 	return m.engine(target).Release(ctx)
 }

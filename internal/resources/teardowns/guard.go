@@ -33,6 +33,8 @@ type guardKind[M any] interface {
 	explain(ctx context.Context, run *clients.Clients, target teardown.Target, prior M, diags *diag.Diagnostics)
 	// claim records the guard in the cluster, and deals with what an earlier run or configuration left.
 	claim(ctx context.Context, run *clients.Clients, target teardown.Target, prior M, diags *diag.Diagnostics)
+	// explainRelease warns of what is left undone by a guard that is turned off.
+	explainRelease(prior M, diags *diag.Diagnostics)
 	// release removes that record.
 	release(ctx context.Context, target teardown.Target) error
 	// refresh reads the guard's own computed attributes.
@@ -77,6 +79,9 @@ func (r *guard[M, P]) planApply(ctx context.Context, plan P, prior M, diags *dia
 		now.Cluster = tf.UnknownCluster()
 	}
 	name := expected.common().name()
+	if now.off() && was.Enabled.ValueBool() {
+		expected.explainRelease(prior, diags)
+	}
 	if now.off() || name == "" {
 		return
 	}

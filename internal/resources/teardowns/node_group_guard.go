@@ -115,6 +115,14 @@ func (m nodeGroupGuardModel) claim(
 	tf.Failed(diags, "Cannot empty "+teardown.Describe(groups), err)
 }
 
+func (m nodeGroupGuardModel) explainRelease(prior nodeGroupGuardModel, diags *diag.Diagnostics) {
+	if m.group().Name != "" && m.group() != prior.group() || len(prior.PendingGroups.Elements()) > 0 {
+		diags.AddWarning("A guard that is turned off does not drain "+prior.subject(),
+			"The guard has not finished moving away from that group. If this plan deletes it, its pods end with no gate.\n\n"+
+				"To have it drained, leave the guard on.")
+	}
+}
+
 func (m nodeGroupGuardModel) release(ctx context.Context, target teardown.Target) error {
 	return m.engine(ctx, target).Release(ctx, m.group())
 }

@@ -166,7 +166,7 @@ func (*nodeGroupGuard) Schema(ctx context.Context, _ resource.SchemaRequest, res
 				ElementType: types.StringType, Optional: true,
 			},
 			"allow_eks_update": tf.OptionalFlag("Let a plan pass that changes `versions` and keeps the group. Defaults to `false`."),
-			"grow_new_group": tf.OptionalFlag("Once the canary has passed, raise the new group to the old one's live size, up to its maximum. " +
+			"grow_new_group": tf.OptionalFlag("Once the canary has passed, or lacks room, raise the new group to the old one's live size, up to its maximum. " +
 				"It is for groups whose desired size Terraform ignores. Defaults to `false`."),
 			"final_soak": tf.OptionalText("How long all old nodes stay whole, and are kept from the autoscaler, after the last drain, such as `15m`. "+
 				"If a gate fails meanwhile, the pods move back. It must fit in `timeouts`. Defaults to none.", tf.ParseDuration),

@@ -64,8 +64,8 @@ func Holding(ctx context.Context, lease *kube.Lease) *Cluster {
 }
 
 // StartMovingBack is as on an evacuate.Evacuator.
-func (c *Cluster) StartMovingBack(ctx context.Context, request forecast.Request) (*drain.Drainer, error) {
-	return c.evacuator.StartMovingBack(ctx, request)
+func (c *Cluster) StartMovingBack(ctx context.Context, node kube.NodeRef, options evacuate.Options) (*evacuate.Retreat, error) {
+	return c.evacuator.StartMovingBack(ctx, node, options)
 }
 
 // Forget has the next calls read the cluster again.

@@ -1,6 +1,8 @@
 package step
 
 import (
+	"slices"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
@@ -39,7 +41,7 @@ func (p *Pass) requestFor(n *Renewal) forecast.Request {
 	request.Drain.RollsBack = p.Bad.Has(n.UID)
 	if n.Seen.Old != nil {
 		request.Turns = [][]forecast.Node{{n.departure()}}
-		request.InFlight = append(p.inFlightBeside(n), p.heldBadNodes()...)
+		request.InFlight = slices.Concat(p.inFlightBeside(n), p.heldBadNodes(), p.aboutToBeCordoned())
 		request.AllNodes = n.Seen.Nodes
 	}
 	if n.Repairs != "" && p.Drain.CapacityCheck == drain.Strict { // the room that it lacks is the failure that it cures
@@ -73,6 +75,20 @@ func (p *Pass) inFlightBeside(n *Renewal) (nodes []forecast.Node) {
 			node.Fate = placement.Held
 		}
 		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+// aboutToBeCordoned returns the nodes that a guard cordons with its first drain, and that look like room until then.
+func (p *Pass) aboutToBeCordoned() (nodes []forecast.Node) {
+	if !p.Procedure.OnlyEmpties() {
+		return nil
+	}
+	inFlight := p.Renewals.Where((*Renewal).NeedsCordon).Nodes()
+	for _, node := range p.Nodes {
+		if !node.Spec.Unschedulable && p.places().queued.Has(node.UID) && !inFlight.Has(node.UID) {
+			nodes = append(nodes, forecast.Node{Node: node, Fate: placement.Held})
+		}
 	}
 	return nodes
 }

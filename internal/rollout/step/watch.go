@@ -43,15 +43,16 @@ type Progress struct {
 // places says what each node is to the run.
 type places struct {
 	// leaving holds those that are queued, in flight, or emptied for good.
-	leaving sets.Set[types.UID]
+	leaving, queued sets.Set[types.UID]
 	// pools gives, by name, that of each node which the run has brought about or moves pods to.
 	pools map[string]string
 }
 
 func (p *Pass) findPlaces() places {
-	found := places{leaving: p.Renewals.Nodes(), pools: map[string]string{}}
+	found := places{leaving: p.Renewals.Nodes(), queued: sets.New[types.UID](), pools: map[string]string{}}
 	for _, node := range p.Queue {
 		found.leaving.Insert(node.UID)
+		found.queued.Insert(node.UID)
 	}
 	for _, n := range slices.Concat(p.Passed, p.Renewals) {
 		if node := n.NewNode(); node != nil && (!p.isBad(node) || n.Phase == Working) {
