@@ -58,7 +58,11 @@ func (d *Drainer) remove(ctx context.Context, pod *corev1.Pod, group *group, now
 		return problems, nil
 	}
 	if keeps, problems := d.keepsServing(pod, move, group, now); keeps {
-		return problems, nil
+		// If the run stops now, the replacement must be the one that stays, since this node is leaving its load balancers.
+		if Released(pod) && problems.Has(AwaitsBalancer) && !now.onlyStart {
+			err = setDeletionCost(ctx, d.client, pod, costOfDeregistered)
+		}
+		return problems, err
 	}
 	if move == evictAsUsual && group.mustRecover && rule.Action != Evict && !forced && !now.dead && kube.PodReady(pod) {
 		if problems, err := d.objection(ctx, pod, group, now.budgets); problems != nil || err != nil {

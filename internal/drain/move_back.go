@@ -26,7 +26,8 @@ func (d *Drainer) MoveBack(
 		return nil, err
 	}
 	moved := slices.DeleteFunc(slices.Clone(onNode), func(pod *corev1.Pod) bool {
-		return !kube.PodActive(pod) || !slices.ContainsFunc(workloads, func(w Workload) bool { return w.Owns(pod) })
+		stays := d.options.Stays != nil && d.options.Stays(pod)
+		return stays || !kube.PodActive(pod) || !slices.ContainsFunc(workloads, func(w Workload) bool { return w.Owns(pod) })
 	})
 	return d.eachPod(ctx, moved, workloads, func(ctx context.Context, pod *corev1.Pod, group *group) (wait.Problems, error) {
 		if reason := d.whyItStays(pod); reason != "" {

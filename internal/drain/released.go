@@ -39,14 +39,23 @@ func ReleasedPods(ctx context.Context, client *kube.Client) ([]*corev1.Pod, erro
 
 // RestorePods gives every released pod back to its ReplicaSet, which then deletes the pod that it has too many. Left
 // alone, such a pod would serve its old image for ever. The caller holds the Lease, and no drain of its own is under way.
-func RestorePods(ctx context.Context, client *kube.Client) error {
-	return RestorePodsOn(ctx, client, "")
+func RestorePods(ctx context.Context, client *kube.Client, spared ...*corev1.Pod) error {
+	return restorePods(ctx, client, func(pod *corev1.Pod) bool { return !IsAmong(spared, pod) })
 }
 
-// RestorePodsOn is RestorePods for one node whose drain has ended, or for all when that is empty.
+// RestorePodsOn is RestorePods for one node whose drain has ended.
 func RestorePodsOn(ctx context.Context, client *kube.Client, node string) error {
+	return restorePods(ctx, client, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
+}
+
+// IsAmong goes by the pods' UIDs.
+func IsAmong(pods []*corev1.Pod, pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(other *corev1.Pod) bool { return other.UID == pod.UID })
+}
+
+func restorePods(ctx context.Context, client *kube.Client, chosen func(*corev1.Pod) bool) error {
 	pods, err := ReleasedPods(ctx, client)
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return node != "" && pod.Spec.NodeName != node })
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !chosen(pod) })
 	if err == nil {
 		err = wait.Each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error { return takeBack(ctx, client, pod) })
 	}
@@ -103,10 +112,21 @@ func deleteUnavailableFirst(ctx context.Context, client *kube.Client, set *appsv
 		return err
 	}
 	unavailable := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.PodAvailable(pod, minReady, time.Now()) })
-	return wait.Each(ctx, unavailable, func(ctx context.Context, pod *corev1.Pod) error {
-		return editPod(ctx, client, pod, func(pod *corev1.Pod) {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, strconv.Itoa(-math.MaxInt32))
-		})
+	return wait.Each(ctx, unavailable, func(ctx context.Context, pod *corev1.Pod) error { return setDeletionCost(ctx, client, pod, costOfUnavailable) })
+}
+
+// Of its Ready pods, a ReplicaSet deletes those first that cost least.
+const (
+	costOfUnavailable  = -math.MaxInt32
+	costOfDeregistered = costOfUnavailable + 1
+)
+
+func setDeletionCost(ctx context.Context, client *kube.Client, pod *corev1.Pod, cost int) error {
+	if pod.Annotations[corev1.PodDeletionCost] == strconv.Itoa(cost) {
+		return nil
+	}
+	return editPod(ctx, client, pod, func(pod *corev1.Pod) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.PodDeletionCost, strconv.Itoa(cost))
 	})
 }
 

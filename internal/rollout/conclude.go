@@ -52,12 +52,19 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 	if ctx.Err() == nil {
 		cleanup = ctx // thousands of marks may take longer than an interrupted run should
 	}
-	left := r.putBack(cleanup, cause == nil)
+	goesBack := r.failure != nil && ctx.Err() == nil && (r.allGoBack(ctx) || r.hasFailedGate())
+	var spared []*corev1.Pod
+	if goesBack {
+		spared = r.keepPodsOnSurges(ctx)
+	}
+	left := r.putBack(cleanup, cause == nil, spared...)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
 	var notMoved []string
-	if r.failure != nil && left.Err() == nil && ctx.Err() == nil && (r.allGoBack(ctx) || r.hasFailedGate()) {
+	if goesBack && left.Err() == nil {
 		notMoved = r.moveWorkloadsBack(ctx)
 		notMoved = append(notMoved, r.removeSurges(ctx)...)
+	}
+	if goesBack {
 		cleanup, cancel = wait.Cleanup(ctx)
 		defer cancel()
 		left = r.putBack(cleanup, false)

@@ -219,6 +219,7 @@ func (m *moveBack) optionsFor(node *corev1.Node) evacuate.Options {
 	options := evacuate.Options{Balancers: m.cluster.Balancers, Instance: balancer.InstanceOf(node)}
 	options.Request = forecast.Request{Turns: [][]forecast.Node{{{Node: node}}}, Drain: m.Drain, Marker: step.Marker, Only: m.workloads}
 	options.Drain.Targets = m.cluster.Balancers
+	options.Drain.Stays = m.isKeptOnSurge
 	for _, other := range m.nodes {
 		if other.UID != node.UID && drain.IsHeld(other) {
 			options.InFlight = append(options.InFlight, forecast.Node{Node: other, Fate: placement.Held})

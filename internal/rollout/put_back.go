@@ -21,8 +21,8 @@ type NotUndone struct{ Pods, Marks error }
 
 // PutBack is how a roll or a guard that stops returns nodes to service: it gives pods back to their ReplicaSets, removes the
 // placeholders, and then has lift take the marks off each node. It does the last even if the others fail.
-func PutBack(ctx context.Context, client *kube.Client, nodes []*corev1.Node, lift func(*corev1.Node)) NotUndone {
-	pods := drain.RestorePods(ctx, client)
+func PutBack(ctx context.Context, client *kube.Client, nodes []*corev1.Node, lift func(*corev1.Node), spared ...*corev1.Pod) NotUndone {
+	pods := drain.RestorePods(ctx, client, spared...)
 	placeholders := drain.RemovePlaceholders(ctx, client, "")
 	return NotUndone{Pods: pods, Marks: cmp.Or(liftMarks(ctx, client, nodes, lift), placeholders)}
 }
@@ -48,7 +48,7 @@ func (n NotUndone) Sentences() (sentences []string) {
 }
 
 // putBack is PutBack for the nodes as they are now. After a success it gives back no pod, and a guard's nodes stay cordoned.
-func (r *run) putBack(ctx context.Context, succeeded bool) NotUndone {
+func (r *run) putBack(ctx context.Context, succeeded bool, spared ...*corev1.Pod) NotUndone {
 	r.inspectInPlace(ctx, slices.Concat(r.ended, r.renewals.Where((*step.Renewal).InFlight)))
 	nodes, err := r.cluster.AllNodes(ctx)
 	if succeeded && r.roll.Procedure.OnlyEmpties() {
@@ -58,7 +58,7 @@ func (r *run) putBack(ctx context.Context, succeeded bool) NotUndone {
 		return NotUndone{Marks: cmp.Or(err, r.unmark(ctx, nodes))}
 	}
 	marked, lift := r.markedAmong(nodes)
-	left := PutBack(ctx, r.cluster.Client, marked, lift)
+	left := PutBack(ctx, r.cluster.Client, marked, lift, spared...)
 	left.Marks = cmp.Or(err, left.Marks)
 	return left
 }

@@ -28,7 +28,7 @@ func (r *run) removeSurges(ctx context.Context) (sentences []string) {
 			sentences = append(sentences, "Group "+n.Pool+" has its size again.")
 		}
 	}
-	// Their ReplicaSets would otherwise take them back, and might give up the replacements for them.
+	// A ReplicaSet might otherwise give up the pod on the old node for one of these.
 	if err := wait.Each(ctx, r.keptOnSurges, r.cluster.DeletePod); err != nil {
 		sentences = append(sentences, "A pod on a surge could not be deleted: "+wait.Explain(err)[0].Headline()+".")
 	}
@@ -48,7 +48,11 @@ func (r *run) removeSurge(ctx context.Context, n *step.Renewal) (bool, error) {
 		}
 	}
 	err := wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
-		return n.Procedure.RemoveSurge(ctx, r.cluster, n.Record, n.Seen.State)
+		problems, err := n.Procedure.RemoveSurge(ctx, r.cluster, n.Record, n.Seen.State)
+		if err != nil {
+			return nil, err
+		}
+		return problems, r.endKeptPods(ctx, n)
 	})
 	if err != nil {
 		return false, err
@@ -67,8 +71,7 @@ func (r *run) awaitEmpty(ctx context.Context, node kube.NodeRef) (bool, error) {
 	_, err := wait.AWhile(ctx, r.Drain.Timeout, func(ctx context.Context) (_ wait.Problems, err error) {
 		pods, err = r.cluster.PodsOn(ctx, node.Name)
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
-			kept := slices.ContainsFunc(r.keptOnSurges, func(other *corev1.Pod) bool { return other.UID == pod.UID })
-			return kept || !drain.Evictable(pod) || kube.PodFinished(pod) || kube.IsOwnPod(pod.Labels) || kube.Overdue(pod, 0)
+			return r.isKeptOnSurge(pod) || !drain.Evictable(pod) || kube.PodFinished(pod) || kube.IsOwnPod(pod.Labels) || kube.Overdue(pod, 0)
 		})
 		if len(pods) == 0 || slices.ContainsFunc(pods, kube.PodActive) {
 			return nil, err

@@ -60,7 +60,7 @@ type run struct {
 	// atFault names the nodes from which workloads have gone back and recovered, and the bad ones that a rollback holds.
 	// They stay held until the next run, record or not.
 	atFault sets.Set[string]
-	// keptOnSurges are the pods that have been replaced on old nodes, and that answer their group's load balancers until the surge is terminated.
+	// keptOnSurges are the pods for which an old node has another, and that answer their group's load balancers until the surge is terminated.
 	keptOnSurges []*corev1.Pod
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool

@@ -65,7 +65,7 @@ func (r *run) cleanUpEnded(ctx context.Context) error {
 	}
 	// A paused run cleans up only where it finds a cordon, so the pods go back before that goes.
 	if r.failure != nil {
-		if err := drain.RestorePods(ctx, r.cluster.Client); err != nil {
+		if err := drain.RestorePods(ctx, r.cluster.Client, r.keepPodsOnSurges(ctx)...); err != nil {
 			return err
 		}
 	}

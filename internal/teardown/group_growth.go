@@ -74,7 +74,7 @@ func (n *newGroup) Grow(ctx context.Context, nodes []*corev1.Node, whole bool) (
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	size := n.want
-	if !whole {
+	if !whole && n.asked < n.want {
 		size = min(size, 1)
 	}
 	group, err := n.read(ctx)

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -136,4 +138,24 @@ func TestThePlanNamesAPodThatCannotStayForItsGroupsLoadBalancer(t *testing.T) {
 		require.NoError(t, err)
 		require.ErrorContains(t, preview.Downtime, "Deployment shop/web will lose requests from target group web")
 	})
+}
+
+func TestARollThatEndsWhileANodeDeregistersKeepsThePodThatGetsRequests(t *testing.T) {
+	c, arn := bound(t, "instance", "Local", lab.Workload("web", 1, 0))
+	traffic := c.Traffic(arn, lab.ThroughOwnNode, 1)
+	c.AWS.Targets.SetTimes(2*time.Second, time.Hour)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	c.Meanwhile(func(context.Context) error {
+		if slices.ContainsFunc(c.Pods("app=web"), func(pod *corev1.Pod) bool {
+			return drain.Released(pod) && drain.LeaveLoadBalancers.IsOn(c.Node(pod.Spec.NodeName))
+		}) {
+			time.AfterFunc(2*time.Second, interrupt)
+		}
+		return nil
+	})
+	serving := c.Pods("app=web")[0].Spec.NodeName
+	require.Error(t, c.RunEngine(ctx, c.Engine(replacing()), func(node string) bool { return node == serving }))
+	c.Eventually("one pod is left", func() bool { return len(c.Pods("app=web")) == 1 })
+	c.RequireNoneLost(traffic)
 }

@@ -116,17 +116,13 @@ func admitting(chooseSurge func(context.Context, *Pass, *Renewal) (wait.Problems
 				return result, err
 			}
 		}
-		if problems, err := p.growNewGroup(ctx, p.hasPassedIn(n.Pool)); err != nil || len(problems) > 0 {
+		if problems, err := p.growNewGroup(ctx, n); err != nil || len(problems) > 0 {
 			return Waiting(problems), err
 		}
 		if problems, err := chooseSurge(ctx, p, n); err != nil || len(problems) > 0 {
 			return Waiting(problems), err
 		}
-		verdict, err := p.mayDisrupt(ctx, n)
-		if err == nil && verdict.Gate == gate.CanDrain && !verdict.Final {
-			err = p.growForRoom(ctx, n)
-		}
-		if err != nil || !verdict.Passed() {
+		if verdict, err := p.mayDisrupt(ctx, n); err != nil || !verdict.Passed() {
 			return Result{Verdict: verdict}, err
 		}
 		return Result{}, p.noteWhatRuns(ctx, n)

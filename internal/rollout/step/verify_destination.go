@@ -19,36 +19,6 @@ const (
 	mostDestinations = 5
 )
 
-// NewGroup is one that was added to take the pods of a guard's nodes.
-type NewGroup interface {
-	Has(node *corev1.Node) bool
-	// Grow gives it a first node, or else its whole size, and says what it lacks of that. Nodes holds all of the cluster's.
-	Grow(ctx context.Context, nodes []*corev1.Node, whole bool) (wait.Problems, error)
-	// Expected is how many nodes Grow has yet to add.
-	Expected() int
-}
-
-func (p *Pass) growNewGroup(ctx context.Context, whole bool) (wait.Problems, error) {
-	if p.NewGroup == nil {
-		return nil, nil
-	}
-	return p.NewGroup.Grow(ctx, p.Nodes, whole)
-}
-
-// growForRoom is for a canary that cannot be drained. It may need more room, or another zone, unless the new nodes are still starting.
-func (p *Pass) growForRoom(ctx context.Context, n *Renewal) error {
-	if p.NewGroup == nil {
-		return nil
-	}
-	pods, err := p.Cluster.PodsOn(ctx, n.Name)
-	tolerance := health.ToleranceOf(n.Seen.Old.Node, pods)
-	if err != nil || !slices.ContainsFunc(p.destinationsFor(n), func(node *corev1.Node) bool { return len(tolerance.Barring(node)) == 0 }) {
-		return err
-	}
-	_, err = p.NewGroup.Grow(ctx, p.Nodes, true)
-	return err
-}
-
 // VerifyDestination stands in for the replacement's gates where the new nodes were added beforehand. Before a node is drained,
 // one of those that its pods may move to must pass them.
 func VerifyDestination() Step {
