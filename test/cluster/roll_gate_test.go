@@ -8,10 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -117,29 +113,4 @@ func TestMarksDuringADrain(t *testing.T) {
 	require.NotContains(t, next.Labels, corev1.LabelNodeExcludeBalancers)
 	require.Contains(t, next.Spec.Taints, corev1.Taint{Key: "kubecycle.io/next", Effect: corev1.TaintEffectPreferNoSchedule})
 	require.Equal(t, "true", surge.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"])
-}
-
-func TestEvictsOnlyOnceTheLoadBalancerHasLetGo(t *testing.T) {
-	c, o := migrating(t, 1, lab.Containerd), migration(autoScaling)
-	ctx := t.Context()
-	c.Install("---\n{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {type: LoadBalancer, ports: [{port: 80}]}}")
-	vpc, err := c.AWS.Inside.EC2.CreateVpc(ctx, &ec2.CreateVpcInput{CidrBlock: aws.String("10.0.0.0/16")})
-	c.Must(err)
-	group, err := c.AWS.Inside.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
-		Name: aws.String("web"), VpcId: vpc.Vpc.VpcId, Protocol: "TCP", Port: aws.Int32(80), TargetType: "instance",
-		Tags: []elbv2types.Tag{{Key: aws.String("elbv2.k8s.aws/cluster"), Value: aws.String("prod")}},
-	})
-	c.Must(err)
-	arn, targets := group.TargetGroups[0].TargetGroupArn, []elbv2types.TargetDescription{{Id: aws.String(c.instanceOf(c.NodeNames()[0]))}}
-	_, err = c.AWS.Inside.ELBv2.RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: arn, Targets: targets})
-	c.Must(err)
-
-	o.Drain.Timeout = time.Second
-	require.ErrorContains(t, c.ApplyRoll(o), "is still a target of "+*arn)
-	require.Zero(t, c.Evictions())
-
-	_, err = c.AWS.Inside.ELBv2.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: arn, Targets: targets})
-	c.Must(err)
-	o.Drain.Timeout = labtest.Patience
-	require.NoError(t, c.ApplyRoll(o))
 }

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
-	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,17 +81,7 @@ func TestABlockedDrainPutsTheGroupBackInService(t *testing.T) {
 	p.Must(p.CreateGroup(t.Context(), p.network.Group("green", 1)))
 	p.Settled(3)
 
-	balancer, err := p.network.CreateBalancer(t.Context(), "db", "network", p.network.ControllerTags("shop/db"))
-	p.Must(err)
-	targets := []elbv2types.TargetDescription{{Id: new(cloud.InstanceID(p.AllNodes()[0].Spec.ProviderID))}}
-	_, err = p.AWS.Inside.ELBv2.RegisterTargets(t.Context(), &elbv2.RegisterTargetsInput{TargetGroupArn: &balancer.TargetGroup, Targets: targets})
-	p.Must(err)
-	_, err = p.groupGuard(time.Second).Empty(t.Context(), plain)
-	require.ErrorContains(t, err, "is still a target of "+balancer.TargetGroup)
-	_, err = p.AWS.Inside.ELBv2.DeregisterTargets(t.Context(), &elbv2.DeregisterTargetsInput{TargetGroupArn: &balancer.TargetGroup, Targets: targets})
-	p.Must(err)
-
-	_, err = p.groupGuard(2*time.Second).Empty(t.Context(), plain)
+	_, err := p.groupGuard(2*time.Second).Empty(t.Context(), plain)
 	require.ErrorContains(t, err, "can never be evicted: PodDisruptionBudget shop/db needs 1 of 1 replicas")
 	require.ErrorContains(t, err, "back in service")
 	require.Zero(t, p.cordoned())

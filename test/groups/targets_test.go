@@ -140,3 +140,17 @@ func TestAYoungPodDoesNotExcuseItsReplacementFromTheDelay(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(roll))
 	c.RequireNoneLost(traffic)
 }
+
+func TestANodeThatItsControllerDoesNotDropIsNotTerminated(t *testing.T) {
+	c := newCluster(t)
+	c.launch(awsproxy.Shape{Desired: 1, Max: 2})
+	c.Install(lab.LoadBalancerService("web"))
+	// This is how the cloud controller manager tags what it makes.
+	balancer, err := c.network.CreateBalancer(t.Context(), "web", "network", map[string]string{"kubernetes.io/service-name": "shop/web"})
+	c.Must(err)
+	c.Must(c.network.Register(t.Context(), balancer, c.AWS.Instances.Running()[0].ID))
+	roll := replacing().WithoutSurge()
+	roll.GateTimeout, roll.Drain.Timeout = labtest.Brief, labtest.Brief
+	require.ErrorContains(t, c.ApplyRoll(roll), "is still a target of target group web")
+	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
+}

@@ -67,7 +67,7 @@ func (p pool) unreplaced(open step.Open, state step.MachineState) wait.Problems 
 	switch {
 	case p.group.Weighted(), len(p.group.Templates) == 0:
 		return nil
-	case state < step.Terminating:
+	case state < step.Terminating && (hasFailed || dataOf(open.Record).Size > 0): // with no size, the record began after the detach
 		return wait.Problems{problem}
 	case hasFailed && p.group.Desired < dataOf(open.Record).Size:
 		problem.Remedy = "Fix the cause and raise the size again, then apply again to continue."
