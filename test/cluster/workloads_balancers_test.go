@@ -106,7 +106,7 @@ func TestTheLastHealthyTargetStaysUntilAnotherIsHealthy(t *testing.T) {
 	c.Must(err)
 	_, err = c.AWS.Inside.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
 		Name: new("web"), VpcId: vpc.Vpc.VpcId, Protocol: "TCP", Port: new(int32(80)), TargetType: "instance",
-		Tags: []elbv2types.Tag{{Key: new("elbv2.k8s.aws/cluster"), Value: new("prod")}},
+		Tags: []elbv2types.Tag{{Key: new("kubernetes.io/service-name"), Value: new("shop/web")}},
 	})
 	c.Must(err)
 	// As the load balancer's controller would, this keeps every node registered that is not excluded.

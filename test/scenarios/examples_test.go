@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	usesAWSProvider  = regexp.MustCompile(`(?m)^(resource|data) "aws_|"hashicorp/aws"|"terraform-aws-modules/`)
+	usesAWSProvider  = regexp.MustCompile(`(?m)^(resource|data) "aws_|"hashicorp/aws"|/testdata/registry/`)
 	registryModule   = regexp.MustCompile(`source += "terraform-aws-modules/(\w+)/aws/?(.*)"\n +version += .*`)
 	hclInMarkdown    = regexp.MustCompile("(?s)```hcl\n(.*?)```")
 	variableWithBody = regexp.MustCompile(`(?m)^variable "(\w+)" \{( .* |\n(?:  .*\n)*)\}$`)
