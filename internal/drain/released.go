@@ -112,7 +112,9 @@ func deleteUnavailableFirst(ctx context.Context, client *kube.Client, set *appsv
 		return err
 	}
 	unavailable := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return kube.PodAvailable(pod, minReady, time.Now()) })
-	return wait.Each(ctx, unavailable, func(ctx context.Context, pod *corev1.Pod) error { return setDeletionCost(ctx, client, pod, costOfUnavailable) })
+	return wait.Each(ctx, unavailable, func(ctx context.Context, pod *corev1.Pod) error {
+		return setDeletionCost(ctx, client, pod, costOfUnavailable)
+	})
 }
 
 // Of its Ready pods, a ReplicaSet deletes those first that cost least.

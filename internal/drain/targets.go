@@ -54,6 +54,6 @@ func (g *group) allAreLeaving() bool {
 }
 
 // lacking counts the Ready pods that are no healthy targets, beyond those that were none before the drain.
-func (s WorkloadStatus) lacking() int { return max(0, len(s.notHealthy)-s.Workload.NotHealthy) }
+func (s WorkloadStatus) lacking() int { return max(0, len(s.notHealthy)-s.NotHealthy) }
 
 func (s WorkloadStatus) isNoTarget(pod *corev1.Pod) bool { return s.notHealthy[pod.UID] != "" }

@@ -48,7 +48,7 @@ func (r *Rollout) foreseeLostRequests(ctx context.Context, roll *step.Roll, p *P
 		named.Insert(workload)
 		p.Findings.add(Downtime, wait.Problem{
 			Code: "requests_lost", Object: workload.String(), Workload: workload.String(),
-			Cause: "will lose requests from " + own[i].String() + ", which goes on sending them to a node that its pod has left, until the health check fails",
+			Cause:  "will lose requests from " + own[i].String() + ", which goes on sending them to a node that its pod has left, until the health check fails",
 			Remedy: "Let nodes forward the requests, with externalTrafficPolicy: Cluster, or fill the target group by a TargetGroupBinding.",
 		})
 	}

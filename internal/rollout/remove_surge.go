@@ -35,7 +35,9 @@ func (r *run) removeSurges(ctx context.Context) (sentences []string) {
 	return sentences
 }
 
-func losesSurge(n *step.Renewal) bool { return n.Phase == step.Stopped && n.HasGrownPool() && n.CanGoBack() }
+func losesSurge(n *step.Renewal) bool {
+	return n.Phase == step.Stopped && n.HasGrownPool() && n.CanGoBack()
+}
 
 // removeSurge leaves a surge on which a workload still runs.
 func (r *run) removeSurge(ctx context.Context, n *step.Renewal) (bool, error) {
