@@ -98,7 +98,8 @@ func (n *newGroup) Grow(ctx context.Context, nodes []*corev1.Node, whole bool) (
 		return nil, nil
 	}
 	problem := wait.Problem{
-		Code: "group_below_desired", Object: "Auto Scaling group " + n.name, Cause: fmt.Sprintf("has %d of the %d Ready nodes that it is grown to", ready.Capacity(), size),
+		Code: "group_below_desired", Object: "Auto Scaling group " + n.name,
+		Cause:  fmt.Sprintf("has %d of the %d Ready nodes that it is grown to", ready.Capacity(), size),
 		Remedy: "Check the group's scaling activities and its instances' logs, then apply again to continue.",
 	}
 	failed, err := n.cloud.FailedLaunch(ctx, n.name)

@@ -82,7 +82,8 @@ func (p *Policies) permits(action string, call *Call) bool {
 	statements, enforceTags := p.allowed[action], p.enforceTags
 	p.mu.Unlock()
 	permitted := slices.ContainsFunc(statements, func(wanted map[string]string) bool {
-		return !enforceTags || len(wanted) == 0 || !slices.ContainsFunc(p.moto.tagsOfResources(call), func(tags map[string]string) bool { return !meets(tags, wanted) })
+		differs := func(tags map[string]string) bool { return !meets(tags, wanted) }
+		return !enforceTags || len(wanted) == 0 || !slices.ContainsFunc(p.moto.tagsOfResources(call), differs)
 	})
 	if !permitted {
 		p.mu.Lock()

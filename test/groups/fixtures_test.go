@@ -96,7 +96,8 @@ const oneOnEachNode = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgno
 
 func (c cluster) requireSize(size int) {
 	c.T.Helper()
-	out, err := c.AWS.Inside.AutoScaling.DescribeAutoScalingGroups(c.T.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{workers}})
+	out, err := c.AWS.Inside.AutoScaling.DescribeAutoScalingGroups(c.T.Context(),
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{workers}})
 	c.Must(err)
 	require.Equal(c.T, [2]int{size, size}, [2]int{int(*out.AutoScalingGroups[0].DesiredCapacity), len(c.AWS.Instances.Running())}, "desired, and running")
 	require.Empty(c.T, c.AWS.Scaling.Chosen(workers), "the group has terminated instances by itself")

@@ -118,7 +118,8 @@ func (a *autoscaler) resize(ctx context.Context, group asgtypes.AutoScalingGroup
 }
 
 func (a *autoscaler) cancelFailedLaunch(ctx context.Context, group asgtypes.AutoScalingGroup) error {
-	out, err := a.AWS.Inside.AutoScaling.DescribeScalingActivities(ctx, &autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: group.AutoScalingGroupName})
+	out, err := a.AWS.Inside.AutoScaling.DescribeScalingActivities(ctx,
+		&autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: group.AutoScalingGroupName})
 	if err != nil || len(out.Activities) == 0 || out.Activities[0].StatusCode != "Failed" || int(*group.DesiredCapacity) <= len(group.Instances) {
 		return err
 	}

@@ -39,7 +39,8 @@ func (inv Inventory) machinesOf(ctx context.Context, group *cloud.Group, instanc
 		}
 		machines[i] = selection.Machine{
 			ID: instance.ID, Zone: instance.Zone, Group: group.Name, Terminating: instance.Terminating(), Excluded: inv.excludes(group),
-			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key], OtherZone: otherZones[instance.Zone], SurgesThere: group.Balanced && group.Rebalances(), Scaling: scaling,
+			ScaleInProtected: instance.ScaleInProtected, Drift: drift[key], Scaling: scaling,
+			OtherZone: otherZones[instance.Zone], SurgesThere: group.Balanced && group.Rebalances(),
 			Launch: record.Launch{
 				TemplateID: instance.Template.ID, TemplateName: instance.Template.Name, Version: instance.Template.Version, InstanceType: instance.Type,
 			},
