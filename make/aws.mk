@@ -4,7 +4,7 @@
 AWS_TESTS ?= TestExamples|TestOneDestroy|TestEKSModule|RealAWSProvider
 AWS_TEST   = go test -count=1 -vet=off -ldflags '-s -w' -tags cluster,aws -parallel 3 -timeout 90m ./test/scenarios
 
-test-aws-main: AWS_TESTS = TestExamples|TestOneDestroy|TestEKSModule
+test-aws-main: AWS_TESTS = TestExamples|TestOneDestroyLeaves|TestEKSModule
 
 test-aws test-aws-main: .tools/env .tools/aws build
 	$(AWS_TEST) -run '$(AWS_TESTS)'

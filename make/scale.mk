@@ -1,4 +1,4 @@
-.PHONY: bench test-faults test-histories test-safeguards test-outcomes test-groups test-churn
+.PHONY: bench test-faults test-histories test-safeguards test-outcomes test-groups test-groups-main test-churn
 
 bench: .tools/env .tools/bench build kubectl-plugin
 	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
@@ -16,8 +16,12 @@ test-safeguards:
 test-outcomes: .tools/env
 	go test -tags cluster -count=1 -vet=off -parallel 10 -timeout 90m ./test/outcomes -every-cell
 
-test-groups: .tools/env
-	$(CLUSTER_TEST) -tags cluster -parallel 6 ./test/groups
+GROUP_TESTS ?= .
+
+test-groups-main: GROUP_TESTS = LosesNoRequest|NoRequestIsLost|KillAtEachWriteLeaves|GrownOnlyOnce
+
+test-groups test-groups-main: .tools/env build
+	$(CLUSTER_TEST) -tags cluster -parallel 6 ./test/groups -run '$(GROUP_TESTS)'
 
 test-churn: .tools/env
 	go test -count=1 -vet=off -timeout 60m -tags slow ./test/cluster -run TestChurn -runs 50

@@ -18,4 +18,4 @@ jobs:
         with:
           go-version-file: go.mod
       - uses: mamba-org/setup-micromamba@v2
-      - run: make lint docs-check test test-slow test-race test-aws-main
+      - run: make lint docs-check test test-slow test-race test-aws-main test-groups-main
