@@ -3,6 +3,7 @@
 package scenarios
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -83,6 +84,12 @@ func TestAClusterUpgradeAndItsRevertWithTheRealAWSProvider(t *testing.T) {
 	require.Contains(t, tf.Fails("apply", "-auto-approve"), "is in ALARM")
 	require.Positive(t, c.Runtimes()[lab.Containerd2.Runtime])
 
+	c.Meanwhile(func(context.Context) error { // the good node that was detached goes only once the alarm has cleared
+		if c.Runtimes()[lab.Containerd2.Runtime] == 0 {
+			c.AWS.Alarms.Set("checkout-5xx", "OK")
+		}
+		return nil
+	})
 	tf.Apply("-var=revert=true")
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 4}, c.Runtimes())
 	watcher.Kept()

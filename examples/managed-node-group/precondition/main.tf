@@ -18,9 +18,10 @@ variable "subnet_ids" {
 
 # The name is a literal, since a reference to the group would be a cycle. With a name that matches no group the preview is not ready.
 data "kubecycle_rollout_preview" "workers" {
-  all_nodes           = true
-  auto_scaling_groups = { workers = "" }
-  checks              = { errors = { cloudwatch_alarm = "checkout-5xx" } }
+  all_nodes            = true
+  auto_scaling_groups  = { workers = "" }
+  allow_missing_groups = true
+  checks               = { errors = { cloudwatch_alarm = "checkout-5xx" } }
 
   # As EKS drains
   drain = { delete_emptydir_data = true }
