@@ -28,18 +28,21 @@ func TestWhichSetsNeedAPodOnTheNode(t *testing.T) {
 		port     int32
 		services []*corev1.Service
 		pod      *corev1.Pod
-		want     bool
+		// sure holds only where a port shows the need.
+		may, sure bool
 	}{
-		"a controller's, forwarded":      {Set{Service: cluster}, 30080, nil, web(80), false},
-		"a controller's, local":          {Set{Service: local}, 30080, nil, web(0), true},
-		"a group's, on a node port":      {Set{}, 30080, []*corev1.Service{cluster}, web(80), false},
-		"a group's, on a local one":      {Set{}, 30080, []*corev1.Service{local}, web(0), true},
-		"a group's, on a host port":      {Set{}, 80, []*corev1.Service{cluster}, web(80), true},
-		"a group's, on another port":     {Set{}, 22, nil, web(80), false},
-		"a classic one, and a host port": {Set{}, 0, nil, web(80), true},
-		"a classic one, and none":        {Set{}, 0, []*corev1.Service{cluster}, web(0), false},
+		"a controller's, forwarded":      {Set{Service: cluster}, 30080, nil, web(80), false, false},
+		"a controller's, local":          {Set{Service: local}, 30080, nil, web(0), true, true},
+		"a group's, on a node port":      {Set{}, 30080, []*corev1.Service{cluster}, web(80), false, false},
+		"a group's, on a local one":      {Set{}, 30080, []*corev1.Service{local}, web(0), true, true},
+		"a group's, on a host port":      {Set{}, 80, []*corev1.Service{cluster}, web(80), true, true},
+		"a group's, on another port":     {Set{}, 22, nil, web(80), false, false},
+		"a group's, and no port":         {Set{}, 80, nil, &corev1.Pod{Spec: corev1.PodSpec{HostNetwork: true}}, true, false},
+		"a classic one, and a host port": {Set{}, 0, nil, web(80), true, false},
+		"a classic one, and none":        {Set{}, 0, []*corev1.Service{cluster}, web(0), false, false},
 	} {
-		require.Equal(t, test.want, test.set.needs(test.pod, test.port, test.services), name)
+		require.Equal(t, test.may, test.set.mayNeed(test.pod, test.port, test.services), name)
+		require.Equal(t, test.sure, test.set.needs(test.pod, test.port, test.services), name)
 	}
 }
 

@@ -74,7 +74,10 @@ func (r Registration) Holds() bool {
 	return r.IsDraining() || !r.IsOwn() && r.State != "" && r.State != unused
 }
 
-// Needs reports a pod without which the instance may be no healthy target.
+// MayNeed reports a pod without which the instance may be no healthy target.
+func (r Registration) MayNeed(pod *corev1.Pod) bool { return r.mayNeed(pod, r.Port, r.services) }
+
+// Needs is MayNeed where a port shows it.
 func (r Registration) Needs(pod *corev1.Pod) bool { return r.needs(pod, r.Port, r.services) }
 
 // HealthyBeside returns the set's healthy instances but this one.

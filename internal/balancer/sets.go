@@ -142,28 +142,46 @@ func ServesLocally(service *corev1.Service, pod *corev1.Pod) bool {
 	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && selects(service, pod)
 }
 
-// needs reports a pod without which its node may be no healthy target on this port. A group's own set names no Service,
-// so the port has to tell, and where that is not known, any port may be meant.
+// needs reports a pod without which its node is no healthy target on this port. A group's own set names no Service, so the port has to tell.
 func (s Set) needs(pod *corev1.Pod, port int32, services []*corev1.Service) bool {
 	if s.Service != nil {
 		return ServesLocally(s.Service, pod)
 	}
+	if service := withNodePort(services, port); service != nil {
+		return ServesLocally(service, pod)
+	}
+	return slices.Contains(hostPortsOf(pod), port)
+}
+
+// mayNeed also holds where the set or the pod names no port.
+func (s Set) mayNeed(pod *corev1.Pod, port int32, services []*corev1.Service) bool {
+	if s.Service != nil || withNodePort(services, port) != nil {
+		return s.needs(pod, port, services)
+	}
+	hostPorts := hostPortsOf(pod)
+	if port == 0 {
+		isLocal := slices.ContainsFunc(services, func(service *corev1.Service) bool { return ServesLocally(service, pod) })
+		return isLocal || len(hostPorts) > 0 || pod.Spec.HostNetwork
+	}
+	return slices.Contains(hostPorts, port) || len(hostPorts) == 0 && pod.Spec.HostNetwork
+}
+
+func withNodePort(services []*corev1.Service, port int32) *corev1.Service {
 	for _, service := range services {
-		hasPort := slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == port })
-		if port != 0 && hasPort || port == 0 && ServesLocally(service, pod) {
-			return ServesLocally(service, pod)
+		if port != 0 && slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == port }) {
+			return service
 		}
 	}
-	var hostPorts []int32
+	return nil
+}
+
+func hostPortsOf(pod *corev1.Pod) (ports []int32) {
 	for _, container := range pod.Spec.Containers {
 		for _, declared := range container.Ports {
 			if declared.HostPort != 0 {
-				hostPorts = append(hostPorts, declared.HostPort)
+				ports = append(ports, declared.HostPort)
 			}
 		}
 	}
-	if len(hostPorts) == 0 {
-		return pod.Spec.HostNetwork
-	}
-	return port == 0 || slices.Contains(hostPorts, port)
+	return ports
 }

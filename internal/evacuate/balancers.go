@@ -135,7 +135,7 @@ func (e *evacuation) trafficTo(pod *corev1.Pod) drain.Traffic {
 	}
 	for _, registration := range e.registrations {
 		switch {
-		case !registration.IsOwn() || !registration.Needs(pod):
+		case !registration.IsOwn() || !registration.MayNeed(pod):
 		case registration.IsHealthy() && e.Terminates:
 			e.keepsPod.Store(true)
 			return drain.UntilTerminated

@@ -48,7 +48,7 @@ func (r *Retreat) handOver(ctx context.Context, pod *corev1.Pod) (keep bool, _ w
 	if err != nil {
 		return true, nil, err
 	}
-	needs := func(registration balancer.Registration) bool { return registration.Needs(pod) }
+	needs := func(registration balancer.Registration) bool { return registration.MayNeed(pod) }
 	cannotBeRead := e.servesLocally(pod) && !slices.ContainsFunc(registrations, needs)
 	healthy := slices.DeleteFunc(registrations, func(registration balancer.Registration) bool { return !registration.IsHealthy() })
 	byGroup, byController := false, cannotBeRead

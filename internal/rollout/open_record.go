@@ -89,9 +89,12 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		n := &step.Renewal{Record: open}
 		n.Use(r.methodOf(ctx, open))
 		if slices.Contains(r.AcceptFailures, n.ID) && !r.Paused {
-			s.accepted = append(s.accepted, n)
-			s.addRecord(RecordStatus{ID: n.ID, Node: n.String(), Intent: Accept, Failure: n.Failure})
-			continue
+			if !r.hasGrownPool(ctx, roll, s, n) {
+				s.accepted = append(s.accepted, n)
+				s.addRecord(RecordStatus{ID: n.ID, Node: n.String(), Intent: Accept, Failure: n.Failure})
+				continue
+			}
+			n.Record = n.OnlyItsSurge()
 		}
 		if recovery.Selects(roll, n, byUID) {
 			n.Scope = step.Selected
@@ -122,6 +125,12 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 		}
 	}
 	return nil
+}
+
+// hasGrownPool reports a record without which its pool would stay one larger for good. One that cannot be looked at must still be acceptable.
+func (r *Rollout) hasGrownPool(ctx context.Context, roll *step.Roll, s *Status, n *step.Renewal) bool {
+	alone := step.Renewals{n}
+	return n.Surge && r.observe(ctx, roll.Cluster, alone, alone, s.nodes) == nil && n.HasGrownPool()
 }
 
 func (s *Status) addRecord(open RecordStatus) {

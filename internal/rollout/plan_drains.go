@@ -111,7 +111,7 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 		}
 		p.Findings.add(obstacle, obstacles[pool]...)
 	}
-	if err := r.foreseeLostRequests(ctx, roll, p, found.Plan.StartFirst); err != nil {
+	if err := r.checkLostRequests(ctx, roll, p, found); err != nil {
 		return found, err
 	}
 	down, err := r.otherMembersDown(ctx, roll, p)

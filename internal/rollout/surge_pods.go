@@ -40,7 +40,7 @@ func (r *run) isKeptOnSurge(pod *corev1.Pod) bool { return drain.IsAmong(r.keptO
 func (r *run) answersOnSurge(ctx context.Context, n *step.Renewal, pod *corev1.Pod) bool {
 	own, _ := r.cluster.Balancers.Through(n.By.Balancers(n.Record)).OwnRegistrations(ctx, n.Replacement.Machine)
 	return slices.ContainsFunc(own, func(registration balancer.Registration) bool {
-		return registration.IsHealthy() && registration.Needs(pod)
+		return registration.IsHealthy() && registration.MayNeed(pod)
 	})
 }
 

@@ -120,7 +120,8 @@ func (g *Group) work(found members) (lines []string) {
 	}
 	lines = append(lines, "cordon and drain "+wait.Count(len(found.nodes), "node")+", "+pace+": "+wait.Names(namesOf(found.nodes)))
 	if g.GrowNewGroup {
-		lines = append(lines, fmt.Sprintf("once the canary has passed, raise the new group's size to %d, or to its maximum if that is less", found.size))
+		lines = append(lines, fmt.Sprintf(
+			"raise the new group's size to %d, or to its maximum if that is less, once the canary has passed or needs the room", found.size))
 	}
 	if g.FinalSoak > 0 && !g.WholeCluster {
 		lines = append(lines, "keep the old nodes whole for "+wait.Brief(g.FinalSoak)+" after the last drain, and move the pods back if a gate fails")

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/teardown"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -263,4 +265,17 @@ func TestANewGroupIsGrownEarlyForACanaryThatLacksRoom(t *testing.T) {
 	_, err := c.guard().Leave(t.Context(), green, blue)
 	require.NoError(t, err)
 	watcher.Kept()
+}
+
+func TestEKSsOwnTerminationHookRefusesNoSurgeAndIsNamedWhenItHoldsAnInstance(t *testing.T) {
+	c := withBlue(t)
+	_, err := c.AWS.Inside.AutoScaling.PutLifecycleHook(t.Context(), &autoscaling.PutLifecycleHookInput{
+		AutoScalingGroupName: new("eks-blue"), LifecycleHookName: new("Terminate-LC-Hook"),
+		LifecycleTransition: new("autoscaling:EC2_INSTANCE_TERMINATING"), HeartbeatTimeout: new(int32(1800)),
+	})
+	c.Must(err)
+	roll := labtest.RollBy("auto_scaling", selection.CreatedBefore{Cutoff: time.Now().Add(time.Second)})
+	require.Empty(t, c.PlanRoll(roll).Findings.Refusals())
+	roll.Drain.CapacityCheck = drain.Off
+	c.FailAt(roll.WithoutSurge(), "Terminate-LC-Hook may hold it for 30m, while EKS drains the node again")
 }

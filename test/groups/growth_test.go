@@ -3,6 +3,7 @@
 package groups_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -126,4 +127,19 @@ func TestAGrownGroupWhoseOldInstanceIsReclaimedEndsAtItsSize(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(replacing()))
 	c.Eventually("one instance is left", func() bool { return len(c.AWS.Instances.Running()) == 1 })
 	c.requireRolled(1)
+}
+
+func TestAnAcceptedRecordStillGivesItsGroupsSizeBack(t *testing.T) {
+	c, traffic := balanced(t, awsproxy.Shape{Desired: 2, Max: 4})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	c.BeforeEviction(interrupt)
+	require.Error(t, c.RunEngine(ctx, c.Engine(replacing()), rollout.AnyNode))
+	c.requireSize(3)
+
+	roll := replacing()
+	roll.AcceptFailures = []string{c.PlanRoll(roll).Records[0].ID}
+	require.NoError(t, c.ApplyRoll(roll))
+	c.requireRolled(2)
+	c.RequireNoneLost(traffic)
 }

@@ -13,8 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
-	"github.com/kubecycle/terraform-provider-kubecycle/test/awsproxy"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
@@ -121,26 +119,6 @@ resource "kubecycle_node_group_guard" "this" {
 	output := tf.Apply("-var=group=green", "-var=enabled=false")
 	require.Contains(t, labtest.Flatten(output), "A guard that is turned off does not drain node group blue")
 	require.Empty(t, c.Held())
-}
-
-func TestThePlanNamesAPodThatCannotStayForItsGroupsLoadBalancer(t *testing.T) {
-	const statefulSet = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: web, namespace: shop}, spec: {replicas: 2, " +
-		"selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {" + oneOnEachNode + ", containers: [{name: app, image: web}]}}}}"
-	t.Run("a StatefulSet's", func(t *testing.T) {
-		c, arn := balancedLocally(t, 2, statefulSet)
-		c.Traffic(arn, lab.ThroughOwnNode, 2)
-		require.ErrorContains(t, c.PlanRoll(replacing()).Findings.Of(rollout.Downtime), "StatefulSet shop/web will lose requests from target group web")
-	})
-	t.Run("a Deployment's under a guard", func(t *testing.T) {
-		c := withBlueAndGreen(t)
-		arn := c.targetGroup("instance")
-		c.Install(labtest.NodePortService("web", "Local"))
-		c.Must(c.AWS.Scaling.Shape(t.Context(), "eks-blue", awsproxy.Shape{Desired: 3, Max: 3, TargetGroups: []string{arn}}))
-		c.Traffic(arn, lab.ThroughOwnNode, 3)
-		preview, err := c.guard().PreviewLeave(t.Context(), green, blue)
-		require.NoError(t, err)
-		require.ErrorContains(t, preview.Downtime, "Deployment shop/web will lose requests from target group web")
-	})
 }
 
 func TestARollThatEndsWhileANodeDeregistersKeepsThePodThatGetsRequests(t *testing.T) {

@@ -135,6 +135,14 @@ func (r Record) Leaving() bool {
 // PastSurge reports whether a surged node's pods may have begun to move.
 func (r Record) PastSurge() bool { return r.Surge && r.Stage != Surge && r.Stage != Parked }
 
+// OnlyItsSurge is the record with no failure, and none of the gates that it has stored.
+func (r Record) OnlyItsSurge() Record {
+	return Record{
+		Format: r.Format, ID: r.ID, Ref: r.Ref, Method: r.Method, Pool: r.Pool, Zone: r.Zone, Stage: Parked,
+		Surge: r.Surge, Since: r.Since, Replacement: r.Replacement, Data: r.Data,
+	}
+}
+
 // Key is the record's in the ConfigMap.
 func (r Record) Key() string { return keyPrefix + r.ID }
 
