@@ -43,6 +43,9 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]
     verbs: [get, list]
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [get]
   # kubecycle_socket_mounts, the Jobs of checks, and those that an eviction would fail
   - apiGroups: [batch]
     resources: [cronjobs, jobs]

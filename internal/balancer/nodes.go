@@ -80,6 +80,11 @@ func (r Registration) MayNeed(pod *corev1.Pod) bool { return r.mayNeed(pod, r.Po
 // Needs is MayNeed where a port shows it.
 func (r Registration) Needs(pod *corev1.Pod) bool { return r.needs(pod, r.Port, r.services) }
 
+// IsOnly reports an instance that gets all of the set's requests.
+func (r Registration) IsOnly(instance string) bool {
+	return r.IsHealthy() && len(r.HealthyBeside(instance)) == 0
+}
+
 // HealthyBeside returns the set's healthy instances but this one.
 func (r Registration) HealthyBeside(instance string) (others []string) {
 	for id, target := range r.Targets {

@@ -21,6 +21,25 @@ func (v View) IsTarget(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	return slices.ContainsFunc(found.bound, func(set Set) bool { return !v.ignores(set) && set.takesUngated(pod) }), err
 }
 
+// HasPodSets reports a target group whose targets are pods.
+func (v View) HasPodSets(ctx context.Context) (bool, error) {
+	found, err := v.inCluster(ctx)
+	return slices.ContainsFunc(found.bound, func(set Set) bool { return set.ByIP }), err
+}
+
+// AmongPods returns those that get requests by their address.
+func (v View) AmongPods(ctx context.Context, pods []*corev1.Pod) ([]*corev1.Pod, error) {
+	found, err := v.inCluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	refused, err := v.NotHealthy(ctx, pods)
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+		takes := func(set Set) bool { return set.ByIP && !v.ignores(set) && selects(set.Service, pod) }
+		return !kube.PodReady(pod) || refused[pod.UID] != "" || !slices.ContainsFunc(found.bound, takes)
+	}), err
+}
+
 func (s Set) takesUngated(pod *corev1.Pod) bool {
 	return s.ByIP && selects(s.Service, pod) && !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
 		return strings.HasPrefix(string(gate.ConditionType), readinessGate)

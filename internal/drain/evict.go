@@ -119,6 +119,21 @@ func (d *Drainer) evictPod(ctx context.Context, pod *corev1.Pod, group *group, b
 	return stillTerminating(pod), nil
 }
 
+// Stop evicts pods that nothing replaces, and is done once they are gone. One whose eviction is refused ends with its node.
+func Stop(ctx context.Context, client *kube.Client, pods []*corev1.Pod) (wait.Problems, error) {
+	return wait.Gather(ctx, pods, func(ctx context.Context, pod *corev1.Pod) (wait.Problems, error) {
+		if kube.Overdue(pod, 0) {
+			return nil, nil
+		}
+		if pod.DeletionTimestamp == nil {
+			if refusal, err := evict(ctx, client, pod, nil); err != nil || refusal != nil {
+				return nil, err
+			}
+		}
+		return podProblem("pod_terminating", pod, "is still terminating", "Raise gate_timeout above its grace period, then apply again to continue."), nil
+	})
+}
+
 // evict returns why the pod may not go yet, or nothing when it is on its way.
 func evict(ctx context.Context, client *kube.Client, pod *corev1.Pod, budgets Budgets) (wait.Problems, error) {
 	if overlap := budgets.overlap(pod); overlap != nil { // the server would answer with an internal error

@@ -177,6 +177,15 @@ func (k Marker) Removing(marks ...Mark) func(*corev1.Node) {
 	}
 }
 
+// Sparing is a change that leaves those of the given marks that this marker has set.
+func (k Marker) Sparing(marks []Mark, change func(*corev1.Node)) func(*corev1.Node) {
+	return func(node *corev1.Node) {
+		spared := slices.DeleteFunc(k.On(node), func(mark Mark) bool { return !slices.Contains(marks, mark) })
+		change(node)
+		k.Adding(spared...)(node)
+	}
+}
+
 // Set puts marks on a node.
 func (k Marker) Set(ctx context.Context, client *kube.Client, ref kube.NodeRef, marks ...Mark) error {
 	return client.EditNode(ctx, ref, k.Adding(marks...))

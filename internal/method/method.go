@@ -54,6 +54,7 @@ type Kind struct {
 // The names of the methods that some argument is for.
 const (
 	AutoScaling = "auto_scaling"
+	Karpenter   = "karpenter"
 	InPlace     = "in_place"
 	External    = "external"
 )
@@ -62,7 +63,7 @@ const (
 func All() []Kind {
 	return []Kind{
 		{Name: AutoScaling, InGroups: true, build: newAutoScaling},
-		{Name: "karpenter", HasBudgets: true, build: newKarpenter, validate: karpenter.Validate},
+		{Name: Karpenter, HasBudgets: true, build: newKarpenter, validate: karpenter.Validate},
 		{Name: InPlace, build: newInPlace, validate: inplace.Validate},
 		{Name: External, build: newExternal},
 		{Name: "restart_pods", build: newRestartPods, validate: restartpods.Validate},
@@ -110,6 +111,9 @@ func WithDefault(spec rollout.Spec) rollout.Spec {
 	if spec.Method == "" && spec.Groups != nil {
 		spec.Method = AutoScaling
 	}
+	if spec.Method == "" && spec.Criteria.FollowNodePools() {
+		spec.Method = Karpenter
+	}
 	spec.Method = cmp.Or(spec.Method, External)
 	return spec
 }
@@ -129,6 +133,9 @@ func Validate(spec rollout.Spec) []rollout.Invalid {
 	if spec.Command != nil && kind.Name != InPlace {
 		found = append(found, rollout.Invalid{Argument: "in_place", Detail: `Only method = "in_place" runs it. Remove it, or change the method.`})
 	}
+	if spec.Criteria.FollowNodePools() && kind.Name != Karpenter {
+		found = append(found, rollout.Invalid{Argument: "method", Detail: `Only method = "karpenter" follows node_claim_drift. Remove that, or change the method.`})
+	}
 	if kind.validate != nil {
 		found = append(found, kind.validate(spec)...)
 	}
@@ -143,7 +150,11 @@ func (c Clients) New(ctx context.Context, spec rollout.Spec) (*rollout.Rollout, 
 		return nil, err
 	}
 	if !kind.InGroups && !spec.UsesGroups() {
-		return c.Around(kind.build(c, spec, autoscaling.Inventory{}), spec), nil
+		r := c.Around(kind.build(c, spec, autoscaling.Inventory{}), spec)
+		if spec.Criteria.FollowNodePools() {
+			r.Inventory = karpenter.NewInventory(c.Karpenter)
+		}
+		return r, nil
 	}
 	account, err := c.AWS(ctx)
 	if err != nil {

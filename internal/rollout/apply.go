@@ -65,6 +65,11 @@ func (r *Rollout) longestIdle() time.Duration { return min(longestIdle, r.GateTi
 
 // hasWork tells, without the Lease, whether a run has anything to do. If not, it still returns what would refuse one.
 func (r *Rollout) hasWork(ctx context.Context, client *kube.Client) (*Status, bool, error) {
+	if method, follows := r.By.(Following); follows && !r.Paused {
+		if err := method.AwaitTarget(ctx, client); err != nil {
+			return nil, false, err
+		}
+	}
 	roll := r.on(step.Reading(client))
 	s, err := r.status(ctx, roll)
 	switch opening := r.Windows.NextOpening(time.Now()); {

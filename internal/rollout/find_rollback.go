@@ -190,7 +190,7 @@ func (r *Rollout) isReverted(ctx context.Context, roll *step.Roll, pool rolledPo
 		return byAge
 	})
 	differs := slices.ContainsFunc(pool.changed, func(node selection.Node) bool { return criteria.Reason(node) != "" })
-	mayHaveNoNode := criteria.FollowGroups() && len(pool.records) > 0 // a replacement that has never joined
+	mayHaveNoNode := criteria.FollowLaunches() && len(pool.records) > 0 // a replacement that has never joined
 	for _, image := range pool.run.Before {
 		if image.Pool != pool.name || !differs && (!mayHaveNoNode || !image.Drifted) {
 			continue
@@ -248,7 +248,7 @@ func (r *Rollout) nodeOf(ctx context.Context, roll *step.Roll, image history.Ima
 			node.Stale = append(node.Stale, key.String())
 		}
 	}
-	if r.Criteria.FollowGroups() {
+	if r.Criteria.FollowLaunches() {
 		node.Machine, err = r.Inventory.Compare(ctx, image.Group, image.Launch)
 	}
 	return node, err

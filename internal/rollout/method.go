@@ -51,6 +51,12 @@ type Marking interface {
 	Mark(ctx context.Context, client *kube.Client, node kube.NodeRef) (string, error)
 }
 
+// Following is a Method whose pools take a while to show a change.
+type Following interface {
+	// AwaitTarget returns once an apply can tell which nodes are out of date.
+	AwaitTarget(ctx context.Context, client *kube.Client) error
+}
+
 // Basic is a method for which a node is all there is: no machine, no pool, no surge and no replacement.
 type Basic struct{}
 

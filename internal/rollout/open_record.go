@@ -95,6 +95,7 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 				continue
 			}
 			n.Record = n.OnlyItsSurge()
+			n.Accepted = true
 		}
 		if recovery.Selects(roll, n, byUID) {
 			n.Scope = step.Selected
@@ -112,6 +113,7 @@ func (r *Rollout) readRecords(ctx context.Context, roll *step.Roll, s *Status, r
 	for _, n := range s.renewals {
 		n.EarlierFailedLaunch = n.Seen.FailedLaunch
 		if n.Scope == step.Selected {
+			n.SurgeIsNeedless = recovery.SurgeIsNeedless(roll, n, byUID[n.UID])
 			n.Scope = recovery.ScopeOf(roll, n, byUID[n.UID], s.renewals)
 		}
 		if s.Rollback != nil && n.RolledBack && isDue(n) && roll.Resumes(n) { // it may look up to date before its command has ended

@@ -86,7 +86,7 @@ func (r *Rollout) forecast(ctx context.Context, roll *step.Roll, p *Plan) (forec
 	if len(p.renewals) > 0 { // finishing or repairing a record may cure these, and each node is checked again in its turn
 		refusal, noRoom = Delay, NoRoomYet
 	}
-	obstacles, err := r.surgeObstacles(ctx, p)
+	obstacles, err := r.surgeObstacles(ctx, roll, p)
 	if err != nil {
 		return forecast.Forecast{}, err
 	}
@@ -140,7 +140,7 @@ func (r *Rollout) checkQuorum(ctx context.Context, roll *step.Roll, p *Plan) err
 }
 
 // surgeObstacles asks about the first node of each pool, unless an open record has grown that.
-func (r *Rollout) surgeObstacles(ctx context.Context, p *Plan) (map[string]wait.Problems, error) {
+func (r *Rollout) surgeObstacles(ctx context.Context, roll *step.Roll, p *Plan) (map[string]wait.Problems, error) {
 	obstacles := map[string]wait.Problems{}
 	for _, n := range p.renewals.Where((*step.Renewal).HasGrownPool) {
 		obstacles[n.Pool] = nil
@@ -154,6 +154,14 @@ func (r *Rollout) surgeObstacles(ctx context.Context, p *Plan) (map[string]wait.
 			return nil, err
 		}
 		obstacles[node.Pool] = found
+		if len(found) == 0 {
+			continue
+		}
+		only, err := roll.IsOnlyTarget(ctx, r.balancersOf(node), node)
+		if err != nil {
+			return nil, err
+		}
+		obstacles[node.Pool] = append(found, only...)
 	}
 	return obstacles, nil
 }

@@ -94,7 +94,7 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 		kept.Insert(n.UID)
 	}
 	for _, node := range nodes {
-		if !kept.Has(node.UID) && (hasMarksToLift(node, r.keepsHold(node)) || own != step.Marker && selected.Has(node.UID) && len(own.On(node)) > 0) {
+		if !kept.Has(node.UID) && (hasMarksToLift(node, r.keepsHold(node), r.renewals) || own != step.Marker && selected.Has(node.UID) && len(own.On(node)) > 0) {
 			marked = append(marked, node)
 		}
 	}
@@ -103,14 +103,14 @@ func (r *run) markedAmong(nodes []*corev1.Node) (marked []*corev1.Node, lift fun
 	return marked, func(node *corev1.Node) {
 		r.liftRollMarks(node)
 		if selected.Has(node.UID) {
-			r.roll.Procedure.Marks.Undo(node)
+			r.sparingOpen(node, r.roll.Procedure.Marks.Undo)
 		}
 	}
 }
 
 // liftRollMarks leaves the hold of a node that keeps it, and gives a bad node back the one that its cordon took the place of.
 func (r *run) liftRollMarks(node *corev1.Node) {
-	drain.LiftAllButHold(node)
+	r.sparingOpen(node, drain.LiftAllButHold)
 	switch {
 	case !r.keepsHold(node):
 		drain.LiftHold(node)
@@ -119,15 +119,20 @@ func (r *run) liftRollMarks(node *corev1.Node) {
 	}
 }
 
+func (r *run) sparingOpen(node *corev1.Node, lift func(*corev1.Node)) {
+	step.Marker.Sparing(r.renewals.OpenMarks(node.UID), lift)(node)
+}
+
 func (r *run) keepsHold(node *corev1.Node) bool {
 	return r.renewals.Hold(node.UID) || r.atFault.Has(node.Name) || r.Paused && r.status.Rollback.bad().Has(node.UID)
 }
 
-func hasMarksToLift(node *corev1.Node, keepsHold bool) bool {
+func hasMarksToLift(node *corev1.Node, keepsHold bool, open step.Renewals) bool {
 	if keepsHold {
 		node = drain.Unheld(node)
 	}
-	return len(step.Marker.On(node)) > 0 || drain.IsHeld(node)
+	toLift := func(mark drain.Mark) bool { return !slices.Contains(open.OpenMarks(node.UID), mark) }
+	return slices.ContainsFunc(step.Marker.On(node), toLift) || drain.IsHeld(node)
 }
 
 // removePlaceholders is for those of a run that was killed.

@@ -19,7 +19,7 @@ import (
 type Rollout struct {
 	Spec
 	By Method
-	// Inventory is nil for a roll that needs nothing but Kubernetes.
+	// Inventory is nil for a roll that needs nothing but the nodes.
 	Inventory selection.Inventory
 	// Methods finds the method of a record that another run wrote.
 	Methods func(ctx context.Context, name string) (Method, error)

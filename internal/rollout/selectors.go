@@ -42,6 +42,10 @@ func (r *Rollout) unmatched(ctx context.Context, s *Status) (wait.Problems, erro
 	switch {
 	case none && r.SelectorText() != "":
 		return wait.Problems{matchesNone("The selector", r.SelectorText(), "node that this roll may renew")}, nil
+	case none && r.Criteria.FollowNodePools():
+		problem := matchesNone("The criterion", "node_claim_drift", "node, as none has a NodeClaim")
+		problem.Remedy = "Check that Karpenter runs in this cluster."
+		return wait.Problems{problem}, nil
 	case none && r.Inventory != nil:
 		groups, err := r.Inventory.Populated(ctx)
 		if len(groups) == 0 {

@@ -234,6 +234,7 @@ func (r *run) repair(n *step.Renewal, method Method) {
 
 	repair := r.begin(replacement, method)
 	repair.Repairs, repair.Origin, repair.SurgeSlot = n.ID, step.Repair, false
+	repair.Shrinks = n.SurgeIsNeedless
 	repair.AddGates(n.Gates)
 	if queued >= 0 && r.roll.RollsBack { // it counts like any other bad node
 		repair.Scope = step.Own

@@ -136,7 +136,8 @@ func (r *Rollout) sortOut(roll *step.Roll, s *Status, all []selection.Node) {
 		open[n.UID] = append(open[n.UID], n)
 	}
 	for _, node := range all {
-		if hasMarksToLift(node.Node, s.renewals.Hold(node.UID) || s.Rollback.bad().Has(node.UID)) && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
+		keepsHold := s.renewals.Hold(node.UID) || s.Rollback.bad().Has(node.UID)
+		if hasMarksToLift(node.Node, keepsHold, s.renewals) && !open[node.UID].Any((*step.Renewal).KeepsCordon) {
 			s.Cordoned = append(s.Cordoned, node.Name)
 		}
 		if !roll.InScope(node) {

@@ -104,7 +104,7 @@ func (r *run) cleanUp(ctx context.Context, n *step.Renewal) error {
 	}
 	return r.cluster.EditNode(ctx, n.Replacement.NodeRef, func(node *corev1.Node) {
 		if len(marks.Surge) > 0 {
-			marks.Removing(slices.Concat(marks.Surge, marks.Replacement)...)(node)
+			r.sparingOpen(node, marks.Removing(slices.Concat(marks.Surge, marks.Replacement)...))
 		}
 		if !r.renewals.Hold(node.UID) {
 			drain.LiftHold(node)

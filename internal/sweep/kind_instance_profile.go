@@ -21,7 +21,7 @@ const noSuchEntity = "NoSuchEntity"
 
 func instanceProfiles() kind {
 	return kind{
-		name: InstanceProfile, parts: InstanceProfiles, scan: (*scanner).instanceProfiles, judge: (*classifier).judgeInstanceProfile,
+		name: InstanceProfile, parts: NodeClasses, scan: (*scanner).instanceProfiles, judge: (*classifier).judgeInstanceProfile,
 		label:        func(r Resource) string { return strings.TrimSuffix(r.Name+" of role "+r.Parent, " of role ") },
 		dependencies: func(c *classifier, f Finding) []string { return c.describe(c.users[f.ID]) },
 		delete:       deleteInstanceProfile, gone: []string{noSuchEntity},
@@ -76,10 +76,10 @@ func (s *scanner) instanceProfile(ctx context.Context, name string) error {
 // judgeInstanceProfile takes the region for the VPC: IAM has neither, and each region may have a cluster of this name.
 func (c *classifier) judgeInstanceProfile(r Resource) Finding {
 	region := r.Tags["topology.kubernetes.io/region"]
-	if !hasTag(r, "karpenter.k8s.aws/ec2nodeclass") || !karpenterProfile.MatchString(r.Name) || region != "" && region != c.Region {
+	if !hasTag(r, nodeClassTag) || !karpenterProfile.MatchString(r.Name) || region != "" && region != c.Region {
 		return Finding{}
 	}
-	finding := c.byTags(r, "Karpenter", InstanceProfiles)
+	finding := c.byTags(r, "Karpenter", NodeClasses)
 	stays := slices.IndexFunc(c.users[r.ID], func(instance Resource) bool { return !c.isDoomed(instance.ID) })
 	switch {
 	case finding.Verdict == Foreign:

@@ -15,6 +15,7 @@ func kinds() []kind {
 		interfaces(),
 		instances(),
 		instanceProfiles(),
+		launchTemplates(),
 		volumes(),
 		vpcLinks(),
 		loadBalancers(),

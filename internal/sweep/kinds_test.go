@@ -141,6 +141,23 @@ func TestAnInstanceProfileGoesOnlyWithFullProof(t *testing.T) {
 	}
 }
 
+func TestOnlyKarpentersLaunchTemplatesGo(t *testing.T) {
+	const class = "karpenter.k8s.aws/ec2nodeclass"
+	for name, test := range map[string]struct {
+		name string
+		tags tags
+		want sweep.Verdict
+	}{
+		"Karpenter's":       {"karpenter.k8s.aws/123", owned("prod", class, "default"), sweep.Delete},
+		"another cluster's": {"karpenter.k8s.aws/123", owned("prod-2", class, "default"), ""},
+		"a node group's":    {"workers", owned("prod"), ""},
+		"a copy of one":     {"copy", owned("prod", class, "default"), ""},
+	} {
+		findings := classify(prod, sweep.Resource{Kind: sweep.LaunchTemplate, ID: "lt-1", Name: test.name, Tags: test.tags})
+		require.Equal(t, test.want, findingOn(findings, "lt-1").Verdict, name)
+	}
+}
+
 func TestWhatHoldsTheClustersGroupIsNamedWithItsOwner(t *testing.T) {
 	const service = "an AWS service"
 	guardDuty := sweep.Resource{Kind: sweep.SecurityGroup, ID: "sg-guardduty", Tags: tags{"GuardDutyManaged": "true"}}

@@ -23,8 +23,8 @@ const (
 	SurgeInstances
 	// ClusterGroup is the security group that EKS made, and the rules that refer to it.
 	ClusterGroup
-	// InstanceProfiles are those that Karpenter made.
-	InstanceProfiles
+	// NodeClasses are the instance profiles and launch templates that Karpenter made for those.
+	NodeClasses
 	// Volumes are those of PersistentVolumes.
 	Volumes
 

@@ -52,7 +52,7 @@ var stages = map[Step]stage{
 		(*Cluster).previewBalancers, (*Cluster).removeBalancers,
 	},
 	Karpenter: {
-		sweep.KarpenterInstances | sweep.InstanceProfiles, "deleting NodePools",
+		sweep.KarpenterInstances | sweep.NodeClasses, "deleting NodePools",
 		slices.Concat(onKinds("delete", nodePools, nodeClaims, nodeClasses), emptying),
 		(*Cluster).previewKarpenter, (*Cluster).removeKarpenter,
 	},

@@ -101,7 +101,7 @@ func (g *Cluster) removeKarpenter(ctx context.Context, lease *kube.Lease) error 
 	if err := g.deleter(nodeClasses).await(ctx); err != nil {
 		return err
 	}
-	if err := g.finishInAWS(ctx, sweep.InstanceProfiles); err != nil { // last, or a living Karpenter would make them again
+	if err := g.finishInAWS(ctx, sweep.NodeClasses); err != nil { // last, or a living Karpenter would make them again
 		return err
 	}
 	return g.leftovers(ctx, nodePools, nodeClaims, nodeClasses)

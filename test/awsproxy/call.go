@@ -86,6 +86,10 @@ func (c *Call) Result(content string) Reply {
 	return Reply{Status: http.StatusOK, Body: fmt.Appendf(nil, "<%[1]sResponse><%[1]sResult>%[2]s</%[1]sResult></%[1]sResponse>", c.Action, content)}
 }
 
+func (c *Call) ec2Result(content string) Reply {
+	return Reply{Status: http.StatusOK, Body: fmt.Appendf(nil, "<%[1]sResponse>%[2]s</%[1]sResponse>", c.Action, content)}
+}
+
 // edit changes the XML of a success.
 func (c *Call) edit(reply Reply, change func(*etree.Document)) Reply {
 	if reply.Status != http.StatusOK {

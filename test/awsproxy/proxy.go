@@ -90,8 +90,8 @@ func (p *Proxy) forget() {
 	p.interceptor, p.calls, p.rates = nil, nil, newRates()
 	clusters := newClusters(p)
 	p.layers = []Layer{
-		p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers, p.Targets.layer,
-		newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]nodeGroup{}}).layer, newAddons().layer,
+		p.fleets, p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers,
+		p.Targets.layer, newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]nodeGroup{}}).layer, newAddons().layer,
 		p.Alarms.layer,
 	}
 }

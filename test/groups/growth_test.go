@@ -4,6 +4,7 @@ package groups_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -130,16 +131,27 @@ func TestAGrownGroupWhoseOldInstanceIsReclaimedEndsAtItsSize(t *testing.T) {
 }
 
 func TestAnAcceptedRecordStillGivesItsGroupsSizeBack(t *testing.T) {
-	c, traffic := balanced(t, awsproxy.Shape{Desired: 2, Max: 4})
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	c.BeforeEviction(interrupt)
-	require.Error(t, c.RunEngine(ctx, c.Engine(replacing()), rollout.AnyNode))
-	c.requireSize(3)
+	for name, image := range map[string]lab.Image{"going on": lab.Containerd2, "after a revert": lab.Containerd} {
+		t.Run(name, func(t *testing.T) {
+			c, traffic := balanced(t, awsproxy.Shape{Desired: 2, Max: 4})
+			old := c.NodeNames()
+			ctx, interrupt := context.WithCancel(t.Context())
+			defer interrupt()
+			c.BeforeEviction(interrupt)
+			require.Error(t, c.RunEngine(ctx, c.Engine(replacing()), rollout.AnyNode))
+			c.requireSize(3)
 
-	roll := replacing()
-	roll.AcceptFailures = []string{c.PlanRoll(roll).Records[0].ID}
-	require.NoError(t, c.ApplyRoll(roll))
-	c.requireRolled(2)
-	c.RequireNoneLost(traffic)
+			if image.ID == lab.Containerd.ID {
+				c.Must(c.RevertImage(t.Context(), workers, image, c.network.NodeSecurityGroup))
+			}
+			roll := replacing()
+			roll.AcceptFailures = []string{c.PlanRoll(roll).Records[0].ID}
+			require.NoError(t, c.ApplyRoll(roll))
+			c.requireSize(2)
+			require.Equal(t, map[string]int{image.Runtime: 2}, c.Runtimes())
+			require.Equal(t, image.ID == lab.Containerd.ID, slices.Equal(old, c.NodeNames()), "a revert takes only the surge")
+			require.Empty(t, c.PlanRoll(replacing()).Records)
+			c.RequireNoneLost(traffic)
+		})
+	}
 }

@@ -5,6 +5,7 @@ package groups_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -72,4 +73,38 @@ func TestAGuardRefusesAPodThatItsGroupsLoadBalancerNeeds(t *testing.T) {
 	agreed.Drain.Rules = evictShop
 	_, err = agreed.Leave(t.Context(), green, blue)
 	require.NoError(t, err)
+}
+
+func TestAGroupAtItsMaximumLosesNoRequestOfALocalService(t *testing.T) {
+	atMaximum := func(t *testing.T, web string) (cluster, *lab.Traffic) {
+		c, arn := balancedLocally(t, 2, web)
+		c.Must(c.AWS.Scaling.Shape(t.Context(), workers, awsproxy.Shape{Desired: 2, Max: 2, TargetGroups: []string{arn}}))
+		return c, c.Traffic(arn, lab.ThroughOwnNode, 2)
+	}
+	t.Run("its pods have room on the other node", func(t *testing.T) {
+		c, traffic := atMaximum(t, lab.Workload("web", 4, 2))
+		require.NoError(t, c.ApplyRoll(replacing()))
+		c.RequireNoneLost(traffic)
+		c.requireRolled(2)
+	})
+	t.Run("they have none", func(t *testing.T) {
+		c, _ := atMaximum(t, withSpec(lab.Workload("web", 2, 1), oneOnEachNode))
+		require.ErrorContains(t, c.ApplyRoll(replacing()), "Or let its new pod start first")
+		require.Empty(t, c.AWS.Writes())
+	})
+}
+
+func TestADaemonSetsPodLeavesItsTargetGroupBeforeItsNodeEnds(t *testing.T) {
+	const web = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: web, namespace: shop}, " +
+		"spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: web}]}}}}"
+	for name, roll := range map[string]labtest.Roll{"surge": replacing(), "no surge": replacing().WithoutSurge()} {
+		t.Run(name, func(t *testing.T) {
+			c, arn := bound(t, "ip", "Cluster", web)
+			traffic := c.Traffic(arn, lab.ByAddress, 2)
+			require.NoError(t, c.ApplyRoll(roll))
+			time.Sleep(podsStop)
+			c.RequireNoneLost(traffic)
+			c.requireRolled(2)
+		})
+	}
 }

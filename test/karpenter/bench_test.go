@@ -3,55 +3,95 @@
 package karpenter
 
 import (
+	"fmt"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
 )
 
-// BenchmarkAgainstDrift rolls three full nodes onto a changed template, one at a time. Machines boot in 10 s, and pods start in 1 s.
+const (
+	benchNodes, benchRuns = 10, 3
+
+	benchRoll = `
+resource "kubecycle_node_rollout" "this" {
+  method           = "karpenter"
+  node_claim_drift = true
+  soak             = "0s"
+}`
+)
+
+// timing is one roll's.
+type timing struct{ seconds, podSeconds float64 }
+
+// BenchmarkAgainstDrift rolls ten full nodes onto a changed template under the default budget, which allows one at a time. Pods start
+// in 1 s. Each run has a cluster for Karpenter's own drift and one for Terraform, and all go side by side, since they mostly wait.
 func BenchmarkAgainstDrift(b *testing.B) {
+	for _, boot := range []time.Duration{10 * time.Second, time.Minute} {
+		b.Run(fmt.Sprint("boot ", boot), func(b *testing.B) {
+			var rolls sync.WaitGroup
+			var starts []func()
+			drift, ours := make([]timing, benchRuns), make([]timing, benchRuns)
+			for run := range benchRuns {
+				theirs, own := benchPool(b, boot), benchPool(b, boot)
+				tf := own.Terraform(benchRoll)
+				starts = append(starts,
+					func() { drift[run] = theirs.timeRoll(`{nodes: "10%"}`, func() {}) },
+					func() {
+						ours[run] = own.timeRoll("", func() {
+							code, output := tf.Background("apply", "-auto-approve").Wait()
+							assert.Zero(b, code, output)
+						})
+					})
+			}
+			for _, start := range starts {
+				rolls.Go(start)
+			}
+			rolls.Wait()
+			b.Log("drift", drift, "ours", ours)
+			seconds, lost := func(t timing) float64 { return t.seconds }, func(t timing) float64 { return t.podSeconds }
+			b.ReportMetric(median(drift, seconds), "drift-s")
+			b.ReportMetric(median(ours, seconds)/median(drift, seconds), "time/drift")
+			b.ReportMetric(median(drift, lost), "drift-pod-s")
+			b.ReportMetric(median(ours, lost), "pod-s")
+		})
+	}
+}
+
+func benchPool(b *testing.B, boot time.Duration) cluster {
 	started, err := lab.Start(b.Context(), lab.Options{})
 	require.NoError(b, err)
-	defer started.Stop()
-	measure := func(budgets string, roll func(cluster)) (seconds, podSeconds float64) {
-		c := cluster{labtest.Adopt(b, started)}.fill(3, 10*time.Second)
-		c.Nodes.SetPodTimes(time.Second, 0)
-		watcher, began := c.WatchDowntime(), time.Now()
-		c.Install(pool{image: lab.Containerd2, budgets: budgets}.manifest())
-		roll(c)
-		for c.Runtimes()[lab.Containerd.Runtime] > 0 {
-			require.Less(b, time.Since(began), 10*time.Minute)
-			time.Sleep(100 * time.Millisecond)
-		}
-		c.Settled(3)
-		return time.Since(began).Seconds(), watcher.Report().PodSeconds()
+	b.Cleanup(started.Stop)
+	c := cluster{labtest.Adopt(b, started)}.fill(benchNodes, time.Second)
+	c.Install(lab.KwokNodeClass(boot))
+	c.Nodes.SetPodTimes(time.Second, 0)
+	return c
+}
+
+// timeRoll ends when the last old node is gone, and roll has returned.
+func (c cluster) timeRoll(budgets string, roll func()) timing {
+	watcher, began := c.WatchDowntime(), time.Now()
+	c.change(pool{Image: lab.Containerd2, Budgets: budgets})
+	roll()
+	for c.Runtimes()[lab.Containerd.Runtime] > 0 && assert.Less(c.T, time.Since(began), 30*time.Minute) {
+		time.Sleep(500 * time.Millisecond)
 	}
-	ours := func(change func(*labtest.Roll)) func(cluster) {
-		return func(c cluster) {
-			o := rollOff(lab.Containerd)
-			change(&o)
-			engine := c.Engine(o)
-			engine.Progress = func(rollout.Event) {}
-			require.NoError(b, c.RunEngine(b.Context(), engine, rollout.AnyNode))
-		}
+	took := time.Since(began).Seconds()
+	c.Settled(benchNodes)
+	return timing{took, watcher.Report().PodSeconds()}
+}
+
+func median(runs []timing, of func(timing) float64) float64 {
+	var values []float64
+	for _, run := range runs {
+		values = append(values, of(run))
 	}
-	const oneAtATime = `{nodes: "1"}`
-	driftTook, driftLost := measure(oneAtATime, func(cluster) {})
-	b.ReportMetric(driftTook, "drift-s")
-	b.ReportMetric(driftLost, "drift-pod-s")
-	for name, change := range map[string]func(*labtest.Roll){
-		"default":     func(*labtest.Roll) {},
-		"evict-first": func(o *labtest.Roll) { o.Drain.StartReplacementsFirst = new(false) },
-		"no-surge":    func(o *labtest.Roll) { o.MaxSurge = new(intstr.FromInt32(0)) },
-	} {
-		took, lost := measure(oneAtATime+", "+leaveItToUs, ours(change))
-		b.ReportMetric(took/driftTook, name+"-time/drift")
-		b.ReportMetric(lost/driftLost, name+"-lost/drift")
-	}
+	slices.Sort(values)
+	return values[len(values)/2]
 }

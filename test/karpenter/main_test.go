@@ -4,6 +4,7 @@
 package karpenter
 
 import (
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
@@ -20,27 +20,9 @@ import (
 
 func TestMain(m *testing.M) { labtest.MainInNamespace(m, 4) }
 
-// pool is NodePool "default", of nodes with four CPUs. Spec and template hold further fields, in flow style.
-type pool struct {
-	image                   lab.Image
-	budgets, spec, template string
-}
+var build = flag.String("karpenter", "karpenter", "the folder in .tools of the build to run")
 
-// leaveItToUs keeps Karpenter from rolling the pool itself, and leaves it free to consolidate.
-const leaveItToUs = `{nodes: "0", reasons: [Drifted]}`
-
-func (p pool) manifest() string {
-	return fmt.Sprintf(`
-apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata: {name: default}
-spec: {%s
-  disruption: {consolidationPolicy: WhenEmpty, consolidateAfter: 0s, budgets: [%s]},
-  template: {metadata: {labels: {%s: %s}}, spec: {%s
-    nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default},
-    requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [c-4x-amd64-linux]}]}}}
-`, p.spec, p.budgets, lab.ImageLabel, p.image.ID, p.template)
-}
+type pool = lab.KwokPool
 
 // web has three pods to a node, and lets three go at once.
 func web(replicas int) string {
@@ -54,27 +36,37 @@ func web(replicas int) string {
 
 type cluster struct{ *labtest.Cluster }
 
-// fill has Karpenter launch this many nodes, with no room for another pod.
-func (c cluster) fill(nodes int, boot time.Duration) cluster {
-	c.Must(c.StartKarpenter(c.T.Context(), boot))
-	c.Install(pool{image: lab.Containerd, budgets: leaveItToUs}.manifest(), lab.Agent, web(3*nodes))
+// start has Karpenter launch this many nodes for the workloads.
+func (c cluster) start(first pool, nodes int, boot time.Duration, workloads ...string) cluster {
+	c.Must(c.StartKarpenter(c.T.Context(), *build, boot))
+	c.T.Cleanup(func() {
+		if c.T.Failed() {
+			c.T.Log(c.KarpenterLog())
+		}
+	})
+	c.Install(append([]string{first.Manifest(), lab.Agent}, workloads...)...)
 	c.Settled(nodes)
 	return c
+}
+
+// fill leaves no room for another pod.
+func (c cluster) fill(nodes int, boot time.Duration) cluster {
+	return c.start(pool{Image: lab.Containerd}, nodes, boot, web(3*nodes))
 }
 
 func fullPool(t *testing.T, nodes int) cluster {
 	return cluster{labtest.New(t)}.fill(nodes, time.Second)
 }
 
-// change is what a second template does to the pool.
-func (c cluster) change(p pool) {
-	p.budgets = strings.TrimSuffix(leaveItToUs+", "+p.budgets, ", ")
-	c.Install(p.manifest())
+// change returns at once, as Terraform does.
+func (c cluster) change(p pool) { c.Install(p.Manifest()) }
+
+// awaitDrift is for a test that plans by itself. An apply waits for Karpenter.
+func (c cluster) awaitDrift() {
+	c.Eventually("a node has drifted", func() bool { return len(c.PlanRoll(drifted()).Outdated) > 0 })
 }
 
-func rollOff(image lab.Image) labtest.Roll {
-	return labtest.RollBy("karpenter", selection.Matching{Selector: labels.SelectorFromSet(labels.Set{lab.ImageLabel: image.ID})})
-}
+func drifted() labtest.Roll { return labtest.RollBy("karpenter", selection.NodeClaimDrift{}) }
 
 func (c cluster) claims() []*metav1.PartialObjectMetadata {
 	claims, err := c.NodeClaims(c.T.Context())

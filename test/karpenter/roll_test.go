@@ -48,9 +48,9 @@ func (c cluster) nodeWith(image lab.Image) (found *corev1.Node) {
 
 func TestAReplacementHasThePresentTemplateAndIsKeptFromConsolidation(t *testing.T) {
 	c := fullPool(t, 1)
-	c.change(pool{image: lab.Containerd2, template: "startupTaints: [{key: example.com/starting, effect: NoSchedule}],"})
+	c.change(pool{Image: lab.Containerd2, Template: "startupTaints: [{key: example.com/starting, effect: NoSchedule}],"})
 	web, done := c.PodNames("app=web"), make(chan error, 1)
-	go func() { done <- c.ApplyRoll(rollOff(lab.Containerd)) }()
+	go func() { done <- c.ApplyRoll(drifted()) }()
 
 	fresh := c.nodeWith(lab.Containerd2)
 	require.Equal(t, "true", fresh.Annotations["karpenter.sh/do-not-disrupt"])
@@ -67,24 +67,24 @@ func TestAReplacementHasThePresentTemplateAndIsKeptFromConsolidation(t *testing.
 	require.Equal(t, c.objects("nodepools")[0].GetUID(), claim.GetOwnerReferences()[0].UID)
 
 	// Karpenter sees the next change of the template on it, as on any of its own.
-	c.change(pool{image: lab.CRIO})
+	c.change(pool{Image: lab.CRIO})
 	c.Eventually("the claim has drifted", func() bool {
 		return strings.Contains(fmt.Sprint(c.objects("nodeclaims")[0].Object["status"]), "NodePoolDrifted")
 	})
 }
 
-func TestNoNodeIsLaunchedForPodsThatFitElsewhere(t *testing.T) {
+func TestACanaryLaunchesANodeThoughItsPodsFitElsewhere(t *testing.T) {
 	c := fullPool(t, 1)
+	c.change(pool{Image: lab.Broken, Budgets: `{nodes: "0"}`}) // so that consolidation leaves the old node to the roll
 	c.AddNodes(lab.Containerd2, "roomy")
 	c.Settled(2)
-	require.NoError(t, c.ApplyRoll(rollOff(lab.Containerd)))
-	require.Equal(t, []string{"roomy"}, c.NodeNames())
-	require.Zero(t, c.claimsCreated())
+	c.FailAt(drifted(), "container runtime is down")
+	require.Equal(t, 1, c.Runtimes()[lab.Containerd.Runtime])
 }
 
 func TestAKilledApplyLeavesNothingAfterTheNext(t *testing.T) {
 	c := fullPool(t, 2)
-	c.change(pool{image: lab.Containerd2})
+	c.change(pool{Image: lab.Containerd2})
 	tf := c.Terraform(fmt.Sprintf(`
 resource "kubecycle_node_rollout" "this" {
   matching = "%s = %s"
@@ -119,8 +119,8 @@ resource "kubecycle_node_rollout" "this" {
 }
 
 func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
-	c, o := fullPool(t, 1), rollOff(lab.Containerd)
-	c.change(pool{image: lab.Broken})
+	c, o := fullPool(t, 1), drifted()
+	c.change(pool{Image: lab.Broken})
 	web := c.PodNames("app=web")
 	for range 2 {
 		c.FailAt(o, "container runtime is down")
@@ -128,7 +128,7 @@ func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
 	require.Equal(t, 1, c.claimsCreated())
 	require.Equal(t, web, c.PodNames("app=web"))
 
-	c.change(pool{image: lab.Containerd2})
+	c.change(pool{Image: lab.Containerd2})
 	c.Eventually("the plan shows a repair", func() bool { return c.PlanRoll(o).Records[0].Repair })
 	require.NoError(t, c.ApplyRoll(o))
 	c.requireRolled(lab.Containerd2, 1)
@@ -136,6 +136,7 @@ func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
 
 func TestALaunchThatKarpenterGivesUpSaysWhy(t *testing.T) {
 	c := fullPool(t, 1)
+	c.change(pool{Image: lab.Containerd2})
 	// The kwok cloud reports a NodeClass that it cannot find as a lack of capacity.
 	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/nodeclaims") {
@@ -145,13 +146,14 @@ func TestALaunchThatKarpenterGivesUpSaysWhy(t *testing.T) {
 		next.ServeHTTP(w, r)
 	})
 	web := c.PodNames("app=web")
-	require.ErrorContains(t, c.ApplyRoll(rollOff(lab.Containerd)), "insufficient capacity")
+	require.ErrorContains(t, c.ApplyRoll(drifted()), "insufficient capacity")
 	require.Equal(t, web, c.PodNames("app=web"))
 }
 
 func TestAPoolsLimitsAreKept(t *testing.T) {
-	c, o := fullPool(t, 2), rollOff(lab.Containerd)
-	c.change(pool{image: lab.Containerd2, spec: "limits: {cpu: 9},"})
+	c, o := fullPool(t, 2), drifted()
+	c.change(pool{Image: lab.Containerd2, Spec: "limits: {cpu: 9},"})
+	c.awaitDrift()
 	const want = "NodePool default would pass its limit of 9 cpu, so no node can be launched ahead of a drain"
 	require.ErrorContains(t, c.PlanRoll(o).Findings.Of(rollout.Notice), want)
 	require.True(t, c.PlanRoll(o).Findings.Of(rollout.Downtime).Has("pods_wait_for_node"))
@@ -175,7 +177,8 @@ resource "kubecycle_node_rollout" "this" {
 }
 output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLabel, lab.Containerd.ID))
 	start := time.Now().UTC().Truncate(time.Hour)
-	c.change(pool{image: lab.Containerd2, budgets: fmt.Sprintf(`{nodes: "0", schedule: "0 %d * * *", duration: 3h}`, start.Hour())})
+	freeze := fmt.Sprintf(`%s, {nodes: "0", reasons: [Drifted], schedule: "0 %d * * *", duration: 3h}`, lab.LeaveDrift, start.Hour())
+	c.change(pool{Image: lab.Containerd2, Budgets: freeze})
 	for range 2 { // as a creation, and as an update
 		output := tf.Apply()
 		require.Contains(
@@ -186,12 +189,12 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 		require.Contains(t, output, "complete = false")
 	}
 	require.Zero(t, c.claimsCreated())
-	ignoring := rollOff(lab.Containerd)
+	ignoring := drifted()
 	ignoring.Ignored, ignoring.MaxNodes = []rollout.Safeguard{rollout.NodePoolBudgets}, 1
 	require.NoError(t, c.ApplyRoll(ignoring))
 	require.Equal(t, 1, c.claimsCreated())
 
-	c.change(pool{image: lab.Containerd2, budgets: `{nodes: "0"}, {nodes: "10%"}`})
+	c.change(pool{Image: lab.Containerd2, Budgets: `{nodes: "0"}, {nodes: "10%"}`})
 	require.Contains(t, tf.Plan(), `has a standing budget of nodes: "0", which keeps Karpenter from disrupting it, and not this roll`)
 	most := 0
 	apply := tf.Background("apply", "-auto-approve")
@@ -207,10 +210,10 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 
 func TestAnApplyThatMayNotCreateNodeClaimsChangesNothing(t *testing.T) {
 	c := fullPool(t, 1)
-	c.change(pool{image: lab.Containerd2})
+	c.change(pool{Image: lab.Containerd2})
 	c.Withhold(kube.Allow("karpenter.sh", "nodeclaims", "create"))
 	c.Gateway.Reset()
-	require.ErrorContains(t, c.ApplyRoll(rollOff(lab.Containerd)), `{apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: [create]}`)
+	require.ErrorContains(t, c.ApplyRoll(drifted()), `{apiGroups: ["karpenter.sh"], resources: ["nodeclaims"], verbs: [create]}`)
 	require.Empty(t, c.Changes())
 }
 

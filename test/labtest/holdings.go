@@ -3,6 +3,7 @@ package labtest
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
@@ -24,7 +25,8 @@ func (c *Cluster) Holdings() map[string]string {
 	classic, classicErr := client.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{})
 	targets, targetsErr := client.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{})
 	profiles, profilesErr := client.IAM.ListInstanceProfiles(ctx, &iam.ListInstanceProfilesInput{})
-	c.Must(errors.Join(groupsErr, volumesErr, balancersErr, classicErr, targetsErr, profilesErr))
+	templates, templatesErr := client.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{})
+	c.Must(errors.Join(groupsErr, volumesErr, balancersErr, classicErr, targetsErr, profilesErr, templatesErr))
 
 	held := map[string]string{}
 	for _, instance := range c.AWS.Instances.Running() {
@@ -56,6 +58,11 @@ func (c *Cluster) Holdings() map[string]string {
 	}
 	for _, profile := range profiles.InstanceProfiles {
 		held[*profile.InstanceProfileName] = fmt.Sprint(len(profile.Roles), " roles")
+	}
+	for _, template := range templates.LaunchTemplates {
+		if strings.HasPrefix(*template.LaunchTemplateName, "karpenter") { // the others are the test's own
+			held[*template.LaunchTemplateId] = *template.LaunchTemplateName
+		}
 	}
 	return held
 }

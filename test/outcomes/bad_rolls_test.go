@@ -123,7 +123,7 @@ func playBadRoll(t *testing.T, by method, what fault, when moment) {
 	require.Regexp(t, what.cause, err.Error())
 	first := taken()
 	if when == atOnce { // one that has no surge is emptied first, and it takes the next node's pods to show that it runs none
-		require.LessOrEqual(t, first.Len(), map[bool]int{true: 1, false: 2}[by == surge || by == guard])
+		require.LessOrEqual(t, first.Len(), map[bool]int{true: 1, false: 2}[by == surge || by == guard || by == karpenter])
 	}
 	c.timeout = 8 * time.Second
 	for retry := range 2 {
@@ -175,15 +175,23 @@ func (c *cluster) watchTakenNodes() func() sets.Set[string] {
 		next.ServeHTTP(w, r)
 	})
 	return func() sets.Set[string] {
-		onlyBlue := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{blue}}
-		groups, err := c.AWS.Moto.AutoScaling.DescribeAutoScalingGroups(c.T.Context(), onlyBlue)
-		c.Must(err)
-		left := sets.New(c.old...)
-		for _, instance := range groups.AutoScalingGroups[0].Instances {
-			left.Delete(c.NodeOf(*instance.InstanceId))
-		}
+		left := sets.New(c.old...).Delete(c.inService()...)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return left.Union(taken).Union(sets.KeySet(c.renewedAt)).Intersection(sets.New(c.old...))
 	}
+}
+
+// inService names the nodes that their group or NodePool has not let go.
+func (c *cluster) inService() (nodes []string) {
+	if c.method == karpenter {
+		return c.NodeNames()
+	}
+	onlyBlue := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{blue}}
+	groups, err := c.AWS.Moto.AutoScaling.DescribeAutoScalingGroups(c.T.Context(), onlyBlue)
+	c.Must(err)
+	for _, instance := range groups.AutoScalingGroups[0].Instances {
+		nodes = append(nodes, c.NodeOf(*instance.InstanceId))
+	}
+	return nodes
 }

@@ -13,4 +13,12 @@ import (
 
 var everyCell = flag.Bool("every-cell", false, "play the whole of each matrix, and not only a sample")
 
-func TestMain(m *testing.M) { labtest.Main(m, 10) }
+var karpenterBuild = flag.String("karpenter", "", "play only the method karpenter, beside this build in .tools")
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); *karpenterBuild != "" {
+		methods, methodsThatGoBack = []method{karpenter}, []method{karpenter}
+		labtest.MainInNamespace(m, 6)
+	}
+	labtest.Main(m, 10)
+}

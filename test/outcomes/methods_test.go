@@ -34,9 +34,14 @@ const (
 	restartPods method = "restart_pods"
 	external    method = "external"
 	guard       method = "guard"
+	// karpenter has NodePool "default" in place of blue.
+	karpenter method = "karpenter"
 )
 
-var methods = []method{surge, noSurge, inPlace, restartPods, external, guard}
+var (
+	methods           = []method{surge, noSurge, inPlace, restartPods, external, guard}
+	methodsThatGoBack = []method{surge, restartPods, noSurge, inPlace, external}
+)
 
 const blue, green = "blue", "green"
 
@@ -88,7 +93,11 @@ func newCluster(t *testing.T, by method, size int) *cluster {
 	}
 	c.network = c.Network("prod")
 	c.Must(c.CreateEKSCluster(t.Context(), "prod", c.network.Subnet))
-	c.addGroup(blue, lab.Containerd)
+	if by == karpenter {
+		c.addNodePool()
+	} else {
+		c.addGroup(blue, lab.Containerd)
+	}
 	c.Install(agent(1))
 	c.Settled(size)
 	c.old, c.began = c.NodeNames(), time.Now()
@@ -107,6 +116,18 @@ func (c *cluster) addGroup(name string, image lab.Image) {
 	group.Image = image
 	group.Tags[lab.DetailedTag] = "true"
 	c.Must(c.CreateGroup(c.T.Context(), group))
+}
+
+// addNodePool has pods that keep consolidation from taking it below its size.
+func (c *cluster) addNodePool() {
+	c.Must(c.StartKarpenter(c.T.Context(), *karpenterBuild, time.Second))
+	anchor := deployment("anchor", c.size, "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
+		"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: anchor}}}]}}")
+	c.Install(nodePool(lab.Containerd), strings.Replace(anchor, "namespace: shop", "namespace: monitoring", 1))
+}
+
+func nodePool(image lab.Image) string {
+	return lab.KwokPool{Image: image, Requirements: `{key: karpenter.kwok.sh/instance-cpu, operator: Gt, values: ["3"]},`}.Manifest()
 }
 
 func isRenewed(machine lab.Machine) bool { return machine.Image.ID == lab.Containerd2.ID }
@@ -165,6 +186,8 @@ func (c *cluster) putOutOfDate() {
 	case guard:
 		c.addGroup(green, lab.Containerd2)
 		c.Eventually("the new group has joined", func() bool { return len(c.AllNodes()) >= 2*c.size })
+	case karpenter:
+		c.Install(nodePool(lab.Containerd2))
 	case inPlace:
 	}
 }
@@ -180,6 +203,9 @@ func (c *cluster) revert() {
 		c.Eventually("the controller has seen the image", func() bool { return c.DaemonSets()["agent"].Status.ObservedGeneration == 3 })
 	case external:
 		c.WhenDrained(c.renew)
+	case karpenter:
+		c.Install(nodePool(lab.Containerd))
+		c.Eventually("Karpenter has seen the revert", func() bool { return c.PlanRoll(c.roll()).Rollback != nil })
 	case inPlace, guard:
 	}
 }
@@ -199,6 +225,8 @@ func (c *cluster) roll() labtest.Roll {
 		roll.Criteria = selection.Criteria{selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "monitoring", Name: "agent"}}}}
 	case inPlace:
 		roll.Command = &rollout.Command{Image: "example.com/patch:1", Words: []string{"/patch", c.target().ID}}
+	case karpenter:
+		roll.Criteria, roll.Selector = selection.Criteria{selection.NodeClaimDrift{}}, nil
 	case external, guard:
 	}
 	if c.method == noSurge {
@@ -216,6 +244,10 @@ func (c *cluster) apply() error {
 	if c.method != guard {
 		engine := c.Engine(c.roll())
 		engine.Progress = func(event rollout.Event) { progress(event.String()) }
+		if c.method == karpenter { // only an apply waits for Karpenter to see a change
+			_, err := engine.Apply(c.T.Context(), c.Client, c.Client.Locker(progress), rollout.AnyNode)
+			return err
+		}
 		return c.RunEngine(c.T.Context(), engine, rollout.AnyNode)
 	}
 	group := &teardown.Group{

@@ -84,7 +84,7 @@ func closedWindow(t *testing.T) maintenance.Windows {
 }
 
 func TestARevertAfterAFailedRollTakesOneApply(t *testing.T) {
-	for i, by := range []method{surge, restartPods, noSurge, inPlace, external} {
+	for i, by := range methodsThatGoBack {
 		for j, full := range []bool{false, true} {
 			if *everyCell || i == j {
 				t.Run(fmt.Sprintf("%s/full: %t", by, full), func(t *testing.T) { playRevert(t, by, full) })
@@ -99,7 +99,7 @@ func playRevert(t *testing.T, by method, full bool) {
 	c.soak = time.Second
 	web := deployment("web", size, oneOnEachNode("web"))
 	if full {
-		web = inContainer(web, "resources: {requests: {cpu: 9}}")
+		web = inContainer(web, "resources: {requests: {cpu: "+map[bool]string{false: "9", true: "3"}[by == karpenter]+"}}")
 	}
 	c.prepare(web, statefulSet("db", size, oneOnEachNode("db")), budget("web", "maxUnavailable: 1"))
 	turned := c.breakNewNodes()

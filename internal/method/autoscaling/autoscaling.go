@@ -154,6 +154,9 @@ func (m Method) terminate(ctx context.Context, cluster *step.Cluster, open recor
 	if open.Surge && dataOf(open).Grows && state < step.Terminating {
 		return m.removeOld(ctx, open)
 	}
+	if state == step.Serving && open.Shrinks {
+		return m.shrink(ctx, open)
+	}
 	if state == step.Serving {
 		return busy(api.TerminateMember(ctx, id))
 	}

@@ -101,6 +101,17 @@ func (m Method) removeOld(ctx context.Context, open record.Record) (wait.Problem
 	return m.remove(ctx, group, open.Machine)
 }
 
+// shrink terminates a surge that a revert has made needless.
+func (m Method) shrink(ctx context.Context, open record.Record) (wait.Problems, error) {
+	m.resizing.Lock()
+	defer m.resizing.Unlock()
+	group, err := m.group(ctx, open.Pool)
+	if err != nil {
+		return nil, err
+	}
+	return m.remove(ctx, group, open.Machine)
+}
+
 // remove terminates a member, and lowers the group's size as far as its minimum allows.
 func (m Method) remove(ctx context.Context, group *cloud.Group, id string) (wait.Problems, error) {
 	if instance, _ := instanceIn(group, id); !instance.Serves() {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cloud"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -32,8 +30,7 @@ func (m Method) SurgeObstacles(ctx context.Context, node selection.Node) (wait.P
 	if m.Spec.MaxSurge == nil {
 		obstacle.Cause += ", so each node is drained before its replacement is launched"
 	}
-	only, err := m.onlyTarget(ctx, group, node)
-	return append(wait.Problems{obstacle}, only...), err
+	return wait.Problems{obstacle}, nil
 }
 
 func obstacleToGrowth(group *cloud.Group) (wait.Problem, bool) {
@@ -52,18 +49,4 @@ func obstacleToGrowth(group *cloud.Group) (wait.Problem, bool) {
 		return obstacle, false
 	}
 	return obstacle, true
-}
-
-func (m Method) onlyTarget(ctx context.Context, group *cloud.Group, node selection.Node) (wait.Problems, error) {
-	return wait.Gather(ctx, group.TargetSets, func(ctx context.Context, set string) (wait.Problems, error) {
-		targets, err := m.Inventory.API.Targets(ctx, set)
-		registration := balancer.Registration{Set: balancer.Set{ID: set}, Target: targets[node.Machine.ID], Targets: targets}
-		if !registration.IsHealthy() || len(registration.HealthyBeside(node.Machine.ID)) > 0 {
-			return nil, err
-		}
-		return wait.Problems{{
-			Code: step.OnlyTarget, Object: "Node " + node.Name, Cause: "is the only healthy target of " + registration.String() + ", and can have no surge",
-			Remedy: "Make room for a surge. To accept the outage, set max_surge = 0.",
-		}}, nil
-	})
 }

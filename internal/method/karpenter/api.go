@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,12 +22,15 @@ import (
 const (
 	group      = "karpenter.sh"
 	apiVersion = group + "/v1"
+	awsGroup   = "karpenter.k8s.aws"
 )
 
 // API is what the method needs of Kubernetes. An object that does not exist is nil.
 type API interface {
 	NodePool(ctx context.Context, name string) (*NodePool, error)
+	EC2NodeClass(ctx context.Context, name string) (*EC2NodeClass, error)
 	NodeClaim(ctx context.Context, name string) (*NodeClaim, error)
+	// NodeClaims returns those of all NodePools if pool is empty.
 	NodeClaims(ctx context.Context, pool string) ([]NodeClaim, error)
 	Node(ctx context.Context, ref kube.NodeRef) (*corev1.Node, error)
 	PodsOn(ctx context.Context, nodes ...string) ([]*corev1.Pod, error)
@@ -56,6 +60,21 @@ type NodePool struct {
 	Status Status `json:"status"`
 }
 
+// EC2NodeClass is the part of one that a roll reads.
+type EC2NodeClass struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+		AMIs       []ami              `json:"amis"`
+	} `json:"status"`
+}
+
+type ami struct {
+	ID           string       `json:"id"`
+	Requirements requirements `json:"requirements"`
+}
+
 // NodeClaim is Karpenter's request for one machine.
 type NodeClaim struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -74,10 +93,11 @@ func fieldOf[T any](spec Spec, name string) (value T) {
 	return value
 }
 
-// Status is that of either.
+// Status is that of a NodePool or a NodeClaim.
 type Status struct {
 	Conditions  []metav1.Condition  `json:"conditions"`
 	ProviderID  string              `json:"providerID"`
+	ImageID     string              `json:"imageID"`
 	Capacity    corev1.ResourceList `json:"capacity"`
 	Allocatable corev1.ResourceList `json:"allocatable"`
 }
@@ -86,7 +106,11 @@ type Status struct {
 type Client struct{ *kube.Client }
 
 func (c Client) request(verb, resource string) *rest.Request {
-	return c.Discovery().RESTClient().Verb(verb).AbsPath("apis", apiVersion).Resource(resource).SetHeader("Accept", runtime.ContentTypeJSON)
+	return c.requestIn(group, verb, resource)
+}
+
+func (c Client) requestIn(group, verb, resource string) *rest.Request {
+	return c.Discovery().RESTClient().Verb(verb).AbsPath("apis", group, "v1").Resource(resource).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 func read[T any](ctx context.Context, what string, request *rest.Request) (object *T, _ error) {
@@ -104,6 +128,11 @@ func (c Client) NodePool(ctx context.Context, name string) (*NodePool, error) {
 	return read[NodePool](ctx, "NodePool "+name, c.request(http.MethodGet, "nodepools").Name(name))
 }
 
+// EC2NodeClass implements API.
+func (c Client) EC2NodeClass(ctx context.Context, name string) (*EC2NodeClass, error) {
+	return read[EC2NodeClass](ctx, "EC2NodeClass "+name, c.requestIn(awsGroup, http.MethodGet, "ec2nodeclasses").Name(name))
+}
+
 // NodeClaim implements API.
 func (c Client) NodeClaim(ctx context.Context, name string) (*NodeClaim, error) {
 	return read[NodeClaim](ctx, "NodeClaim "+name, c.request(http.MethodGet, "nodeclaims").Name(name))
@@ -111,8 +140,8 @@ func (c Client) NodeClaim(ctx context.Context, name string) (*NodeClaim, error) 
 
 // NodeClaims implements API.
 func (c Client) NodeClaims(ctx context.Context, pool string) ([]NodeClaim, error) {
-	request := c.request(http.MethodGet, "nodeclaims").Param("labelSelector", kube.NodePoolLabel+"="+pool)
-	list, err := read[struct{ Items []NodeClaim }](ctx, "the NodeClaims of NodePool "+pool, request)
+	request := c.request(http.MethodGet, "nodeclaims").Param("labelSelector", strings.TrimSuffix(kube.NodePoolLabel+"="+pool, "="))
+	list, err := read[struct{ Items []NodeClaim }](ctx, "NodeClaims", request)
 	if list == nil {
 		return nil, err
 	}

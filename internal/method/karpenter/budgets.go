@@ -34,6 +34,13 @@ type Budget struct {
 	Duration metav1.Duration `json:"duration"`
 }
 
+// limitsDrift reports one that a roll keeps to, since that does what Karpenter does for drift.
+func (b Budget) limitsDrift() bool {
+	return len(b.Reasons) == 0 || slices.Contains(b.Reasons, "Drifted")
+}
+
+func (b Budget) isZero() bool { return kube.IsZero(new(intstr.Parse(b.Nodes))) }
+
 // period is a Budget for a pool of some size. Start is nil for one that is always active.
 type period struct {
 	nodes  int
@@ -49,12 +56,11 @@ func (p period) endAfter(now time.Time) time.Time {
 	return time.Time{}
 }
 
-// budgetAt leaves out the budgets that name reasons, since a roll is none of Karpenter's. It also leaves out a standing
-// zero, which is how people keep Karpenter from a pool that they roll themselves, and then says so.
+// budgetAt leaves out a standing zero, which is how people keep Karpenter from a pool that they roll themselves, and then says so.
 func budgetAt(budgets []Budget, size int, now time.Time) (budget schedule.Budget, standingZero bool, _ error) {
 	var closing []period
 	for _, each := range budgets {
-		if len(each.Reasons) > 0 {
+		if !each.limitsDrift() {
 			continue
 		}
 		p := period{length: each.Duration.Duration}
@@ -119,32 +125,39 @@ func (m Method) Notices(ctx context.Context, nodes []selection.Node) (wait.Probl
 	}
 	return wait.Gather(ctx, slices.Sorted(maps.Keys(pools)), func(ctx context.Context, name string) (wait.Problems, error) {
 		pool, err := m.nodePool(ctx, name)
-		if pool == nil || m.spec.Ignores(rollout.NodePoolBudgets) {
+		if pool == nil {
 			return nil, err
 		}
-		var notices wait.Problems
-		_, standingZero, err := pool.budgetNow(1)
-		if standingZero {
-			notices = append(notices, wait.Problem{
-				Code: "node_pool_budget_ignored", Object: "NodePool " + name,
-				Cause: `has a standing budget of nodes: "0", which keeps Karpenter from disrupting it, and not this roll`,
-			})
-		}
-		var honoured []string
-		for _, budget := range pool.Spec.Disruption.Budgets {
-			switch {
-			case len(budget.Reasons) > 0:
-			case budget.Schedule != "":
-				honoured = append(honoured, fmt.Sprintf("%s for %s from %q in UTC", budget.Nodes, budget.Duration.Duration, budget.Schedule))
-			case !kube.IsZero(new(intstr.Parse(budget.Nodes))):
-				honoured = append(honoured, budget.Nodes)
-			}
-		}
-		if len(honoured) > 0 {
-			notices = append(notices, wait.Problem{
-				Code: "node_pool_budget", Object: "NodePool " + name, Cause: "limits how many of its nodes the roll takes at once: " + strings.Join(honoured, "; "),
-			})
-		}
-		return notices, err
+		return m.noticesOf(pool)
 	})
+}
+
+func (m Method) noticesOf(pool *NodePool) (notices wait.Problems, _ error) {
+	notice := func(code wait.Code, cause, remedy string) {
+		notices = append(notices, wait.Problem{Code: code, Object: "NodePool " + pool.Name, Cause: cause, Remedy: remedy})
+	}
+	_, standingZero, err := pool.budgetNow(1)
+	if !standingZero && m.spec.Criteria.FollowNodePools() {
+		notice("karpenter_rolls_too", "has no standing budget against drift, so Karpenter itself replaces the same nodes, with no canary or gate",
+			`Add {nodes: "0", reasons: [Drifted]} to its disruption budgets, in an apply before the change. Keep {nodes: "10%"} beside it.`)
+	}
+	if m.spec.Ignores(rollout.NodePoolBudgets) {
+		return notices, nil
+	}
+	var honoured []string
+	for _, budget := range pool.Spec.Disruption.Budgets {
+		switch {
+		case !budget.limitsDrift():
+		case budget.Schedule != "":
+			honoured = append(honoured, fmt.Sprintf("%s for %s from %q in UTC", budget.Nodes, budget.Duration.Duration, budget.Schedule))
+		case !budget.isZero():
+			honoured = append(honoured, budget.Nodes)
+		case len(budget.Reasons) == 0:
+			notice("node_pool_budget_ignored", `has a standing budget of nodes: "0", which keeps Karpenter from disrupting it, and not this roll`, "")
+		}
+	}
+	if len(honoured) > 0 {
+		notice("node_pool_budget", "limits how many of its nodes the roll takes at once: "+strings.Join(honoured, "; "), "")
+	}
+	return notices, err
 }

@@ -15,32 +15,40 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 )
 
-const (
-	hashAnnotation        = "karpenter.sh/nodepool-hash"
-	hashVersionAnnotation = "karpenter.sh/nodepool-hash-version"
-	awsGroup              = "karpenter.k8s.aws"
+// The labels that a launch decides, beside those of the NodeClass's group. The first are those of an instance type.
+var (
+	typeLabels     = []string{corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelWindowsBuild}
+	offeringLabels = []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, "karpenter.sh/capacity-type", "topology.k8s.aws/zone-id"}
 )
 
-// wellKnown are the labels that a claim may require although its pool does not name them, beside those of its NodeClass's group.
-var wellKnown = []string{
-	corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable,
-	corev1.LabelWindowsBuild, "karpenter.sh/capacity-type", "topology.k8s.aws/zone-id",
-}
-
-type requirement struct {
-	corev1.NodeSelectorRequirement `json:",inline"`
-
-	MinValues *int `json:"minValues,omitempty"`
-}
+// everyTypeHas are the resources that need no device plugin.
+var everyTypeHas = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage, corev1.ResourcePods}
 
 type nodeClassRef struct{ Group, Kind, Name string }
+
+func (c nodeClassRef) label() string { return c.Group + "/" + strings.ToLower(c.Kind) }
+
+func (c nodeClassRef) isOfType(label string) bool {
+	return slices.Contains(typeLabels, label) || strings.HasPrefix(label, c.Group+"/")
+}
+
+func (c nodeClassRef) isWellKnown(label string) bool {
+	return c.isOfType(label) || slices.Contains(offeringLabels, label)
+}
+
+func (pool *NodePool) class() nodeClassRef {
+	return fieldOf[nodeClassRef](pool.Spec.Template.Spec, "nodeClassRef")
+}
+
+func (pool *NodePool) requirements() requirements {
+	return fieldOf[requirements](pool.Spec.Template.Spec, "requirements")
+}
 
 // origin is what a replacement's claim is made from. Left is as leftOf gives it, and claim may be nil.
 type origin struct {
@@ -51,17 +59,16 @@ type origin struct {
 	pods  []*corev1.Pod
 }
 
-// newClaim takes nothing from the old claim but its requests. The present hash on any more of it would hide drift from Karpenter.
+// newClaim takes nothing from the old claim but its requests and instance types. The present hash on any more of it would hide drift.
 func (o origin) newClaim(name string) (NodeClaim, error) {
-	template := o.pool.Spec.Template
-	class := fieldOf[nodeClassRef](template.Spec, "nodeClassRef")
+	template, required := o.pool.Spec.Template, o.requirements()
 	claim := NodeClaim{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: "NodeClaim"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name:   name,
-			Labels: labels.Merge(template.Metadata.Labels, labels.Set{kube.NodePoolLabel: o.pool.Name, class.Group + "/" + strings.ToLower(class.Kind): class.Name}),
+			Labels: o.labels(required),
 			Annotations: labels.Merge(template.Metadata.Annotations, map[string]string{
-				hashAnnotation: o.pool.Annotations[hashAnnotation], hashVersionAnnotation: o.pool.Annotations[hashVersionAnnotation],
+				poolHash: o.pool.Annotations[poolHash], poolHash + versionSuffix: o.pool.Annotations[poolHash+versionSuffix],
 			}),
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: apiVersion, Kind: "NodePool", Name: o.pool.Name, UID: o.pool.UID, BlockOwnerDeletion: new(true)}},
 		},
@@ -71,8 +78,11 @@ func (o origin) newClaim(name string) (NodeClaim, error) {
 	if !metav1.HasAnnotation(claim.ObjectMeta, drain.DoNotDisrupt) {
 		claim.Annotations[drain.DoNotDisrupt], claim.Annotations[string(step.Marker)] = "true", string(drain.KeepFromKarpenter)
 	}
+	for _, key := range slices.Sorted(maps.Keys(claim.Labels)) {
+		required = append(required, in(key, claim.Labels[key]))
+	}
 	var requirementsErr, resourcesErr error
-	claim.Spec["requirements"], requirementsErr = json.Marshal(o.requirements(class))
+	claim.Spec["requirements"], requirementsErr = json.Marshal(required.merged())
 	claim.Spec["resources"], resourcesErr = json.Marshal(resources{Requests: o.requests()})
 	if err := errors.Join(requirementsErr, resourcesErr); err != nil {
 		return claim, fmt.Errorf("encode NodeClaim %s: %w", name, err)
@@ -80,7 +90,20 @@ func (o origin) newClaim(name string) (NodeClaim, error) {
 	return claim, nil
 }
 
-// requests also covers the pods that have come to the node since its claim was made.
+// labels gives a value to each of the user's own in the requirements, as Karpenter does when it makes a claim. No launch would.
+func (o origin) labels(required requirements) labels.Set {
+	class, chosen := o.pool.class(), labels.Set{}
+	for _, r := range required {
+		if value, found := required.pick(r.label(), o.node.Labels[r.label()]); found && !class.isWellKnown(r.label()) {
+			chosen[r.label()] = value
+		}
+	}
+	chosen = labels.Merge(chosen, o.pool.Spec.Template.Metadata.Labels)
+	return labels.Merge(chosen, labels.Set{kube.NodePoolLabel: o.pool.Name, class.label(): class.Name})
+}
+
+// requests also covers the pods that have come to the node since its claim was made. It leaves out what the old instance type
+// does not list, since no other would be found for a resource that only a device plugin knows.
 func (o origin) requests() corev1.ResourceList {
 	running := corev1.ResourceList{}
 	for _, pod := range slices.DeleteFunc(slices.Clone(o.pods), kube.PodFinished) {
@@ -91,21 +114,24 @@ func (o origin) requests() corev1.ResourceList {
 			running[name] = quantity
 		}
 	}
-	if o.claim == nil {
-		return largest(running)
+	var before, listed corev1.ResourceList
+	if o.claim != nil {
+		before, listed = fieldOf[resources](o.claim.Spec, "resources").Requests, o.claim.Status.Allocatable
 	}
-	return largest(running, fieldOf[resources](o.claim.Spec, "resources").Requests)
+	maps.DeleteFunc(running, func(name corev1.ResourceName, _ resource.Quantity) bool {
+		return !slices.Contains(everyTypeHas, name) && listed.Name(name, resource.DecimalSI).IsZero()
+	})
+	return largest(running, before)
 }
 
-// requirements are the pool's, and then those of the pods on labels that Karpenter can choose. It intersects those of one key.
-func (o origin) requirements(class nodeClassRef) []requirement {
-	ofPool := fieldOf[[]requirement](o.pool.Spec.Template.Spec, "requirements")
-	all := append([]requirement{}, ofPool...)
-	add := func(wanted corev1.NodeSelectorRequirement) {
-		chosen := slices.Contains(wellKnown, wanted.Key) || strings.HasPrefix(wanted.Key, class.Group+"/") ||
-			slices.ContainsFunc(ofPool, func(r requirement) bool { return r.Key == wanted.Key })
-		if chosen && !slices.ContainsFunc(all, func(r requirement) bool { return reflect.DeepEqual(r.NodeSelectorRequirement, wanted) }) {
-			all = append(all, requirement{NodeSelectorRequirement: wanted})
+// requirements are the pool's, and then those of the pods on labels that Karpenter can choose.
+func (o origin) requirements() requirements {
+	class, ofPool := o.pool.class(), o.pool.requirements()
+	all := slices.Concat(ofPool, o.instanceTypes())
+	add := func(wanted requirement) {
+		chosen := class.isWellKnown(wanted.label()) || len(ofPool.on(wanted.label())) > 0
+		if chosen && !slices.ContainsFunc(all, func(r requirement) bool { return reflect.DeepEqual(r, wanted) }) {
+			all = append(all, wanted)
 		}
 	}
 	for _, pod := range o.pods {
@@ -116,8 +142,8 @@ func (o origin) requirements(class nodeClassRef) []requirement {
 			add(wanted)
 		}
 		for _, key := range domainsOf(pod) {
-			if value, has := o.node.Labels[key]; has && allows(ofPool, key, o.node) {
-				add(is(key, value))
+			if value, has := o.node.Labels[key]; has && ofPool.allow(key, value) {
+				add(in(key, value))
 			}
 		}
 	}
@@ -128,40 +154,46 @@ func (o origin) requirements(class nodeClassRef) []requirement {
 		unit  int64
 	}{{corev1.ResourceCPU, "instance-cpu", 1}, {corev1.ResourceMemory, "instance-memory", 1 << 20}} {
 		if left, limited := o.left[bound.limit]; limited && class.Group == awsGroup {
-			below := strconv.FormatInt(left.Value()/bound.unit+1, 10)
-			add(corev1.NodeSelectorRequirement{Key: awsGroup + "/" + bound.label, Operator: corev1.NodeSelectorOpLt, Values: []string{below}})
+			below := in(awsGroup+"/"+bound.label, strconv.FormatInt(left.Value()/bound.unit+1, 10))
+			below.Operator = corev1.NodeSelectorOpLt
+			add(below)
 		}
 	}
 	return all
 }
 
-func is(key, value string) corev1.NodeSelectorRequirement {
-	return corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}
-}
-
-func matches(node *corev1.Node, term corev1.NodeSelectorTerm) bool {
-	matched, _ := schedulinghelper.MatchNodeSelectorTerms(node, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})
-	return matched
-}
-
-func allows(ofPool []requirement, key string, node *corev1.Node) bool {
-	return !slices.ContainsFunc(ofPool, func(r requirement) bool {
-		return r.Key == key && !matches(node, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{r.NodeSelectorRequirement}})
-	})
+// instanceTypes are those that Karpenter found for the old claim, since only it knows the cloud's. If the pool no longer allows
+// the old node's, it may allow none of them, and the cloud chooses by the other requirements.
+func (o origin) instanceTypes() requirements {
+	if o.claim == nil {
+		return nil
+	}
+	class := o.pool.class()
+	if slices.ContainsFunc(o.pool.requirements().unmet(o.claim.Labels), func(r requirement) bool { return class.isOfType(r.label()) }) {
+		return nil
+	}
+	if types, _ := fieldOf[requirements](o.claim.Spec, "requirements").listed(corev1.LabelInstanceTypeStable); len(types) > 0 {
+		return requirements{in(corev1.LabelInstanceTypeStable, types...)}
+	}
+	return nil
 }
 
 // requiredBy takes, of several terms, one that the pod's node meets, so that those of all its pods can be met together.
-func requiredBy(pod *corev1.Pod, node *corev1.Node) (required []corev1.NodeSelectorRequirement) {
+func requiredBy(pod *corev1.Pod, node *corev1.Node) (required requirements) {
 	for _, key := range slices.Sorted(maps.Keys(pod.Spec.NodeSelector)) {
-		required = append(required, is(key, pod.Spec.NodeSelector[key]))
+		required = append(required, in(key, pod.Spec.NodeSelector[key]))
 	}
 	affinity := pod.Spec.Affinity
 	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return required
 	}
 	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-		if matches(node, term) {
-			return append(required, term.MatchExpressions...)
+		var ofTerm requirements
+		for _, expression := range term.MatchExpressions {
+			ofTerm = append(ofTerm, requirement{NodeSelectorRequirement: expression})
+		}
+		if len(ofTerm.unmet(node.Labels)) == 0 {
+			return append(required, ofTerm...)
 		}
 	}
 	return required

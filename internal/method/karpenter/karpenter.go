@@ -1,5 +1,5 @@
 // Package karpenter has Karpenter terminate a drained node. Karpenter launches a node only for pods that are Pending
-// already, so where pods would have to wait, the method creates a NodeClaim ahead of the drain.
+// already, so for a canary, and where pods would have to wait, the method creates a NodeClaim ahead of the drain.
 package karpenter
 
 import (
@@ -46,9 +46,13 @@ func (m Method) Procedure() step.Procedure {
 		admit, step.Surge(m.createClaim), step.VerifySurge(), step.Cordon(), step.Drain(),
 		step.VerifyNode(), step.VerifyWorkloads(), step.Deregister(record.Verify), step.Terminate(deleting, m.deleteNode),
 	}
-	procedure.Marks.Surge = []drain.Mark{drain.KeepFromKarpenter}
+	// Consolidation would otherwise remove a new node while it is empty, or the old one in favour of a node that has yet to pass.
+	keep := []drain.Mark{drain.KeepFromKarpenter}
+	procedure.Marks.Surge, procedure.Marks.Replacement, procedure.Marks.Open = keep, keep, keep
 	procedure.Remedy = remedy
-	procedure.Reads = []kube.Rule{kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list")}
+	procedure.Reads = []kube.Rule{
+		kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list"), kube.Allow(awsGroup, "ec2nodeclasses", "get"),
+	}
 	if !m.spec.ForbidsSurge() {
 		procedure.Writes = []kube.Rule{kube.Allow(group, "nodeclaims", "create", "patch", "delete")}
 	}
@@ -61,11 +65,12 @@ func Validate(spec rollout.Spec) []rollout.Invalid {
 		return nil
 	}
 	return []rollout.Invalid{{
-		Argument: "method", Detail: "Karpenter's nodes are in no Auto Scaling group. Remove auto_scaling_groups, launch_template_drift and image_drift.",
+		Argument: "method", Detail: "Karpenter's nodes are in no Auto Scaling group. " +
+			"Remove auto_scaling_groups, launch_template_drift and image_drift. To follow a NodePool and its NodeClass, set node_claim_drift = true.",
 	}}
 }
 
-// DefaultPace lets any node in flight surge, and none has to.
+// DefaultPace lets any node in flight surge, and only a canary has to.
 func (Method) DefaultPace(maxUnavailable int) schedule.Pace {
 	return schedule.Pace{Surge: max(maxUnavailable, 1)}
 }

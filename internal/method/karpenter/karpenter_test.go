@@ -28,8 +28,10 @@ func TestBudgetAt(t *testing.T) {
 		`[]`:                                 {},
 		`[{nodes: "10%"}]`:                   {nodes: 3},
 		`[{nodes: "50%"}, {nodes: "4"}]`:     {nodes: 4},
-		`[{nodes: "0", reasons: [Drifted]}]`: {},
-		`[{nodes: "0%"}, {nodes: "2"}]`:      {nodes: 2, standingZero: true},
+		`[{nodes: "0", reasons: [Drifted]}]`: {standingZero: true},
+		`[{nodes: "0", reasons: [Empty]}]`:   {},
+		`[{nodes: "0", reasons: [Drifted]}, {nodes: "0", reasons: [Drifted], schedule: "0 9 * * *", duration: 2h}]`: {closedFor: time.Hour, standingZero: true},
+		`[{nodes: "0%"}, {nodes: "2"}]`:                                                                              {nodes: 2, standingZero: true},
 		`[{nodes: "1", schedule: "0 9 * * mon-fri", duration: 8h}, {nodes: "5"}]`:                                    {nodes: 1},
 		`[{nodes: "1", schedule: "0 9 * * sat", duration: 8h}, {nodes: "5"}]`:                                        {nodes: 5},
 		`[{nodes: "0", schedule: "0 9 * * mon-fri", duration: 8h}]`:                                                  {closedFor: 7 * time.Hour},
@@ -87,11 +89,13 @@ spec:
 		left: parsed[corev1.ResourceList](t, `{cpu: 8, memory: 32Gi}`),
 		node: parsed[*corev1.Node](t, `metadata: {labels: {topology.kubernetes.io/zone: z1, kubernetes.io/arch: amd64, karpenter.sh/capacity-type: spot,
   tier: b, by-hand: "yes", kubernetes.io/hostname: old}}`),
-		claim: parsed[*NodeClaim](t, `spec: {expireAfter: 1h, taints: [{key: old}], resources: {requests: {cpu: 1, memory: 9Gi}},
-  requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m4.large]}]}`),
+		claim: parsed[*NodeClaim](t, `
+spec: {expireAfter: 1h, taints: [{key: old}], resources: {requests: {cpu: 1, memory: 9Gi}},
+  requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m4.large, m5.large]}]}
+status: {allocatable: {nvidia.com/gpu: 1}}`),
 		pods: parsed[[]*corev1.Pod](t, `
 - spec:
-    containers: [{resources: {requests: {cpu: 2, memory: 1Gi}}}]
+    containers: [{resources: {requests: {cpu: 2, memory: 1Gi, nvidia.com/gpu: 1, example.com/fuse: 1}}}]
     nodeSelector: {tier: b, by-hand: "yes"}
     volumes: [{persistentVolumeClaim: {claimName: data}}]
     topologySpreadConstraints:
@@ -112,7 +116,7 @@ apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata:
   name: default-1
-  labels: {team: shop, karpenter.sh/nodepool: default, karpenter.k8s.aws/ec2nodeclass: al2023}
+  labels: {team: shop, tier: b, karpenter.sh/nodepool: default, karpenter.k8s.aws/ec2nodeclass: al2023}
   annotations: {note: kept, karpenter.sh/nodepool-hash: new, karpenter.sh/nodepool-hash-version: v3,
     karpenter.sh/do-not-disrupt: "true", kubecycle.io/rollout-marks: do-not-disrupt}
   ownerReferences: [{apiVersion: karpenter.sh/v1, kind: NodePool, name: default, uid: pool, blockOwnerDeletion: true}]
@@ -120,14 +124,42 @@ spec:
   nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: al2023}
   expireAfter: 720h
   ofALaterRelease: kept
-  resources: {requests: {cpu: 2100m, memory: 9Gi, pods: "2"}}
+  resources: {requests: {cpu: 2100m, memory: 9Gi, pods: "2", nvidia.com/gpu: "1"}}
   requirements:
   - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
-  - {key: tier, operator: In, values: [a, b], minValues: 1}
-  - {key: tier, operator: In, values: [b]}
+  - {key: tier, operator: In, values: [b], minValues: 1}
+  - {key: node.kubernetes.io/instance-type, operator: In, values: [m4.large, m5.large]}
   - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
   - {key: topology.kubernetes.io/zone, operator: In, values: [z1]}
   - {key: karpenter.k8s.aws/instance-cpu, operator: Lt, values: ["9"]}
   - {key: karpenter.k8s.aws/instance-memory, operator: Lt, values: ["32769"]}
+  - {key: karpenter.k8s.aws/ec2nodeclass, operator: In, values: [al2023]}
+  - {key: karpenter.sh/nodepool, operator: In, values: [default]}
+  - {key: team, operator: In, values: [shop]}
 `, string(text))
+}
+
+func TestAClaimListsNoInstanceTypeThatItsPoolHasGivenUp(t *testing.T) {
+	from := origin{
+		pool: parsed[*NodePool](t, `spec: {template: {spec: {requirements: [{key: kubernetes.io/arch, operator: In, values: [arm64]}]}}}`),
+		claim: parsed[*NodeClaim](t, `
+metadata: {labels: {kubernetes.io/arch: amd64}}
+spec: {requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}]}`),
+	}
+	require.Empty(t, from.instanceTypes())
+}
+
+func TestTheValueOfALabelOfTheUsersOwn(t *testing.T) {
+	for text, want := range map[string]string{
+		`[{key: tier, operator: In, values: [a, old]}]`:                                          "old",
+		`[{key: tier, operator: In, values: [a, b]}, {key: tier, operator: NotIn, values: [a]}]`: "b",
+		`[{key: tier, operator: Exists}]`:                                                        "old",
+		`[{key: tier, operator: Gt, values: ["4"]}]`:                                             "5",
+		`[{key: tier, operator: Gte, values: ["4"]}, {key: tier, operator: Lte, values: ["4"]}]`: "4",
+		`[{key: tier, operator: Lt, values: ["4"]}]`:                                             "0",
+		`[{key: tier, operator: DoesNotExist}]`:                                                  "",
+	} {
+		value, _ := parsed[requirements](t, text).pick("tier", "old")
+		require.Equal(t, want, value, text)
+	}
 }

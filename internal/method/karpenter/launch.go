@@ -9,8 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -111,17 +109,17 @@ func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeCla
 	if node == nil {
 		return claim, wait.Problems{{Code: "machine_pending", Object: "Node " + open.Name, Cause: "is gone"}}, err
 	}
-	pool, err := m.api.NodePool(ctx, open.Pool)
+	now, err := m.targetOf(ctx, open.Pool)
 	if err != nil {
 		return claim, nil, err
 	}
-	from := origin{pool: pool, node: node}
+	from := origin{pool: now.pool, node: node}
 	var problems wait.Problems
-	from.left, problems, err = m.roomIn(ctx, open.Pool, pool, node.Status.Capacity)
+	from.left, problems, err = m.roomIn(ctx, open.Pool, now.pool, node.Status.Capacity)
 	if err != nil || len(problems) > 0 {
 		return claim, problems, err
 	}
-	if problems := notReady(pool); len(problems) > 0 {
+	if problems := now.notReady(); len(problems) > 0 {
 		return claim, problems, nil
 	}
 	if from.claim, err = m.claimOf(ctx, node); err == nil {
@@ -132,20 +130,4 @@ func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeCla
 	}
 	claim, err = from.newClaim(claimName(open))
 	return claim, nil, err
-}
-
-// notReady also covers a template that Karpenter has not seen yet, and whose hash is therefore that of the one before.
-func notReady(pool *NodePool) wait.Problems {
-	problem := wait.Problem{
-		Code: "node_pool_not_ready", Object: "NodePool " + pool.Name, Remedy: "Check its NodeClass and that Karpenter is running, then apply again to continue.",
-	}
-	switch ready := meta.FindStatusCondition(pool.Status.Conditions, "Ready"); {
-	case ready == nil, ready.ObservedGeneration != 0 && ready.ObservedGeneration < pool.Generation, pool.Annotations[hashAnnotation] == "":
-		problem.Cause = "has not been seen by Karpenter since it changed"
-	case ready.Status != metav1.ConditionTrue:
-		problem.Cause = "is not Ready: " + ready.Message
-	default:
-		return nil
-	}
-	return wait.Problems{problem}
 }

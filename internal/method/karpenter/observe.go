@@ -17,7 +17,7 @@ import (
 
 // Observe awaits a new node only for a record that has a NodeClaim. Karpenter itself launches one only for pods that fit nowhere.
 func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev1.Node) ([]step.Observation, error) {
-	pool, err := m.nodePool(ctx, records[0].Pool)
+	now, err := m.targetOf(ctx, records[0].Pool)
 	claims := make([]*NodeClaim, len(records))
 	for i := 0; i < len(records) && err == nil; i++ {
 		if records[i].Surge {
@@ -31,14 +31,14 @@ func (m Method) Observe(ctx context.Context, records []step.Open, nodes []*corev
 		open, seen := records[i], &observations[i]
 		seen.State, err = m.stateOf(ctx, open, claims[i])
 		if claims[i] != nil {
-			observeClaim(seen, pool, claims[i], nodes)
+			observeClaim(seen, now, claims[i], nodes)
 			continue
 		}
 		for _, node := range nodes {
 			surge := slices.ContainsFunc(claims, func(claim *NodeClaim) bool { return claim != nil && claim.isOf(node) })
 			if err == nil && !surge && open.MayClaim(node) && node.Labels[kube.NodePoolLabel] == open.Pool {
 				candidate := selection.Node{Node: node}
-				candidate.Machine.Drift, err = m.driftOfNode(ctx, pool, node)
+				candidate.Machine.Drift, err = m.driftOfNode(ctx, now, node)
 				seen.Candidates = append(seen.Candidates, candidate)
 			}
 		}
@@ -73,8 +73,8 @@ func (c *NodeClaim) isOf(node *corev1.Node) bool {
 }
 
 // observeClaim holds the drain until Karpenter counts the node as initialized, which includes the removal of its startupTaints.
-func observeClaim(seen *step.Observation, pool *NodePool, claim *NodeClaim, nodes []*corev1.Node) {
-	candidate := selection.Node{Machine: selection.Machine{ID: claim.Name, Group: claim.Labels[kube.NodePoolLabel], Drift: driftOf(pool, claim)}}
+func observeClaim(seen *step.Observation, now target, claim *NodeClaim, nodes []*corev1.Node) {
+	candidate := selection.Node{Machine: now.machineOf(claim)}
 	if i := slices.IndexFunc(nodes, claim.isOf); i >= 0 {
 		candidate.Node = nodes[i]
 	}
@@ -100,27 +100,15 @@ func observeClaim(seen *step.Observation, pool *NodePool, claim *NodeClaim, node
 	}
 }
 
-// driftOf compares the hashes itself, since Karpenter sets the condition only on a claim that it has launched.
-func driftOf(pool *NodePool, claim *NodeClaim) string {
-	switch {
-	case meta.IsStatusConditionTrue(claim.Status.Conditions, "Drifted"):
-		return "drifted: " + meta.FindStatusCondition(claim.Status.Conditions, "Drifted").Reason
-	case pool != nil && pool.Annotations[hashVersionAnnotation] == claim.Annotations[hashVersionAnnotation] &&
-		pool.Annotations[hashAnnotation] != claim.Annotations[hashAnnotation]:
-		return "drifted: NodePoolDrifted"
-	}
-	return ""
-}
-
-func (m Method) driftOfNode(ctx context.Context, pool *NodePool, node *corev1.Node) (string, error) {
-	if pool == nil {
+func (m Method) driftOfNode(ctx context.Context, now target, node *corev1.Node) (string, error) {
+	if now.pool == nil {
 		return "", nil
 	}
 	claim, err := m.claimOf(ctx, node)
 	if claim == nil {
 		return "", err
 	}
-	return driftOf(pool, claim), nil
+	return now.machineOf(claim).Drift, nil
 }
 
 func (m Method) claimOf(ctx context.Context, node *corev1.Node) (*NodeClaim, error) {

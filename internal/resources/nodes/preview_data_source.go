@@ -66,7 +66,7 @@ func (*rolloutPreview) Schema(_ context.Context, _ datasource.SchemaRequest, res
 	attributes := anyRollAttributes()
 	maps.Copy(attributes, map[string]schema.Attribute{
 		"method": tf.OptionalText("As in `kubecycle_node_rollout`. "+
-			"Defaults to `auto_scaling` if `auto_scaling_groups` is set, and otherwise to `external`.", parseMethod),
+			"Defaults to `auto_scaling` if `auto_scaling_groups` is set, to `karpenter` under `node_claim_drift`, and otherwise to `external`.", parseMethod),
 		"all_nodes": tf.OptionalFlag("Treats every selected node as out of date, to preview a roll that a change has yet to cause, " +
 			"or one that EKS makes. Defaults to `false`."),
 		"triggers": triggersAttribute("While one of these values is unknown, Terraform reads the preview at apply and not at plan."),

@@ -174,7 +174,9 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 	plan := planned{allowed: rollout.AnyNode}
 	if sameSelection(m, before) {
 		named := tf.StringsOf(before.state().PendingNodes)
-		plan.allowed = func(node string) bool { return rollout.MayRenew(named[node]) }
+		if !namesNoNodes(m, m.state().PendingNodes) {
+			plan.allowed = func(node string) bool { return rollout.MayRenew(named[node]) }
+		}
 		plan.matched = before.state().hasMatched()
 	}
 	if result, ok := r.apply(ctx, m, before.state().Cluster, plan, &resp.Diagnostics); ok {
@@ -184,6 +186,12 @@ func (r *roll[M]) Update(ctx context.Context, req resource.UpdateRequest, resp *
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, lastRunPath, result.LastRun)...)
 		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, completePath, false)...)
 	}
+}
+
+// namesNoNodes reports a plan that cannot know its nodes. The revert of a NodeClass puts others out of date, and after a failed
+// apply it changes none of this resource's arguments.
+func namesNoNodes(m rollModel, planned types.Map) bool {
+	return planned.IsUnknown() && m.list().FollowNodePools()
 }
 
 func sameSelection(a, b rollModel) bool {

@@ -59,7 +59,7 @@ func (r *roll[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest
 		return
 	}
 	warnings := rollWarnings{
-		arguments: plan.rollArguments, criteria: m, spec: specOf(ctx, m), named: named, shown: !planned.IsUnknown(),
+		arguments: plan.rollArguments, criteria: m, spec: specOf(ctx, m), named: named && !namesNoNodes(m, planned), shown: !planned.IsUnknown(),
 	}
 	if asRefreshed {
 		warnings.status = refreshed

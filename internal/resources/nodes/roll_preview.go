@@ -123,10 +123,10 @@ func (w rollWarnings) warnOfNodes(plan *rollout.Plan, diags *diag.Diagnostics) {
 	diags.AddWarning(fmt.Sprintf("Up to %s planned for renewal by %s", wait.Count(plan.Most, "node"), method), detail)
 }
 
-// mayGrow reports whether this same apply may put more nodes out of date. DaemonSets and groups are other resources, which
+// mayGrow reports whether this same apply may put more nodes out of date. DaemonSets, groups and NodePools are other resources, which
 // may change with no sign of it here.
 func mayGrow(spec rollout.Spec) bool {
-	return spec.CriteriaUnknown || len(spec.Criteria.StaleDaemonSets()) > 0 || spec.Criteria.FollowGroups()
+	return spec.CriteriaUnknown || len(spec.Criteria.StaleDaemonSets()) > 0 || spec.Criteria.FollowLaunches()
 }
 
 func (w rollWarnings) warnOfTwoVersions(left int, why string, diags *diag.Diagnostics) {

@@ -33,8 +33,8 @@ func rollAttributes() map[string]schema.Attribute {
 		"method": schema.StringAttribute{
 			MarkdownDescription: "How a node is renewed. " +
 				"`auto_scaling`: through its Auto Scaling group, self-managed or behind a managed node group; " +
-				"the group's sizes never change. " +
-				"`karpenter`: launch a node first if the pods would have to wait for one, drain, then delete through Karpenter. " +
+				"only a group with load balancers of its own is resized for that. " +
+				"`karpenter`: launch a node first for the canary and wherever pods would have to wait, drain, then delete through Karpenter. " +
 				"`in_place`: drain, run the command of `in_place` on the host, reboot if asked, uncordon. " +
 				"`external`: drain, annotate the node `kubecycle.io/drained`, then wait for someone else to replace the node or bring it up to date. " +
 				"`restart_pods`: drain, replace the stale DaemonSet pods, uncordon; only with `daemonsets` as the one criterion. " +

@@ -21,6 +21,7 @@ type rolloutCriteria struct {
 	DaemonSets          types.List   `tfsdk:"daemonsets"`
 	LaunchTemplateDrift types.Bool   `tfsdk:"launch_template_drift"`
 	ImageDrift          types.Bool   `tfsdk:"image_drift"`
+	NodeClaimDrift      types.Bool   `tfsdk:"node_claim_drift"`
 	OSImage             types.String `tfsdk:"os_image"`
 	KubeletVersion      types.String `tfsdk:"kubelet_version"`
 	Matching            types.String `tfsdk:"matching"`
@@ -50,6 +51,8 @@ func rolloutAttributes() map[string]schema.Attribute {
 			"another launch template or launch configuration, or from a version whose launch data differs."),
 		"image_drift": tf.OptionalFlag("Marks a node out of date if its AMI is not the one that its group would launch now, " +
 			"also where the launch template names it by `resolve:ssm:`."),
+		"node_claim_drift": tf.OptionalFlag("Marks a node out of date if Karpenter calls its NodeClaim `Drifted`, as after a change of the AMI " +
+			"in its EC2NodeClass. The roll then covers only Karpenter's nodes. To roll in the apply that makes the change, put that in `triggers`."),
 		"os_image": tf.OptionalText("A regular expression that the node's OS image must match, "+
 			"such as `^Amazon Linux 2023`.", parsePattern),
 		"kubelet_version": tf.OptionalText("The kubelet versions to accept, "+
@@ -62,7 +65,7 @@ func rolloutAttributes() map[string]schema.Attribute {
 }
 
 func (c rolloutCriteria) values() []attr.Value {
-	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.OSImage, c.KubeletVersion, c.Matching, c.CreatedBefore}
+	return []attr.Value{c.DaemonSets, c.LaunchTemplateDrift, c.ImageDrift, c.NodeClaimDrift, c.OSImage, c.KubeletVersion, c.Matching, c.CreatedBefore}
 }
 
 func (c rolloutCriteria) list() selection.Criteria {
@@ -75,6 +78,9 @@ func (c rolloutCriteria) list() selection.Criteria {
 	}
 	if c.ImageDrift.ValueBool() {
 		list = append(list, selection.ImageDrift{})
+	}
+	if c.NodeClaimDrift.ValueBool() {
+		list = append(list, selection.NodeClaimDrift{})
 	}
 	if pattern, err := parsePattern(c.OSImage.ValueString()); err == nil {
 		list = append(list, selection.OSImage{Want: pattern})

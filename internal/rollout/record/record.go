@@ -63,6 +63,8 @@ type Record struct {
 	Boot gate.Boot `json:"boot,omitzero"`
 	// Repairs is the record whose failed replacement this node is. That record judges whatever follows it.
 	Repairs string `json:"repairs,omitempty"`
+	// Shrinks means that nothing is to follow it: its pool was grown for a node that is up to date again.
+	Shrinks bool `json:"shrinks,omitempty"`
 
 	// Since tells the nodes that may be its replacement, and Replacement is the one that it has claimed.
 	Since       Watermark `json:"since"`
@@ -139,7 +141,7 @@ func (r Record) PastSurge() bool { return r.Surge && r.Stage != Surge && r.Stage
 func (r Record) OnlyItsSurge() Record {
 	return Record{
 		Format: r.Format, ID: r.ID, Ref: r.Ref, Method: r.Method, Pool: r.Pool, Zone: r.Zone, Stage: Parked,
-		Surge: r.Surge, Since: r.Since, Replacement: r.Replacement, Data: r.Data,
+		Surge: r.Surge, Since: r.Since, Replacement: r.Replacement, RolledBack: r.RolledBack, Data: r.Data,
 	}
 }
 

@@ -70,7 +70,7 @@ func Decide(s Situation) Action {
 // repair is Wait unless the node that keeps the record from passing is out of date now.
 func (s Situation) repair() Action {
 	goesBack := s.Roll.RollsBack && s.RolledBack && s.IsReplaced() // its replacement may be bad however well it looks
-	failing := s.Failure.Gate != "" || !s.Outcome.Passed() && !s.Outcome.Untimed || goesBack
+	failing := s.Failure.Gate != "" || !s.Outcome.Passed() && !s.Outcome.Untimed || goesBack || s.SurgeIsNeedless
 	switch due := s.Scope == step.Due; {
 	case s.RunHasFailed, !failing && (!due || !failsNewDemand(s.Roll, s.Renewal)):
 		return Wait

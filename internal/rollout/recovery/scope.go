@@ -39,6 +39,12 @@ func ScopeOf(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewal
 	return step.Selected
 }
 
+// SurgeIsNeedless is for a record that the run selects. After a revert, a pool that has grown can give its surge back.
+func SurgeIsNeedless(r *step.Roll, n *step.Renewal, old selection.Node) bool {
+	isUpToDate := old.Node != nil && r.Reason(old) == ""
+	return n.HasGrownPool() && n.CanGoBack() && isUpToDate && n.Method == r.Procedure.Name && wouldRenewReplacement(r, n)
+}
+
 // isDue takes the first row that fits. A run never renews a node only because another run began to.
 func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals) bool {
 	sameMethod := n.Method == r.Procedure.Name
@@ -47,11 +53,11 @@ func isDue(r *step.Roll, n *step.Renewal, old selection.Node, all step.Renewals)
 		return false
 	case old.Node == nil: // a machine that outlived its Node serves nobody
 		return sameMethod
-	case !r.Selects(old), selection.IsSkipped(old.Node):
+	case !r.Selects(old), selection.IsSkipped(old.Node), n.SurgeIsNeedless:
 		return false
 	case n.Seen.State == step.Surplus:
 		// Only its own method can finish a surge. A run that would renew the replacement has taken over, as after a revert.
-		return sameMethod && (r.Reason(old) != "" || n.RolledBack || wouldRenewReplacement(r, n))
+		return sameMethod && (r.Reason(old) != "" || n.RolledBack || n.Accepted || wouldRenewReplacement(r, n))
 	case r.Resumes(n):
 		return true
 	case r.Procedure.WouldHideCommand(n):
@@ -72,7 +78,7 @@ func wouldRenewReplacement(r *step.Roll, n *step.Renewal) bool {
 	case replacement == nil || !r.Procedure.VerifiesNode():
 		return false
 	case replacement.Node == nil:
-		return r.Criteria.FollowGroups() && n.Scope >= step.Selected && replacement.Machine.AnyDrift() != ""
+		return r.Criteria.FollowLaunches() && n.Scope >= step.Selected && replacement.Machine.AnyDrift() != ""
 	}
 	return r.Selects(*replacement) && slices.ContainsFunc(r.Criteria, func(criterion selection.Criterion) bool {
 		_, isDemand := criterion.(selection.Demand)

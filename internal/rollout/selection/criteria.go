@@ -147,6 +147,15 @@ func (ImageDrift) Name() string { return "image_drift" }
 // Reason implements Criterion.
 func (ImageDrift) Reason(node Node) string { return node.Machine.ImageDrift }
 
+// NodeClaimDrift wants Karpenter's nodes that their NodePool would still launch the same way.
+type NodeClaimDrift struct{}
+
+// Name implements Criterion.
+func (NodeClaimDrift) Name() string { return "node_claim_drift" }
+
+// Reason implements Criterion.
+func (NodeClaimDrift) Reason(node Node) string { return node.Machine.Drift }
+
 // EveryNode takes all of them for out of date, to preview a roll that someone else makes.
 type EveryNode struct{}
 

@@ -43,12 +43,21 @@ func (c Criteria) StaleDaemonSets() []types.NamespacedName {
 	return stale.DaemonSets
 }
 
-// FollowGroups reports a criterion that compares a node with what its group would launch now.
+// FollowGroups reports a criterion that compares a node with what its Auto Scaling group would launch now.
 func (c Criteria) FollowGroups() bool {
 	_, templates := Find[TemplateDrift](c)
 	_, images := Find[ImageDrift](c)
 	return templates || images
 }
+
+// FollowNodePools is FollowGroups for Karpenter.
+func (c Criteria) FollowNodePools() bool {
+	_, drift := Find[NodeClaimDrift](c)
+	return drift
+}
+
+// FollowLaunches reports either.
+func (c Criteria) FollowLaunches() bool { return c.FollowGroups() || c.FollowNodePools() }
 
 // Demands gives their values by name, as a record stores them.
 func (c Criteria) Demands() map[string]string {

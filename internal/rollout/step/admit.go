@@ -37,16 +37,13 @@ func Admit() Step {
 	return AdmitUnless(func(context.Context, selection.Node) (wait.Problems, error) { return nil, nil })
 }
 
-// OnlyTarget is the code of an obstacle to a surge that the node cannot do without.
-const OnlyTarget wait.Code = "only_healthy_target"
-
 // AdmitUnless is Admit for a method that cannot always surge. Obstacles says why, and the node then goes on without, unless the
 // user has asked for a surge.
 func AdmitUnless(obstacles func(context.Context, selection.Node) (wait.Problems, error)) Step {
 	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (wait.Problems, error) {
 		n.skipsSurge = p.GivesUpSurge(n)
 		if n.HasSpare && !n.skipsSurge {
-			if _, err := p.surgeOnlyIfNeeded(ctx, n); err != nil {
+			if _, err := p.surgeOnlyIfNeeded(ctx, n, false); err != nil {
 				return nil, err
 			}
 		}
@@ -55,8 +52,12 @@ func AdmitUnless(obstacles func(context.Context, selection.Node) (wait.Problems,
 		}
 		found, err := obstacles(ctx, *n.Seen.Old)
 		n.skipsSurge = len(found) > 0
-		if found.Has(OnlyTarget) {
-			return nil, found
+		if err != nil || !n.skipsSurge {
+			return nil, err
+		}
+		only, err := p.IsOnlyTarget(ctx, n.By.Balancers(n.Record), *n.Seen.Old)
+		if len(only) > 0 {
+			return nil, append(found, only...)
 		}
 		return nil, err
 	})
@@ -68,26 +69,27 @@ func (r *Roll) GivesUpSurge(n *Renewal) bool {
 	return r.ForbidsSurge && n.Seen.State == Surplus && !n.Seen.Grows && n.Seen.Replacement == nil
 }
 
-// surgeOnlyIfNeeded reports a node that is to launch a surge, since its pods would otherwise wait.
-func (p *Pass) surgeOnlyIfNeeded(ctx context.Context, n *Renewal) (bool, error) {
+// surgeOnlyIfNeeded reports a node that is to launch a surge, since it is a canary or its pods would otherwise wait.
+func (p *Pass) surgeOnlyIfNeeded(ctx context.Context, n *Renewal, isCanary bool) (bool, error) {
 	n.skipsSurge = false
 	if !n.willSurge() || n.Surged() {
 		return false, nil
 	}
-	n.skipsSurge = true
-	if n.Seen.Old == nil {
-		return false, nil
+	n.skipsSurge = n.Seen.Old == nil || !isCanary
+	if n.Seen.Old == nil || isCanary {
+		return !n.skipsSurge, nil
 	}
 	withoutSurge, err := p.Cluster.Forecast(ctx, p.requestFor(n))
 	n.skipsSurge = err != nil || !withoutSurge.MayWait
 	return !n.skipsSurge, err
 }
 
-// AdmitOnDemand is Admit for a method that surges only for pods that would otherwise wait. Obstacles says why it cannot,
-// and the node then goes on without, unless the user has asked for a surge.
+// AdmitOnDemand is Admit for a method that surges only for a canary, which must test a new node, and for pods that would
+// otherwise wait. Obstacles says why it cannot, and the node then goes on without, unless the user has asked for a surge.
 func AdmitOnDemand(obstacles func(context.Context, selection.Node) (wait.Problems, error)) Step {
 	return admitting(func(ctx context.Context, p *Pass, n *Renewal) (wait.Problems, error) {
-		if needed, err := p.surgeOnlyIfNeeded(ctx, n); !needed {
+		isCanary := !p.Proven.Has(n.Pool) && !p.RollsBack
+		if needed, err := p.surgeOnlyIfNeeded(ctx, n, isCanary); !needed {
 			return nil, err
 		}
 		found, err := obstacles(ctx, *n.Seen.Old)
@@ -214,7 +216,7 @@ func (n *Renewal) beginWork() {
 		n.Boot = gate.BootOf(n.Seen.Old.Node)
 		n.Probed = ""
 	}
-	n.evacuation = nil
+	n.evacuation, n.daemonTargets = nil, nil
 	n.passed = false
 	n.Phase = Working
 }

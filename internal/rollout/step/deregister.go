@@ -25,5 +25,8 @@ func runDeregister(ctx context.Context, p *Pass, n *Renewal) (Result, error) {
 	problems, err := p.evacuationOf(n).Deregistered(ctx)
 	result := Waiting(problems)
 	result.Untimed = problems.Has(balancer.Deregistering)
-	return result, err
+	if err != nil || !result.Passed() {
+		return result, err
+	}
+	return p.stopDaemonTargets(ctx, n)
 }

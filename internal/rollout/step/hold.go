@@ -15,6 +15,29 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
+// markOld comes before a surge is asked for.
+func (p *Pass) markOld(ctx context.Context, n *Renewal) error {
+	marks := n.Procedure.Marks.Open
+	if !n.Stored() || n.Seen.Old == nil || n.TerminationBegan() || areOn(marks, n.Seen.Old.Node) {
+		return nil
+	}
+	return p.Cluster.EditNode(ctx, n.NodeRef, Marker.Adding(marks...))
+}
+
+func areOn(marks []drain.Mark, node *corev1.Node) bool {
+	return !slices.ContainsFunc(marks, func(mark drain.Mark) bool { return !mark.IsOn(node) })
+}
+
+// OpenMarks returns those that stay on a node, since one of them is open.
+func (all Renewals) OpenMarks(node types.UID) (marks []drain.Mark) {
+	for _, n := range all {
+		if n.Stored() && (n.UID == node || n.Replacement.UID == node && n.Failure.Gate != "") {
+			marks = append(marks, n.Procedure.Marks.Open...)
+		}
+	}
+	return marks
+}
+
 // markReplacement keeps an autoscaler from removing a replacement, and workloads off a surge, as soon as it has joined,
 // whichever step its node is at.
 func (p *Pass) markReplacement(ctx context.Context, n *Renewal) error {
@@ -29,7 +52,7 @@ func (p *Pass) markReplacement(ctx context.Context, n *Renewal) error {
 	if n.Phase == Working && n.Stage == record.Surge && !n.passed && n.oldNodeServes() && !drain.IsHeld(node.Node) {
 		marks = append(slices.Clip(marks), drain.Hold)
 	}
-	if !slices.ContainsFunc(marks, func(mark drain.Mark) bool { return !mark.IsOn(node.Node) }) {
+	if areOn(marks, node.Node) {
 		return nil
 	}
 	return p.editServing(ctx, n, Marker.Adding(marks...))

@@ -42,13 +42,15 @@ type Procedure struct {
 	Reads, Writes []kube.Rule
 }
 
-// Marks are those that a run puts on nodes. It removes them all again.
+// Marks are those that a run puts on nodes. It removes them again.
 type Marks struct {
 	drain.Marker
 	// Next are for the nodes that the run has yet to take.
 	Next []drain.Mark
 	// Surge and Replacement keep an autoscaler from removing a new node while it is empty: one that came before the drain, or after.
 	Surge, Replacement []drain.Mark
+	// Open stay for as long as a record is open, even once the run has ended: on its old node, and on a replacement that has failed.
+	Open []drain.Mark
 	// Undo puts a node back in service after a failure, with whatever the method's own steps have added.
 	Undo func(*corev1.Node)
 }

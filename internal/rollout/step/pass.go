@@ -28,7 +28,7 @@ import (
 type Roll struct {
 	selection.Filter
 	Cluster *Cluster
-	// Inventory is nil for a roll that needs nothing but Kubernetes.
+	// Inventory is nil for a roll that needs nothing but the nodes.
 	Inventory selection.Inventory
 	// Procedure is the run's own. A record that another run left may have another.
 	Procedure Procedure

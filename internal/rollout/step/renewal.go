@@ -34,6 +34,10 @@ type Renewal struct {
 	SurgeSlot, HasSpare bool
 	// Launched means that this run brought about whatever serves in the end, and Repaired that it did so by a repair.
 	Launched, Repaired bool
+	// Accepted means that accept_failure names it, and that it is open only to give its pool's size back.
+	Accepted bool
+	// SurgeIsNeedless means that its pool has grown for a node that is up to date again, by one that is not.
+	SurgeIsNeedless bool
 
 	Seen Seen
 	// NodeVerdict is the last of the node that serves in the end. Healthy means that this is the old node, and has passed.
@@ -42,6 +46,8 @@ type Renewal struct {
 
 	// evacuation lasts from the cordon to the last check before the node is changed.
 	evacuation evacuate.Evacuation
+	// daemonTargets are the pods that stopDaemonTargets has begun to evict.
+	daemonTargets []*corev1.Pod
 	admission
 	progress
 	watch
@@ -252,7 +258,7 @@ func (n *Renewal) IsCanary() bool {
 // Shrink drops what a closed record no longer needs, since a run keeps thousands.
 func (n *Renewal) Shrink() {
 	n.Seen.Nodes, n.Seen.Candidates, n.Seen.RemoveExcess = nil, nil, nil
-	n.evacuation, n.checks = nil, nil
+	n.evacuation, n.checks, n.daemonTargets = nil, nil, nil
 	n.tolerance = health.Tolerance{}
 }
 

@@ -120,6 +120,9 @@ func (p *Pass) runStep(ctx context.Context, s Step, n *Renewal) (Result, error) 
 	if p.halts(n) {
 		return Result{}, ErrHalted
 	}
+	if err := p.markOld(ctx, n); err != nil {
+		return Result{}, err
+	}
 	if err := p.markReplacement(ctx, n); err != nil {
 		return Result{}, err
 	}

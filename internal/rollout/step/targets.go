@@ -9,6 +9,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -25,6 +26,29 @@ func (p *Pass) noteTargets(ctx context.Context, n *Renewal, pods []*corev1.Pod) 
 	moving := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !p.Drain.MustRecover(pod) })
 	n.targets = balancer.BaselineOf(found, moving)
 	return err
+}
+
+// OnlyTarget is the code of a node that cannot do without a surge.
+const OnlyTarget wait.Code = "only_healthy_target"
+
+// IsOnlyTarget is for a node that can have no surge. It passes one whose requests follow a pod to another member of its group.
+func (r *Roll) IsOnlyTarget(ctx context.Context, source balancer.Source, node selection.Node) (problems wait.Problems, _ error) {
+	own, err := r.Cluster.Balancers.Through(source).OwnRegistrations(ctx, node.Machine.ID)
+	own = slices.DeleteFunc(own, func(registration balancer.Registration) bool { return !registration.IsOnly(node.Machine.ID) })
+	if err != nil || len(own) == 0 {
+		return nil, err
+	}
+	pods, err := r.Cluster.PodsOn(ctx, node.Name)
+	for _, registration := range own {
+		moves := func(pod *corev1.Pod) bool { return r.Drain.MustRecover(pod) && registration.Needs(pod) }
+		if len(registration.Targets) == 1 || !slices.ContainsFunc(pods, moves) {
+			problems = append(problems, wait.Problem{
+				Code: OnlyTarget, Object: "Node " + node.Name, Cause: "is the only healthy target of " + registration.String() + ", and can have no surge",
+				Remedy: "Make room for a surge. To accept the outage, set max_surge = 0.",
+			})
+		}
+	}
+	return problems, err
 }
 
 // checkTargets is for a replacement, wherever that needs no workload to be healthy.

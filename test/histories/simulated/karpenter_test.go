@@ -98,6 +98,9 @@ func (c *connection) NodeClaim(ctx context.Context, name string) (*karpenter.Nod
 func (*connection) NodeClaims(context.Context, string) ([]karpenter.NodeClaim, error) {
 	return nil, nil
 }
+func (*connection) EC2NodeClass(context.Context, string) (*karpenter.EC2NodeClass, error) {
+	return nil, nil
+}
 func (*connection) LastWarning(context.Context, string) (string, error) { return "", nil }
 
 func (c *connection) CreateNodeClaim(ctx context.Context, claim karpenter.NodeClaim) error {
