@@ -29,7 +29,7 @@ var neverInAPreview = strings.Fields(`
 	replicaset_scaling_down roll_under_way soaking startup_taint static_eks_token volume_attached workload_not_recovered
 	control_plane_not_back kubelet_too_new last_ready_pod node_has_problem placeholder_refused pod_stays replacement_pod_not_available
 	replacement_pod_queued successor_refused too_many_timeouts workload_displaced workload_unsteady
-	launch_under_way pod_still_gets_requests surge_lost zones_uneven
+	launch_under_way pod_still_gets_requests surge_lost target_not_healthy zones_uneven
 	instance_detached interrupted node_marked pod_released timed_out`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.

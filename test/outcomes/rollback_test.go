@@ -134,7 +134,7 @@ func playRevert(t *testing.T, by method, full bool) {
 
 	require.Zero(t, c.renewedNodes())
 	require.Subset(t, c.NodeNames(), untouched)
-	require.Len(t, c.NodeNames(), size)
+	c.Eventually("no node is spare", func() bool { return len(c.NodeNames()) == size }) // Karpenter launches for any pod that has to wait
 	require.Empty(t, c.PlanRoll(c.roll()).Pending())
 	c.awaitReady("web", size)
 	c.awaitReady("db", size)

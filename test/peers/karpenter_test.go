@@ -45,15 +45,14 @@ func withKarpenter(t *testing.T, nodes int) provisioned {
 	return c
 }
 
-const driftRoll = `
-variable "ami" {}
-resource "kubecycle_node_rollout" "karpenter" {
-  method           = "karpenter"
-  node_claim_drift = true
-  triggers         = { ami = var.ami }
-  soak             = "5s"
-  gate_timeout     = "1m"
-}`
+// adopt applies the guide's example, with a short soak.
+func (c provisioned) adopt() *labtest.Terraform {
+	example, err := lab.Example("karpenter")
+	c.Must(err)
+	tf := c.Terraform(strings.Replace(example, "  triggers", "soak = \"5s\"\ngate_timeout = \"1m\"\ntriggers", 1))
+	tf.Apply("-var=ami=" + lab.Containerd.ID)
+	return tf
+}
 
 // applyAMI changes the EC2NodeClass between the plan and the apply, as a resource of the same configuration does.
 func (c provisioned) applyAMI(tf *labtest.Terraform, image lab.Image) (plan, output string, code int) {
@@ -65,8 +64,7 @@ func (c provisioned) applyAMI(tf *labtest.Terraform, image lab.Image) (plan, out
 
 func TestKarpenterRollsOntoAnAMIWithNoGap(t *testing.T) {
 	c := withKarpenter(t, 2)
-	tf := c.Terraform(driftRoll)
-	tf.Apply("-var=ami=" + lab.Containerd.ID)
+	tf := c.adopt()
 	downtime := c.WatchDowntime()
 
 	plan, output, code := c.applyAMI(tf, lab.Patched)
@@ -85,8 +83,7 @@ func TestKarpenterRollsOntoAnAMIWithNoGap(t *testing.T) {
 
 func TestKarpenterGoesBackFromAnAMIInOneApply(t *testing.T) {
 	c := withKarpenter(t, 3)
-	tf := c.Terraform(driftRoll)
-	tf.Apply("-var=ami=" + lab.Containerd.ID)
+	tf := c.adopt()
 	c.Nodes.Behave(func(pod *corev1.Pod, machine lab.Machine, status *corev1.PodStatus) {
 		if pod.Labels["app"] == "web" && machine.Name == "ip-10-0-1-15" { // the second replacement
 			lab.FailProbe(status)
@@ -123,7 +120,6 @@ resource "kubecycle_eks_teardown_guard" "this" {
 	c.RequireHoldings(c.before)
 	for _, call := range c.AWS.Writes() {
 		require.NotContains(t, []string{"TerminateInstances", "DeleteInstanceProfile"}, call.Action, "that is Karpenter's to do")
-		t.Log(call.Action)
 	}
 }
 

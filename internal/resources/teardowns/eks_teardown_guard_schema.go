@@ -76,7 +76,7 @@ func (*eksTeardownGuard) Schema(ctx context.Context, _ resource.SchemaRequest, r
 					"`load_balancers` deletes every Gateway, Ingress, LoadBalancer Service and TargetGroupBinding, " +
 					"and waits until their load balancers, target groups and security groups are gone from AWS. " +
 					"`karpenter` deletes NodePools, drains their nodes, waits until the instances are gone, " +
-					"and deletes EC2NodeClasses and their instance profiles. " +
+					"and deletes EC2NodeClasses with their instance profiles and launch templates. " +
 					"`nodes` cordons and drains every EC2 node without waiting for PodDisruptionBudgets, pods with volumes first. " +
 					"It then stops the DaemonSets and then the VPC CNI, and makes sure that no network interface outlives its instance.",
 				ElementType: types.StringType, Optional: true,

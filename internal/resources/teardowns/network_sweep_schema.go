@@ -65,7 +65,7 @@ func (*networkSweep) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 		MarkdownDescription: "Deletes, when it is destroyed, what an EKS cluster left in its VPC: " +
 			"network interfaces of the VPC CNI, the VPC resource controller and Cilium; " +
 			"controllers' load balancers, target groups and security groups, and the rules that refer to those; " +
-			"Karpenter's instances and instance profiles; orphaned surge instances; and the security group that EKS made. " +
+			"Karpenter's instances, instance profiles and launch templates; orphaned surge instances; and the security group that EKS made. " +
 			"It names the cluster's EBS volumes, and deletes none. " +
 			"Detached interfaces whose instance is gone always go. " +
 			"The rest needs `allow_teardown` and a cluster that is deleting or gone, and is otherwise named in a warning. " +
