@@ -143,9 +143,12 @@ func (r *run) schedule(lost int) schedule.State {
 		Queue: r.queue, Lost: lost, Paces: r.paces, Budgets: r.budgets, Proven: r.proven,
 		MostInFlight: r.mostInFlight, MostPools: r.MaxParallelGroups, RunnerNode: r.hints.RunnerNode,
 	}
+	ending := map[string]int{}
 	for _, n := range r.renewals {
 		begun := schedule.Begun{UID: n.UID, Pool: n.Pool, Rank: n.Queued.Rank, Replacement: n.Replacement, SurgeSlot: n.SurgeSlot}
 		switch {
+		case n.OnlyAwaitsTermination() && r.proven.Has(n.Pool) && ending[n.Pool] < r.paces.Of(n.Queued).Slots():
+			ending[n.Pool]++ // the bound is for terminations that never end
 		case n.InFlight():
 			state.InFlight = append(state.InFlight, begun)
 		case n.Phase == step.Parked && !r.lendsSurge(n):

@@ -3,6 +3,7 @@
 package karpenter
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,4 +79,28 @@ func TestThePlanSaysWhenKarpenterRollsTheSameNodes(t *testing.T) {
 	require.NotContains(t, notices(), "no standing budget")
 	c.change(pool{Image: lab.Containerd, Budgets: `{nodes: "10%"}`})
 	require.Contains(t, notices(), "NodePool default has no standing budget against drift")
+}
+
+func TestTheNextNodeBeginsBesideOneTerminationAndNoMore(t *testing.T) {
+	c, roll := fullPool(t, 4), drifted()
+	c.change(pool{Image: lab.Containerd2})
+	old, engine := c.NodeNames(), c.Engine(roll)
+	engine.GateTimeout = 30 * time.Second
+	engine.Progress = func(event rollout.Event) {
+		if event.EventReason == rollout.Renewing && event.Number > 1 {
+			c.EditNode(event.Node.Name, func(node *corev1.Node) { node.Finalizers = append(node.Finalizers, "example.com/stuck") })
+		}
+	}
+	_, err := engine.Apply(t.Context(), c.Client, c.Client.Locker(func(string) {}), rollout.AnyNode)
+	require.ErrorContains(t, err, "still held by example.com/stuck")
+	var deleted, untouched int
+	for _, node := range c.AllNodes() {
+		switch {
+		case node.DeletionTimestamp != nil:
+			deleted++
+		case slices.Contains(old, node.Name):
+			untouched++
+		}
+	}
+	require.Equal(t, [2]int{2, 1}, [2]int{deleted, untouched}, "the canary is gone, and one node has begun beside one that does not end")
 }

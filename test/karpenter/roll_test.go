@@ -199,7 +199,7 @@ output "complete" { value = kubecycle_node_rollout.this.complete }`, lab.ImageLa
 	most := 0
 	apply := tf.Background("apply", "-auto-approve")
 	c.Eventually("the apply has ended", func() bool {
-		most = max(most, len(c.NodeNames()))
+		most = max(most, len(slices.DeleteFunc(c.AllNodes(), func(node *corev1.Node) bool { return node.DeletionTimestamp != nil })))
 		return apply.Err() != nil
 	})
 	code, output := apply.Wait()

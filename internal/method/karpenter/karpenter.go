@@ -49,6 +49,7 @@ func (m Method) Procedure() step.Procedure {
 	// Consolidation would otherwise remove a new node while it is empty, or the old one in favour of a node that has yet to pass.
 	keep := []drain.Mark{drain.KeepFromKarpenter}
 	procedure.Marks.Surge, procedure.Marks.Replacement, procedure.Marks.Open = keep, keep, keep
+	procedure.EndsByItself = true
 	procedure.Remedy = remedy
 	procedure.Reads = []kube.Rule{
 		kube.Allow(group, "nodepools", "get"), kube.Allow(group, "nodeclaims", "get", "list"), kube.Allow(awsGroup, "ec2nodeclasses", "get"),

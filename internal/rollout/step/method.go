@@ -33,7 +33,9 @@ type Procedure struct {
 	KeepsMachine bool
 	// KeepsHostRunning means that it does not even stop the node's static pods.
 	KeepsHostRunning bool
-	Marks            Marks
+	// EndsByItself means that a termination, once begun, needs nothing of the run or of the pool's size. The next node need not wait for it.
+	EndsByItself bool
+	Marks        Marks
 	// RemoveSurge takes back the surge of a pool that Grows, once no workload runs there.
 	RemoveSurge Action
 	// Remedy says what to do about a bad replacement.

@@ -194,6 +194,11 @@ func (n *Renewal) Stored() bool { return n.Stage != "" }
 // TerminationBegan reports a machine that is terminating, or gone.
 func (n *Renewal) TerminationBegan() bool { return n.Seen.State >= Terminating }
 
+// OnlyAwaitsTermination reports a node that has passed every gate, and whose machine ends without the run.
+func (n *Renewal) OnlyAwaitsTermination() bool {
+	return n.Procedure.EndsByItself && n.Phase == Working && n.Stage == record.Terminate && n.TerminationBegan()
+}
+
 // Surged reports a machine that still runs, and whose pool has been asked for another.
 func (n *Renewal) Surged() bool { return n.Seen.State == Surged || n.Seen.State == Surplus }
 

@@ -134,7 +134,7 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 func (p *Pass) sortNodes() health.Watch {
 	watch := health.Watch{Crashing: p.Crashing, Leaving: sets.New[string](), Ignore: p.Health.Ignore, Now: time.Now()}
 	inFlight, passed := p.Renewals.Nodes(), map[types.UID]*Renewal{}
-	for _, n := range p.Passed {
+	for _, n := range slices.Concat(p.Passed, p.Renewals.Where((*Renewal).OnlyAwaitsTermination)) {
 		if node := n.NewNode(); node != nil {
 			passed[node.UID] = n
 		}
