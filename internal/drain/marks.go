@@ -26,6 +26,8 @@ const (
 	Keep Mark = "keep"
 	// KeepFromKarpenter does the same for Karpenter.
 	KeepFromKarpenter Mark = "do-not-disrupt"
+	// Uninitialized removes the label without which Karpenter consolidates no pods onto a node.
+	Uninitialized Mark = "uninitialized"
 	// NoHostname removes the hostname label. Otherwise the emptied node stays the smallest domain of a hostname spread,
 	// and no other node may take one more pod.
 	NoHostname Mark = "no-hostname"
@@ -48,6 +50,9 @@ const HoldTaint = "kubecycle.io/unproven"
 
 // repelsLabel is the mark Repels. It has one value, so all nodes that have it are one topology domain.
 const repelsLabel = "kubecycle.io/leaving"
+
+// InitializedLabel is what the mark Uninitialized removes. Karpenter sets it once.
+const InitializedLabel = "karpenter.sh/initialized"
 
 // DrainedAnnotation is the mark Drained.
 const DrainedAnnotation = "kubecycle.io/drained"
@@ -80,6 +85,8 @@ func (m Mark) IsOn(node *corev1.Node) bool {
 		return metav1.HasLabel(node.ObjectMeta, repelsLabel)
 	case NoHostname:
 		return !metav1.HasLabel(node.ObjectMeta, corev1.LabelHostname)
+	case Uninitialized:
+		return !metav1.HasLabel(node.ObjectMeta, InitializedLabel)
 	case KeepFromKarpenter:
 		return metav1.HasAnnotation(node.ObjectMeta, DoNotDisrupt)
 	case Drained:
@@ -107,6 +114,8 @@ func (m Mark) put(node *corev1.Node) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, repelsLabel, "true")
 	case NoHostname:
 		kube.RemoveHostname(node)
+	case Uninitialized:
+		delete(node.Labels, InitializedLabel)
 	}
 }
 
@@ -128,6 +137,8 @@ func (m Mark) remove(node *corev1.Node) {
 		delete(node.Labels, repelsLabel)
 	case NoHostname:
 		kube.RestoreHostname(node)
+	case Uninitialized:
+		metav1.SetMetaDataLabel(&node.ObjectMeta, InitializedLabel, "true")
 	}
 }
 

@@ -139,7 +139,7 @@ func (in *inspection) report(p *pod, verdict placement.Verdict) {
 			"Add capacity first, as grow_new_group does for a new group, or set require_capacity = false if an autoscaler adds it on demand."))
 	case verdict.Outcome == placement.Stranded:
 		in.Unplaced = append(in.Unplaced, p.problem("pod_stranded", has+" nowhere to go: "+verdict.Reason,
-			"Add a node that it can run on, or give the launch template what it needs. "+
+			"Add a node that it can run on, or give new nodes what it needs. "+
 				"If it may stay Pending, add a rule for it with allow_stranded = true to drain.rules."))
 	case (verdict.Outcome == placement.Waits || verdict.MayWait) && check == drain.Strict:
 		in.Unplaced = append(in.Unplaced, p.problem("pod_would_wait", has+" to wait for a node: "+verdict.Reason,

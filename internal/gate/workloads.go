@@ -51,6 +51,17 @@ func workloadsMoved() Gate {
 	return Gate{Name: WorkloadsRecovered, At: Drained, Always: true, New: func(string) Check { return check }}
 }
 
+// WithoutNode gives the problems of the workloads that are short, and have a pod which is not bound.
+func WithoutNode(ctx context.Context, cluster Cluster, subject Subject) (problems wait.Problems, _ error) {
+	short, err := shortWorkloads(ctx, cluster, subject)
+	for _, status := range short {
+		if slices.ContainsFunc(status.Unready(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" }) {
+			problems = append(problems, notRecovered(status, subject))
+		}
+	}
+	return problems, err
+}
+
 func shortWorkloads(ctx context.Context, cluster Cluster, subject Subject) ([]drain.WorkloadStatus, error) {
 	return wait.Collect(ctx, subject.Workloads, func(ctx context.Context, w drain.Workload) ([]drain.WorkloadStatus, error) {
 		if subject.Ignore.HasWorkload(w) {

@@ -157,18 +157,26 @@ func (c *Cluster) pinnedTo(affinity *corev1.NodeSelector) []string {
 
 // NeedsHostname reports whether the node would stop or start to match one of these without its hostname label.
 func NeedsHostname(node *corev1.Node, daemonSets []corev1.PodSpec, volumes []*corev1.PersistentVolume) bool {
-	without := sketch(node)
-	delete(without.Labels, corev1.LabelHostname)
-	differs := func(match func(*corev1.Node) (bool, error)) bool {
-		before, _ := match(node)
-		after, _ := match(without)
-		return before != after
-	}
-	return slices.ContainsFunc(daemonSets, func(spec corev1.PodSpec) bool {
-		return attractsByHostname(spec.Affinity) || differs(nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match)
-	}) || slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
-		return affinityOf(volume) != nil && differs(nodeaffinity.NewLazyErrorNodeSelector(affinityOf(volume)).Match)
+	return SelectsBy(corev1.LabelHostname, node, daemonSets) ||
+		slices.ContainsFunc(daemonSets, func(spec corev1.PodSpec) bool { return attractsByHostname(spec.Affinity) }) ||
+		slices.ContainsFunc(volumes, func(volume *corev1.PersistentVolume) bool {
+			return affinityOf(volume) != nil && turnsOn(corev1.LabelHostname, node, nodeaffinity.NewLazyErrorNodeSelector(affinityOf(volume)).Match)
+		})
+}
+
+// SelectsBy reports whether the node would stop or start to match one of these pods without a label.
+func SelectsBy(label string, node *corev1.Node, pods []corev1.PodSpec) bool {
+	return slices.ContainsFunc(pods, func(spec corev1.PodSpec) bool {
+		return turnsOn(label, node, nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match)
 	})
+}
+
+func turnsOn(label string, node *corev1.Node, match func(*corev1.Node) (bool, error)) bool {
+	without := sketch(node)
+	delete(without.Labels, label)
+	before, _ := match(node)
+	after, _ := match(without)
+	return before != after
 }
 
 // attractsByHostname reports a pod that can be bound only beside another, which takes the label.

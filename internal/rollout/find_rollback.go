@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
@@ -26,6 +27,8 @@ type Rollback struct {
 	// Bad holds the nodes that its roll has renewed, or that were launched the same way, and that are selected and out of date now.
 	Bad   sets.Set[types.UID]
 	pools sets.Set[string]
+	// freed holds the workloads that its records no longer wait for.
+	freed []drain.Workload
 }
 
 func (b *Rollback) bad() sets.Set[types.UID] {
@@ -39,6 +42,7 @@ func (b *Rollback) bad() sets.Set[types.UID] {
 func (b *Rollback) takeOver(roll *step.Roll, n *step.Renewal) {
 	if b != nil && !n.RolledBack && n.Method == roll.Procedure.Name && b.pools.Has(n.Pool) {
 		n.RolledBack = true
+		b.freed = append(b.freed, n.Workloads...)
 		n.Workloads, n.Displaced = nil, nil
 	}
 }

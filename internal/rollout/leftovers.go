@@ -59,8 +59,23 @@ func (r *Rollout) Withdraw(ctx context.Context, withLease kube.Locker) error {
 		if err != nil {
 			return err
 		}
-		return wait.Each(ctx, records, func(ctx context.Context, open record.Record) error { return r.methodOf(ctx, open).CleanUp(ctx, open) })
+		return wait.Each(ctx, records, func(ctx context.Context, open record.Record) error { return r.letGo(ctx, lease.Client, open) })
 	})
+}
+
+// letGo also lifts the marks that keep an autoscaler from a record's nodes, since no run may ever follow.
+func (r *Rollout) letGo(ctx context.Context, client *kube.Client, open record.Record) error {
+	method := r.methodOf(ctx, open)
+	marks := method.Procedure().Marks.Open
+	for _, node := range []kube.NodeRef{open.NodeRef, open.Replacement.NodeRef} {
+		if node.Name == "" || len(marks) == 0 {
+			continue
+		}
+		if err := step.Marker.Clear(ctx, client, node, marks...); err != nil {
+			return err
+		}
+	}
+	return method.CleanUp(ctx, open)
 }
 
 // LeftUnhealthy names the nodes of open records on which a DaemonSet's pod is not Ready, for a plan that may have no rollout.

@@ -100,6 +100,21 @@ func (r *run) forgetGoneBadNodes() {
 	r.bad = r.bad.Intersection(left)
 }
 
+// awaitFreed ends a rollback. A pool that launches nodes only on demand has yet to launch one for the pods that the failed roll left Pending.
+func (r *run) awaitFreed(ctx context.Context) error {
+	if !r.roll.RollsBack || r.bad.Len() > 0 {
+		return nil
+	}
+	return wait.Fail("The bad nodes are gone, but pods have no node", wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
+		short, err := gate.WithoutNode(ctx, r.roll.View(), gate.Subject{Workloads: r.status.Rollback.freed, Ignore: r.Health.Ignore, Limit: r.TimeoutArgument})
+		if err != nil || len(short) == 0 || r.cluster.Lease.StopRequest().Requested() {
+			return nil, err
+		}
+		r.say(ctx, Event{Doing: "The bad nodes are gone. Waiting for pods that have no node", Waiting: short})
+		return short, nil
+	}))
+}
+
 // awaitQuiet gives the signals that a rollback has passed over the time to notice it, before a good node is taken.
 func (r *run) awaitQuiet(ctx context.Context) error {
 	if r.rollback == nil || len(r.queue)+len(r.renewals) == 0 {

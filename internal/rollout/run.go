@@ -216,6 +216,9 @@ func (r *run) proceed(ctx context.Context) error {
 	if onlyMarks {
 		return r.mark(ctx, marking, plan.Nodes)
 	}
+	if err := r.awaitFreed(ctx); err != nil {
+		return err
+	}
 	if err := r.soakFinally(ctx); err != nil {
 		return err
 	}

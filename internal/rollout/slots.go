@@ -71,7 +71,7 @@ func (r *run) readLimits(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if budget.Nodes > 0 {
+		if budget.Nodes > 0 && !r.roll.RollsBack { // those may be waiting for a node of the bad image
 			budget.RemovedByOthers = r.removedByOthers(pool)
 		}
 		if !r.roll.RollsBack || !budget.Closed() {

@@ -28,11 +28,26 @@ func (p *Proxy) fleets(call *Call, next Handler) Reply {
 	return next(call)
 }
 
-// createFleet launches one instance, of the first override.
+// cheapestType has the lowest price among those with four CPUs. Karpenter would replace any other to save money.
+const cheapestType = "c6a.xlarge"
+
+// cheapestOverride returns the prefixes of its fields in the form. Without cheapestType it is the first.
+func cheapestOverride(call *Call) (config, override string) {
+	for key, values := range call.Form {
+		if override, isType := strings.CutSuffix(key, "InstanceType"); isType && values[0] == cheapestType {
+			config, _, _ := strings.Cut(override, "Overrides.")
+			return config, override
+		}
+	}
+	return "LaunchTemplateConfigs.1.", "LaunchTemplateConfigs.1.Overrides.1."
+}
+
+// createFleet launches one instance.
 func (p *Proxy) createFleet(ctx context.Context, call *Call) Reply {
-	field := func(name string) string { return call.Form.Get("LaunchTemplateConfigs.1." + name) }
+	config, override := cheapestOverride(call)
+	field := func(name string) string { return call.Form.Get(override + name) }
 	versions, err := p.Moto.EC2.DescribeLaunchTemplateVersions(ctx, &ec2.DescribeLaunchTemplateVersionsInput{
-		LaunchTemplateName: new(field("LaunchTemplateSpecification.LaunchTemplateName")), Versions: []string{"$Latest"},
+		LaunchTemplateName: new(call.Form.Get(config + "LaunchTemplateSpecification.LaunchTemplateName")), Versions: []string{"$Latest"},
 	})
 	if err != nil {
 		return call.Fail(http.StatusBadRequest, "InvalidLaunchTemplateName.NotFoundException", "The specified launch template does not exist.")
@@ -43,8 +58,8 @@ func (p *Proxy) createFleet(ctx context.Context, call *Call) Reply {
 		tags.Tags = append(tags.Tags, ec2types.Tag{Key: &key, Value: new(call.Form.Get(fmt.Sprintf("TagSpecification.1.Tag.%d.Value", i+1)))})
 	}
 	input := &ec2.RunInstancesInput{
-		MinCount: new(int32(1)), MaxCount: new(int32(1)), ImageId: new(field("Overrides.1.ImageId")), SubnetId: new(field("Overrides.1.SubnetId")),
-		InstanceType: ec2types.InstanceType(field("Overrides.1.InstanceType")), SecurityGroupIds: data.SecurityGroupIds,
+		MinCount: new(int32(1)), MaxCount: new(int32(1)), ImageId: new(field("ImageId")), SubnetId: new(field("SubnetId")),
+		InstanceType: ec2types.InstanceType(field("InstanceType")), SecurityGroupIds: data.SecurityGroupIds,
 		IamInstanceProfile: &ec2types.IamInstanceProfileSpecification{Name: data.IamInstanceProfile.Name}, TagSpecifications: []ec2types.TagSpecification{tags},
 	}
 	for _, eni := range data.NetworkInterfaces {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/history"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -103,4 +104,25 @@ func TestTheNextNodeBeginsBesideOneTerminationAndNoMore(t *testing.T) {
 		}
 	}
 	require.Equal(t, [2]int{2, 1}, [2]int{deleted, untouched}, "the canary is gone, and one node has begun beside one that does not end")
+}
+
+func TestANodeThatOthersRemoveSpendsTheBudgetButHoldsNoRollback(t *testing.T) {
+	c, roll := fullPool(t, 2), drifted()
+	c.change(pool{Image: lab.Containerd2})
+	roll.MaxNodes = 1
+	require.NoError(t, c.ApplyRoll(roll))
+	runs, err := history.Load(t.Context(), c.Client)
+	c.Must(err)
+	c.AddNodes(lab.Containerd, "reclaimed")
+	c.EditNode("reclaimed", func(node *corev1.Node) {
+		node.Labels["karpenter.sh/nodepool"] = "default"
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "aws-node-termination-handler/spot-itn", Effect: corev1.TaintEffectNoSchedule})
+	})
+	roll.GateTimeout = 2 * labtest.Brief
+	require.ErrorContains(t, c.ApplyRoll(roll), "these are being removed: reclaimed")
+
+	c.change(pool{Image: lab.Containerd})
+	roll.GateTimeout, roll.RollbackOf = labtest.Patience/2, runs[0].ID
+	require.NoError(t, c.ApplyRoll(roll))
+	require.Zero(t, c.Runtimes()[lab.Containerd2.Runtime])
 }

@@ -95,5 +95,6 @@ func (c cluster) requireRolled(image lab.Image, nodes int) {
 	}
 	for _, node := range c.AllNodes() {
 		require.NotRegexp(c.T, "kubecycle|do-not-disrupt", fmt.Sprint(node.Annotations), node.Name)
+		require.Equal(c.T, "true", node.Labels["karpenter.sh/initialized"], node.Name)
 	}
 }

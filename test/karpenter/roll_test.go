@@ -134,20 +134,33 @@ func TestABadTemplateCostsNoPodAndItsCorrectionReplacesTheCanary(t *testing.T) {
 	c.requireRolled(lab.Containerd2, 1)
 }
 
-func TestALaunchThatKarpenterGivesUpSaysWhy(t *testing.T) {
-	c := fullPool(t, 1)
-	c.change(pool{Image: lab.Containerd2})
-	// The kwok cloud reports a NodeClass that it cannot find as a lack of capacity.
-	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/nodeclaims") {
-			body, _ := io.ReadAll(r.Body)
-			r.Body = io.NopCloser(bytes.NewReader(bytes.Replace(body, []byte(`"KWOKNodeClass","name":"default"`), []byte(`"KWOKNodeClass","name":"missing"`), 1)))
-		}
-		next.ServeHTTP(w, r)
-	})
-	web := c.PodNames("app=web")
-	require.ErrorContains(t, c.ApplyRoll(drifted()), "insufficient capacity")
-	require.Equal(t, web, c.PodNames("app=web"))
+func TestALaunchThatFailsSaysWhyAndLeavesNoClaim(t *testing.T) {
+	for want, edit := range map[string][2]string{
+		// The kwok cloud reports a NodeClass that it cannot find as a lack of capacity, and Karpenter deletes such a claim.
+		"insufficient capacity": {`"KWOKNodeClass","name":"default"`, `"KWOKNodeClass","name":"missing"`},
+		"cannot be launched":    {`"node.kubernetes.io/instance-type"`, `"example.com/type"`},
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := fullPool(t, 1)
+			c.change(pool{Image: lab.Containerd2})
+			c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+				if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/nodeclaims") {
+					body, _ := io.ReadAll(r.Body)
+					body = bytes.Replace(body, []byte(edit[0]), []byte(edit[1]), 1)
+					r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+				}
+				next.ServeHTTP(w, r)
+			})
+			web := c.PodNames("app=web")
+			require.ErrorContains(t, c.ApplyRoll(drifted()), want)
+			require.Equal(t, web, c.PodNames("app=web"))
+			c.Eventually("only the old node's claim is left", func() bool { return len(c.claims()) == 1 })
+
+			c.change(pool{Image: lab.Containerd})
+			require.NoError(t, c.ApplyRoll(drifted()))
+			c.requireRolled(lab.Containerd, 1)
+		})
+	}
 }
 
 func TestAPoolsLimitsAreKept(t *testing.T) {

@@ -71,6 +71,7 @@ spec:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
       requirements:
+      - {key: kubernetes.io/arch, operator: In, values: [amd64]}
       - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
       - {key: karpenter.k8s.aws/instance-cpu, operator: In, values: ["4"]}
       - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ["4"]}

@@ -25,6 +25,14 @@ type provisioned struct {
 
 // withKarpenter has Karpenter launch a node for each pod of shop/web. The single pod of shop/cart is beside one of them.
 func withKarpenter(t *testing.T, nodes int) provisioned {
+	return withWorkloads(t, nodes, webOf(nodes, "3"), lab.Workload("cart", 1, 0))
+}
+
+func webOf(replicas int, cpu string) string {
+	return strings.Replace(lab.Workload("web", replicas, replicas-1), "{name: app,", "{name: app, resources: {requests: {cpu: "+cpu+"}},", 1)
+}
+
+func withWorkloads(t *testing.T, nodes int, workloads ...string) provisioned {
 	c := provisioned{Cluster: labtest.NewWithAWS(t)}
 	c.network = c.Network("prod")
 	c.AWS.Policies.EnforceTags()
@@ -39,8 +47,7 @@ func withKarpenter(t *testing.T, nodes int) provisioned {
 			t.Log(c.KarpenterLog())
 		}
 	})
-	web := strings.Replace(lab.Workload("web", nodes, nodes-1), "{name: app,", "{name: app, resources: {requests: {cpu: 3}},", 1)
-	c.Install(c.network.EC2NodeClass(lab.Containerd), lab.EC2NodePool, web, lab.Workload("cart", 1, 0))
+	c.Install(append([]string{c.network.EC2NodeClass(lab.Containerd), lab.EC2NodePool}, workloads...)...)
 	c.Settled(nodes)
 	return c
 }
@@ -119,7 +126,8 @@ resource "kubecycle_eks_teardown_guard" "this" {
 	tf.Run("destroy", "-auto-approve")
 	c.RequireHoldings(c.before)
 	for _, call := range c.AWS.Writes() {
-		require.NotContains(t, []string{"TerminateInstances", "DeleteInstanceProfile"}, call.Action, "that is Karpenter's to do")
+		// In an isolated VPC it leaves only its instance profile.
+		require.NotContains(t, []string{"TerminateInstances", "DeleteLaunchTemplate"}, call.Action, "that is Karpenter's to do")
 	}
 }
 
@@ -140,4 +148,12 @@ resource "kubecycle_network_sweep" "this" {
 	for id, what := range c.Holdings() {
 		require.Contains(t, c.before, id, what)
 	}
+}
+
+func TestKarpenterRollsOntoNodesThatHoldFewerPods(t *testing.T) {
+	c := withWorkloads(t, 1, webOf(3, "1"))
+	tf := c.adopt()
+	c.Install(c.network.EC2NodeClass(lab.Patched) + "  kubelet: {systemReserved: {cpu: \"1\"}}\n")
+	tf.Apply("-var=ami=" + lab.Patched.ID)
+	require.Zero(t, c.Runtimes()[lab.Containerd.Runtime])
 }

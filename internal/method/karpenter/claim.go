@@ -57,6 +57,8 @@ type origin struct {
 	node  *corev1.Node
 	claim *NodeClaim
 	pods  []*corev1.Pod
+	// isRetry means that no instance was to be had for all of the pods. Karpenter then launches more for those that do not fit.
+	isRetry bool
 }
 
 // newClaim takes nothing from the old claim but its requests and instance types. The present hash on any more of it would hide drift.
@@ -105,15 +107,17 @@ func (o origin) labels(required requirements) labels.Set {
 // requests also covers the pods that have come to the node since its claim was made. It leaves out what the old instance type
 // does not list, since no other would be found for a resource that only a device plugin knows.
 func (o origin) requests() corev1.ResourceList {
-	running := corev1.ResourceList{}
+	running, largestPod := corev1.ResourceList{}, corev1.ResourceList{}
 	for _, pod := range slices.DeleteFunc(slices.Clone(o.pods), kube.PodFinished) {
 		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 		requests[corev1.ResourcePods] = resource.MustParse("1")
-		for name, quantity := range requests {
-			quantity.Add(running[name])
-			running[name] = quantity
+		if o.isRetry && drain.Evictable(pod) {
+			largestPod = largest(largestPod, requests)
+		} else {
+			addTo(running, requests)
 		}
 	}
+	addTo(running, largestPod)
 	var before, listed corev1.ResourceList
 	if o.claim != nil {
 		before, listed = fieldOf[resources](o.claim.Spec, "resources").Requests, o.claim.Status.Allocatable
@@ -121,7 +125,18 @@ func (o origin) requests() corev1.ResourceList {
 	maps.DeleteFunc(running, func(name corev1.ResourceName, _ resource.Quantity) bool {
 		return !slices.Contains(everyTypeHas, name) && listed.Name(name, resource.DecimalSI).IsZero()
 	})
+	if o.isRetry {
+		return running
+	}
 	return largest(running, before)
+}
+
+func addTo(sum, more corev1.ResourceList) {
+	for name, quantity := range more {
+		total := sum[name].DeepCopy()
+		total.Add(quantity)
+		sum[name] = total
+	}
 }
 
 // requirements are the pool's, and then those of the pods on labels that Karpenter can choose.
@@ -165,10 +180,10 @@ func (o origin) requirements() requirements {
 // instanceTypes are those that Karpenter found for the old claim, since only it knows the cloud's. If the pool no longer allows
 // the old node's, it may allow none of them, and the cloud chooses by the other requirements.
 func (o origin) instanceTypes() requirements {
-	if o.claim == nil {
+	class := o.pool.class()
+	if o.claim == nil || o.isRetry && class.Group == awsGroup {
 		return nil
 	}
-	class := o.pool.class()
 	if slices.ContainsFunc(o.pool.requirements().unmet(o.claim.Labels), func(r requirement) bool { return class.isOfType(r.label()) }) {
 		return nil
 	}

@@ -48,7 +48,10 @@ func (m Method) Procedure() step.Procedure {
 	}
 	// Consolidation would otherwise remove a new node while it is empty, or the old one in favour of a node that has yet to pass.
 	keep := []drain.Mark{drain.KeepFromKarpenter}
-	procedure.Marks.Surge, procedure.Marks.Replacement, procedure.Marks.Open = keep, keep, keep
+	procedure.Marks.Open = keep
+	// It would also fill that node with the pods of others, once its hold is lifted for the drain.
+	procedure.Marks.Surge = append(keep, drain.Uninitialized)
+	procedure.Marks.Replacement = procedure.Marks.Surge
 	procedure.EndsByItself = true
 	procedure.Remedy = remedy
 	procedure.Reads = []kube.Rule{
@@ -128,14 +131,20 @@ func (m Method) deleteNode(ctx context.Context, cluster *step.Cluster, open reco
 	return wait.Problems{held}, nil
 }
 
-// CleanUp makes the record's NodeClaim one like any other. The engine does the same for its Node.
+// CleanUp makes the record's NodeClaim one like any other. The engine does the same for its Node. One that cannot be launched
+// is deleted, since Karpenter launches no other node beside it.
 func (m Method) CleanUp(ctx context.Context, open record.Record) error {
 	if !open.Surge {
 		return nil
 	}
 	claim, err := m.api.NodeClaim(ctx, claimName(open))
-	if claim == nil || len(step.Marker.On(claim)) == 0 {
+	switch {
+	case claim == nil:
 		return err
+	case claim.launchFails():
+		return m.api.DeleteNodeClaim(ctx, claim.Name)
+	case len(step.Marker.On(claim)) == 0:
+		return nil
 	}
 	return m.api.RemoveAnnotations(ctx, claim.Name, drain.DoNotDisrupt, string(step.Marker))
 }

@@ -44,31 +44,47 @@ func (m Method) SurgeObstacles(ctx context.Context, node selection.Node) (wait.P
 	if err != nil || m.Pool(node) == "" {
 		return nil, err
 	}
-	_, obstacles, err := m.roomIn(ctx, m.Pool(node), pool, node.Status.Capacity)
+	_, obstacles, err := m.roomIn(ctx, m.Pool(node), pool, node.Node)
 	return obstacles, err
 }
 
-// roomIn returns what is left of the pool's limits, or why it cannot have one more node of this size.
-func (m Method) roomIn(ctx context.Context, name string, pool *NodePool, size corev1.ResourceList) (corev1.ResourceList, wait.Problems, error) {
+// roomIn returns what is left of the pool's limits, or why no claim can be made for one more node like this one.
+func (m Method) roomIn(ctx context.Context, name string, pool *NodePool, node *corev1.Node) (corev1.ResourceList, wait.Problems, error) {
 	problem := func(code wait.Code, cause, remedy string) wait.Problems {
 		return wait.Problems{{Code: code, Object: "NodePool " + name, Cause: cause + ", so no node can be launched ahead of a drain", Remedy: remedy}}
 	}
-	const orWait = "With max_surge = 0, pods wait for room instead."
+	const orWait = "Unless max_surge is above zero, the roll goes on, and pods wait for Karpenter to launch one."
 	switch {
 	case pool == nil || pool.DeletionTimestamp != nil:
 		return nil, problem("node_pool_cannot_surge", "does not exist in "+apiVersion, orWait), nil
 	case pool.Spec.Replicas != nil:
 		return nil, problem("node_pool_cannot_surge", "is static", orWait), nil
+	case pool.mustChoose(node) != "":
+		cause := "no longer allows the " + pool.mustChoose(node) + " of node " + node.Name + ", and only Karpenter can choose another for its pods"
+		return nil, problem("node_pool_cannot_surge", cause, orWait), nil
 	case len(pool.Spec.Limits) == 0:
 		return nil, nil, nil
 	}
 	claims, err := m.api.NodeClaims(ctx, name)
 	left := leftOf(pool.Spec.Limits, claims)
-	if short := shortOf(left, size); short != "" && err == nil {
+	if short := shortOf(left, node.Status.Capacity); short != "" && err == nil {
 		limit := pool.Spec.Limits[short]
 		return nil, problem("node_pool_at_limit", fmt.Sprintf("would pass its limit of %s %s", &limit, short), "Raise the limit by one node. "+orWait), nil
 	}
 	return left, nil, err
+}
+
+// mustChoose names what a claim cannot leave open. A zone must suit the pods' spreads, and only AWS picks an instance type itself.
+func (pool *NodePool) mustChoose(node *corev1.Node) string {
+	for _, unmet := range pool.requirements().unmet(node.Labels) {
+		switch class := pool.class(); {
+		case unmet.label() == corev1.LabelTopologyZone:
+			return "zone"
+		case class.Group != awsGroup && class.isOfType(unmet.label()):
+			return "instance type"
+		}
+	}
+	return ""
 }
 
 func (m Method) createClaim(ctx context.Context, _ *step.Cluster, open record.Record, _ step.MachineState) (wait.Problems, error) {
@@ -86,7 +102,7 @@ func (m Method) createClaim(ctx context.Context, _ *step.Cluster, open record.Re
 		}
 		return deleted, nil
 	}
-	claim, problems, err := m.claimFor(ctx, open)
+	claim, problems, err := m.claimFor(ctx, open, tried.count > 0)
 	if err != nil || len(problems) > 0 {
 		return problems, err
 	}
@@ -104,7 +120,7 @@ func (m Method) whyDeleted(ctx context.Context, claim string) wait.Problems {
 	}}
 }
 
-func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeClaim, _ wait.Problems, _ error) {
+func (m Method) claimFor(ctx context.Context, open record.Record, isRetry bool) (claim NodeClaim, _ wait.Problems, _ error) {
 	node, err := m.api.Node(ctx, open.NodeRef)
 	if node == nil {
 		return claim, wait.Problems{{Code: "machine_pending", Object: "Node " + open.Name, Cause: "is gone"}}, err
@@ -113,9 +129,9 @@ func (m Method) claimFor(ctx context.Context, open record.Record) (claim NodeCla
 	if err != nil {
 		return claim, nil, err
 	}
-	from := origin{pool: now.pool, node: node}
+	from := origin{pool: now.pool, node: node, isRetry: isRetry}
 	var problems wait.Problems
-	from.left, problems, err = m.roomIn(ctx, open.Pool, now.pool, node.Status.Capacity)
+	from.left, problems, err = m.roomIn(ctx, open.Pool, now.pool, node)
 	if err != nil || len(problems) > 0 {
 		return claim, problems, err
 	}

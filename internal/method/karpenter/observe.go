@@ -72,6 +72,11 @@ func (c *NodeClaim) isOf(node *corev1.Node) bool {
 	return c.Status.ProviderID != "" && c.Status.ProviderID == node.Spec.ProviderID
 }
 
+func (c *NodeClaim) launchFails() bool {
+	launched := meta.FindStatusCondition(c.Status.Conditions, "Launched")
+	return launched != nil && launched.Status != metav1.ConditionTrue && launched.Reason != "AwaitingReconciliation"
+}
+
 // observeClaim holds the drain until Karpenter counts the node as initialized, which includes the removal of its startupTaints.
 func observeClaim(seen *step.Observation, now target, claim *NodeClaim, nodes []*corev1.Node) {
 	candidate := selection.Node{Machine: now.machineOf(claim)}
@@ -84,10 +89,10 @@ func observeClaim(seen *step.Observation, now target, claim *NodeClaim, nodes []
 		}
 		return wait.Problems{{Code: code, Object: "NodeClaim " + claim.Name, Cause: cause, Remedy: remedy}}
 	}
-	switch launched := meta.FindStatusCondition(claim.Status.Conditions, "Launched"); {
-	case candidate.Machine.Drift != "", launched != nil && launched.Status == metav1.ConditionTrue:
+	switch {
+	case candidate.Machine.Drift != "", meta.IsStatusConditionTrue(claim.Status.Conditions, "Launched"):
 		seen.Candidates = []selection.Node{candidate}
-	case launched == nil, launched.Reason == "AwaitingReconciliation":
+	case !claim.launchFails():
 		seen.Awaited = wait.Problems{{
 			Code: "machine_pending", Object: "NodeClaim " + claim.Name, Cause: "has not been launched",
 			Remedy: "Check that Karpenter is running, then apply again to continue.",

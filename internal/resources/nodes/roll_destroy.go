@@ -37,7 +37,7 @@ func (r *roll[M]) warnOfWhatStays(ctx context.Context, state M, diags *diag.Diag
 	_, left, err := r.leftovers(ctx, cluster)
 	if !tf.Warned(diags, cannotListLeft, err) && len(left) > 0 {
 		diags.AddWarning("Removing the resource leaves a roll unfinished", left.Render(
-			"The destroy gives pods back to their ReplicaSets and lifts the marks, but keeps an unhealthy node cordoned. The rest stays."))
+			"The destroy gives pods back to their ReplicaSets and lifts the marks, but keeps pods off an unhealthy node. The rest stays."))
 	}
 }
 

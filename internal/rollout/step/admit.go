@@ -6,11 +6,14 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/balancer"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/drain"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/placement"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -29,6 +32,8 @@ type admission struct {
 	daemons   health.ReadyDaemons
 	tolerance health.Tolerance
 	targets   balancer.Baseline
+	// canUninitialize means that nothing which is to run on its replacement selects nodes by the label of that mark.
+	canUninitialize bool
 }
 
 // Admit checks the cluster, the user's signals, and that the node can be drained. It notes what runs there, to compare
@@ -180,6 +185,7 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 	}
 	n.tolerance = health.ToleranceOf(old, pods)
 	daemons, err := p.Cluster.Daemons(ctx)
+	n.canUninitialize = !anySelectsBy(drain.InitializedLabel, old, pods, daemons)
 	n.before = health.BeforeOf(drain.Unheld(old), pods, daemons, time.Now())
 	if p.isBad(old) {
 		n.before = p.byGoodNodes(n.before)
@@ -188,6 +194,17 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 		n.daemons = daemons.ReadyOn(old, pods, p.Health.Ignore, time.Now())
 	}
 	return err
+}
+
+func anySelectsBy(label string, node *corev1.Node, pods []*corev1.Pod, daemons health.Daemons) bool {
+	var specs []corev1.PodSpec
+	for _, pod := range pods {
+		specs = append(specs, pod.Spec)
+	}
+	for _, daemon := range daemons {
+		specs = append(specs, daemon.Spec.Template.Spec)
+	}
+	return placement.SelectsBy(label, node, specs)
 }
 
 func (n *Renewal) willSurge() bool {

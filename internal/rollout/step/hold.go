@@ -49,6 +49,9 @@ func (p *Pass) markReplacement(ctx context.Context, n *Renewal) error {
 	if n.Surge {
 		marks = n.Procedure.Marks.Surge
 	}
+	if !n.canUninitialize {
+		marks = slices.DeleteFunc(slices.Clone(marks), func(mark drain.Mark) bool { return mark == drain.Uninitialized })
+	}
 	if n.Phase == Working && n.Stage == record.Surge && !n.passed && n.oldNodeServes() && !drain.IsHeld(node.Node) {
 		marks = append(slices.Clip(marks), drain.Hold)
 	}
