@@ -67,10 +67,10 @@ rules:
     resources: [configmaps]
     resourceNames: [kubecycle-rollout, kubecycle-history]
     verbs: [update, delete]
-  # kubecycle_cni_migration, in the namespace of the old CNI
+  # The check of a roll that changes the network. kubecycle_cni_migration needs create in the namespace of the old CNI.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [create]
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,5 @@
 # What checks need on top of rbac-plan.yaml and rbac-apply.yaml.
-# job and pod_network, in the namespace that they run in.
+# job and pod_network, in the namespace that they run in. rbac-apply.yaml has this for kube-system.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

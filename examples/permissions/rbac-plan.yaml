@@ -39,6 +39,14 @@ rules:
   - apiGroups: [elbv2.k8s.aws]
     resources: [targetgroupbindings]
     verbs: [list]
+  # What a switch of the CNI would lose
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cilium-config, kube-flannel-cfg]
+    verbs: [get]
+  - apiGroups: [networking.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
+    resources: [networkpolicies, mutatingwebhookconfigurations, validatingwebhookconfigurations, apiservices]
+    verbs: [list]
   # The method karpenter
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]

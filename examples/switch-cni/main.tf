@@ -13,9 +13,19 @@ variable "cilium_version" {
   type = string
 }
 
+variable "enforce_policies" {
+  description = "Set it once no old node is left, since Cilium drops what their pods send. Then restart its agents with a rollout."
+  default     = false
+}
+
 resource "kubecycle_cni_migration" "this" {
   from = var.stage == "back" ? "kube-system/cilium" : "kube-system/aws-node"
   to   = var.stage == "back" ? "kube-system/aws-node" : "kube-system/cilium"
+}
+
+locals {
+  affinity = { nodeAffinity = jsondecode(kubecycle_cni_migration.this.node_affinity["kube-system/cilium"]) }
+  strategy = { type = "OnDelete", rollingUpdate = null }
 }
 
 resource "helm_release" "cilium" {
@@ -27,13 +37,21 @@ resource "helm_release" "cilium" {
   wait       = false # No node runs it yet.
 
   values = [yamlencode({
-    affinity       = { nodeAffinity = jsondecode(kubecycle_cni_migration.this.node_affinity["kube-system/cilium"]) }
-    updateStrategy = { type = "OnDelete", rollingUpdate = null }
+    affinity       = local.affinity
+    updateStrategy = local.strategy
+    envoy          = { affinity = local.affinity, updateStrategy = local.strategy }
 
     # Pods get VPC addresses, as under the VPC CNI, so those of both CNIs reach each other.
     eni         = { enabled = true }
     ipam        = { mode = "eni" }
     routingMode = "native"
+
+    # SNAT and host ports, which the VPC CNI has by default and Cilium does not. Keep kube-proxy for the old nodes.
+    enableIPv4Masquerade       = true
+    egressMasqueradeInterfaces = "eth+ ens+ enp+"
+    kubeProxyReplacement       = true
+
+    policyEnforcementMode = var.enforce_policies ? "default" : "never"
 
     # The operator would otherwise keep deleting CoreDNS on the old nodes.
     operator = { unmanagedPodWatcher = { restart = false } }
@@ -45,9 +63,7 @@ resource "kubecycle_node_rollout" "this" {
   method              = "auto_scaling"
   max_nodes_per_apply = var.stage == "canary" ? 1 : null
   wait_for_daemonsets = [kubecycle_cni_migration.this.to]
-
-  # On the way back, a broken network is the reason to go on.
-  checks = var.stage == "back" ? null : { network = { pod_network = { image = "busybox" } } }
+  ignore_safeguards   = kubecycle_cni_migration.this.ignore_safeguards
 
   depends_on = [helm_release.cilium]
 }

@@ -2,110 +2,143 @@ package check
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
-// Each of the two pods serves HTTP, and is Ready while it can fetch from the other. It learns the other's address from
-// an annotation, which the kubelet keeps in a file.
 const (
-	peerAnnotation = "kubecycle.io/peer"
-	probePort      = "8080"
-	// mostPeers is how many old nodes are tried, since a full one refuses the pod.
-	mostPeers = 5
+	// NetworkFailed is the code of a pod_network check that has said no.
+	NetworkFailed wait.Code = "pod_network_failed"
+	// DefaultName is that of the check which nobody has declared. No user's check can have it.
+	DefaultName = "pod_network (default)"
+	// DefaultImage is on a registry that has no limit for pulls from AWS.
+	DefaultImage = "public.ecr.aws/docker/library/busybox:1.37"
+	// DefaultNamespace is where the pods of a check run.
+	DefaultNamespace = "kube-system"
+	// NetworkTimeout is how long a pod_network check may take.
+	NetworkTimeout = 3 * time.Minute
+
+	// mostFull is how many old nodes may refuse the pod before no other is tried.
+	mostFull = 5
+	// serviceGrace is how long the pod on an old node gets to show that the Service can be reached at all.
+	serviceGrace = 10 * time.Second
 )
 
-func networkSpec(settings Pod, node string) corev1.PodSpec {
-	fetch := &corev1.ExecAction{Command: []string{"sh", "-c", `read -r url </probe/peer; wget -q -Y off -O /dev/null "$url"`}}
-	spec := settings.spec(node, corev1.Container{
-		Command:        []string{"httpd", "-f", "-p", probePort, "-h", "/probe"},
-		VolumeMounts:   []corev1.VolumeMount{{Name: "probe", MountPath: "/probe"}},
-		ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: fetch}, PeriodSeconds: 1, TimeoutSeconds: 3},
-		SecurityContext: &corev1.SecurityContext{ // as the restricted Pod Security level asks
-			RunAsNonRoot: new(true), RunAsUser: new(int64(65534)), AllowPrivilegeEscalation: new(false),
-			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
-	})
-	spec.Volumes = []corev1.Volume{{Name: "probe", VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
-		Items: []corev1.DownwardAPIVolumeFile{{
-			Path: "peer", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + peerAnnotation + "']"},
-		}},
-	}}}}
-	return spec
+// DefaultNetwork is for a roll that changes the pod network, and declares no pod_network check.
+func DefaultNetwork() Check {
+	return Check{Name: DefaultName, PodNetwork: &Pod{Image: DefaultImage, Namespace: DefaultNamespace, Timeout: NetworkTimeout}}
 }
 
-func (r *Run) connect(ctx context.Context, p *Probes, node *corev1.Node, peers []*corev1.Node) (Result, error) {
-	peer := r.choose(node, peers)
-	if peer == nil {
-		return Result{Problems: r.problem("check_cannot_run", "no other Ready node can take a pod to connect to from node "+node.Name,
-			"Add a node, or remove the check.")}, nil
+func isWindows(node *corev1.Node) bool {
+	return node.Labels[corev1.LabelOSStable] == string(corev1.Windows)
+}
+
+// Rehearse runs a pod_network check on old nodes alone. That proves the pull, and that a later failure is the new node's.
+func (r *Run) Rehearse(ctx context.Context, p *Probes, old []*corev1.Node) (Result, error) {
+	first := r.choose(0, old, nil)
+	if first == nil {
+		return Result{}, nil
 	}
-	ends := []end{{node: node}, {node: peer}}
-	keys := []probeKey{{r, node.UID, peer.UID}, {r, peer.UID, node.UID}}
+	second := r.choose(1, old, first)
+	if second == nil {
+		second = first
+	}
+	result, err := r.connect(ctx, p, pair{{node: first, isOld: true}, {node: second, isOld: true}})
+	for i := range result.Problems {
+		if result.Failed {
+			result.Problems[i].Code = "check_cannot_run"
+			result.Problems[i].Cause = "fails before any change: " + result.Problems[i].Cause
+			result.Problems[i].Remedy = r.howToRun()
+		}
+	}
+	return result, err
+}
+
+func (c Check) howToRun() string {
+	needs := fmt.Sprintf("The nodes must pull %s, and its pods in namespace %s must reach each other on TCP port %s.",
+		c.PodNetwork.Image, c.PodNetwork.Namespace, probePort)
+	if c.Name != DefaultName {
+		return needs + " The image needs BusyBox."
+	}
+	return needs + ` For another image or namespace, declare a pod_network check. To roll without one, add "pod_network" to ignore_safeguards.`
+}
+
+func (r *Run) connectToPeer(ctx context.Context, p *Probes, node *corev1.Node, peers []*corev1.Node) (Result, error) {
+	const noPeer = "no other Ready node can take a pod to connect to"
+	switch peer := r.choose(1, peers, node); {
+	case isWindows(node):
+		p.skip(r.Check, node, "it runs Windows")
+		return Result{}, nil
+	case peer != nil:
+		return r.connect(ctx, p, pair{{node: node}, {node: peer, isOld: true}})
+	case r.Name == DefaultName:
+		p.skip(r.Check, node, noPeer)
+		return Result{}, nil
+	}
+	return Result{Failed: len(r.full) > 0, Problems: r.problem("check_cannot_run", noPeer+" from node "+node.Name, "Add a node, or remove the check.")}, nil
+}
+
+// choose gives the old node for one of the two pods. It keeps to one for as long as that is offered.
+func (r *Run) choose(end int, offered []*corev1.Node, other *corev1.Node) *corev1.Node {
+	offered = slices.DeleteFunc(slices.Clone(offered), func(node *corev1.Node) bool {
+		return other != nil && node.UID == other.UID || slices.Contains(r.full, node.UID) || isWindows(node)
+	})
+	if len(offered) == 0 || len(r.full) >= mostFull {
+		return nil
+	}
+	chosen := offered[max(0, slices.IndexFunc(offered, func(node *corev1.Node) bool { return node.UID == r.chosen[end] }))]
+	r.chosen[end] = chosen.UID
+	return chosen
+}
+
+func (r *Run) connect(ctx context.Context, p *Probes, ends pair) (Result, error) {
+	var keys []probeKey
 	var overdue bool
 	for i := range ends {
+		keys = append(keys, probeKey{run: r, node: ends[0].node.UID, peer: ends[1].node.UID, end: i})
 		var err error
 		if ends[i].pod, overdue, err = p.run(ctx, keys[i], *r.PodNetwork, networkSpec(*r.PodNetwork, ends[i].node.Name)); err != nil {
 			return Result{}, err
 		}
 	}
-	if old := ends[1].pod; hasEnded(old) && exitOf(old) == nil && len(r.full) < mostPeers && len(r.full)+1 < len(peers) {
-		r.full = append(r.full, peer.UID)
-		return Result{Problems: r.problem(Running, "node "+peer.Name+" has no room for its pod, so another is tried", "")}, p.stop(ctx, keys...)
-	}
-	result := r.judgeNetwork(ends, overdue)
-	if !result.Problems.Has(Running) {
-		return result, p.stop(ctx, keys...)
-	}
-	for i, from := range ends {
-		if url := ends[1-i].url(); from.pod != nil && url != "" && from.pod.Annotations[peerAnnotation] != url {
-			if err := p.introduce(ctx, from.pod, url); err != nil {
-				return result, err
-			}
+	for _, end := range ends {
+		if end.isOld && hasEnded(end.pod) && exitOf(end.pod) == nil {
+			r.full = append(r.full, end.node.UID)
+			return Result{Problems: r.problem(Running, "node "+end.node.Name+" has no room for its pod, so another is tried", "")}, p.stop(ctx, keys...)
 		}
 	}
-	return result, nil
-}
-
-// choose keeps to one peer for as long as that is offered.
-func (r *Run) choose(node *corev1.Node, peers []*corev1.Node) *corev1.Node {
-	peers = slices.DeleteFunc(slices.Clone(peers), func(peer *corev1.Node) bool {
-		return peer.UID == node.UID || slices.Contains(r.full, peer.UID) || peer.Labels[corev1.LabelOSStable] != node.Labels[corev1.LabelOSStable]
-	})
-	if len(peers) == 0 {
-		return nil
+	result := r.judgeNetwork(ends, overdue)
+	if len(result.Problems) > 0 {
+		r.connectedFor = nil
+	} else {
+		result = r.judgeService(ends, overdue, r.lacksService(ctx, p, ends))
 	}
-	peer := peers[max(0, slices.IndexFunc(peers, func(peer *corev1.Node) bool { return peer.UID == r.peer }))]
-	r.peer = peer.UID
-	return peer
-}
-
-// end is one of the two pods. It is nil until its Job has made it.
-type end struct {
-	node *corev1.Node
-	pod  *corev1.Pod
-}
-
-// url is empty until the pod serves.
-func (e end) url() string {
-	if e.pod == nil || e.pod.Status.PodIP == "" || e.pod.Status.Phase != corev1.PodRunning {
-		return ""
+	if !result.Problems.Has(Running) {
+		r.connectedFor = nil
+		return result, p.stop(ctx, keys...)
 	}
-	return "http://" + net.JoinHostPort(e.pod.Status.PodIP, probePort) + "/peer"
+	return result, p.introduce(ctx, ends)
 }
 
-func (c Check) judgeNetwork(ends []end, overdue bool) (result Result) {
+// lacksService reports a cluster in which no old node reaches the Service. A run waits only once to find that out.
+func (r *Run) lacksService(ctx context.Context, p *Probes, ends pair) bool {
+	if r.connectedFor == nil {
+		r.connectedFor = wait.Stopwatch(ctx)
+	}
+	if r.connectedFor() > serviceGrace && !ends[1].reachesService() {
+		p.lacksService.Store(true)
+	}
+	return p.lacksService.Load()
+}
+
+func (c Check) judgeNetwork(ends pair, overdue bool) Result {
 	var causes []string
+	var ended bool
 	for i, from := range ends {
 		to, what := ends[1-i], "its pod on node "+from.node.Name
 		switch exit := exitOf(from.pod); {
@@ -113,32 +146,40 @@ func (c Check) judgeNetwork(ends []end, overdue bool) (result Result) {
 			return Result{Failed: true, Problems: c.problem("check_cannot_run",
 				fmt.Sprintf("%s exited with code %d: %s", what, exit.ExitCode, excerpt(exit.Message)), "Use an image with BusyBox's sh, httpd and wget.")}
 		case from.url() == "":
-			result.Failed = result.Failed || hasEnded(from.pod)
+			ended = ended || hasEnded(from.pod)
 			causes = append(causes, what+" has not started: "+whyNotRunning(from.pod, c.PodNetwork.Namespace))
-		case to.url() != "" && (from.pod.Annotations[peerAnnotation] != to.url() || !kube.PodReady(from.pod)):
+		case to.url() != "" && !from.reaches(to):
 			causes = append(causes, fmt.Sprintf("%s (%s) cannot connect to its pod on node %s (%s)",
 				what, from.pod.Status.PodIP, to.node.Name, to.pod.Status.PodIP))
 		}
 	}
-	code := Running
-	if result.Failed = len(causes) > 0 && (result.Failed || overdue); result.Failed {
-		code = "pod_network_failed"
-	}
-	for _, cause := range causes {
-		result.Problems = append(result.Problems, c.problem(code, cause,
-			"Check the CNI on both nodes, and what lies between them: routes, security groups and network policies, for TCP port "+
-				probePort+". Then apply again to continue.")...)
-	}
-	return result
+	return c.verdict(slices.Compact(causes), ended || overdue,
+		"Check the CNI on both nodes, and what lies between them: routes, security groups and network policies, for TCP port "+probePort+".")
 }
 
-func (p *Probes) introduce(ctx context.Context, pod *corev1.Pod, url string) error {
-	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {"annotations": {peerAnnotation: url}}})
-	if err != nil {
-		return err
+// judgeService asks of a new node only what works from an old one.
+func (c Check) judgeService(ends pair, overdue, clusterLacksIt bool) Result {
+	renewed, old := ends[0], ends[1]
+	switch {
+	case renewed.isOld, renewed.reachesService():
+		return Result{}
+	case old.reachesService():
+		cause := fmt.Sprintf("its pod on node %s cannot resolve %s and connect to that Service, as its pod on node %s can",
+			renewed.node.Name, probeService, old.node.Name)
+		return c.verdict([]string{cause}, overdue, "Check kube-proxy and the CNI on that node, and its way to the cluster's DNS and API server.")
+	case clusterLacksIt, overdue:
+		return Result{}
 	}
-	return wait.Retry(ctx, func(ctx context.Context) error {
-		_, err := p.lease.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return kube.IgnoreNotFound("update pod "+kube.Key(pod), err)
-	})
+	return Result{Problems: c.problem(Running, "neither of its pods has reached "+probeService+" yet", "Apply again to continue.")}
+}
+
+func (c Check) verdict(causes []string, final bool, remedy string) Result {
+	result, code := Result{Failed: final && len(causes) > 0}, Running
+	if result.Failed {
+		code = NetworkFailed
+	}
+	for _, cause := range causes {
+		result.Problems = append(result.Problems, c.problem(code, cause, remedy+" Then apply again to continue.")...)
+	}
+	return result
 }

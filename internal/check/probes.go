@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -33,8 +34,11 @@ const (
 type Probes struct {
 	lease *kube.Lease
 
-	mu   sync.Mutex
-	jobs map[probeKey]*probe
+	lacksService atomic.Bool
+
+	mu      sync.Mutex
+	jobs    map[probeKey]*probe
+	skipped wait.Problems
 }
 
 // NewProbes is for the run that holds the Lease.
@@ -44,9 +48,11 @@ func NewProbes(lease *kube.Lease) *Probes { return &Probes{lease: lease, jobs: m
 type Run struct {
 	Check
 	passedOn types.UID
-	// peer is the old node that a pod_network check uses, and full holds those whose kubelet has refused its pod.
-	peer types.UID
-	full []types.UID
+	// chosen holds the old nodes that a pod_network check uses, and full those whose kubelet has refused its pod.
+	chosen [2]types.UID
+	full   []types.UID
+	// connectedFor is nil unless its pods reach each other.
+	connectedFor func() time.Duration
 }
 
 // On is called until the check passes or fails, and then has removed its Jobs. Peers are old nodes, the best first.
@@ -56,7 +62,7 @@ func (r *Run) On(ctx context.Context, p *Probes, node *corev1.Node, peers []*cor
 	case r.Job != nil:
 		result, err = r.runJob(ctx, p, node)
 	default:
-		result, err = r.connect(ctx, p, node, peers)
+		result, err = r.connectToPeer(ctx, p, node, peers)
 	}
 	if err == nil && len(result.Problems) == 0 {
 		r.passedOn = node.UID
@@ -67,8 +73,9 @@ func (r *Run) On(ctx context.Context, p *Probes, node *corev1.Node, peers []*cor
 // probeKey names one pod of one check.
 type probeKey struct {
 	run *Run
-	// node is where the pod runs, and peer the node of the pod that it connects to.
+	// node is the one that is checked, peer the one that it connects to, and end says on which of them the pod runs.
 	node, peer types.UID
+	end        int
 }
 
 type probe struct {
@@ -103,8 +110,8 @@ func (p Pod) job(name, check string, spec corev1.PodSpec) *batchv1.Job {
 
 func newJobName() string { return kube.Name + "-check-" + rand.String(10) }
 
-// Rehearse finds out, with no change, whether the check's Job may be created.
-func (p *Probes) Rehearse(ctx context.Context, c Check) (Result, error) {
+// MayCreate finds out, with no change, whether the check's Job is allowed.
+func (p *Probes) MayCreate(ctx context.Context, c Check) (Result, error) {
 	pod := c.PodNetwork
 	if c.Job != nil {
 		pod = &c.Job.Pod
@@ -177,6 +184,19 @@ func (p *Probes) remove(ctx context.Context, job types.NamespacedName) error {
 		withPods := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
 		return kube.IgnoreNotFound("delete Job "+job.String(), p.lease.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, withPods))
 	})
+}
+
+func (p *Probes) skip(c Check, node *corev1.Node, reason string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.skipped = append(p.skipped, c.problem("check_left_out", "did not run on node "+node.Name+", since "+reason, "")...)
+}
+
+// Skipped names the nodes that have passed without a check.
+func (p *Probes) Skipped() wait.Problems {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.skipped)
 }
 
 // Sweep removes the Jobs that no check has asked for since the last Sweep. No check may be running beside it.

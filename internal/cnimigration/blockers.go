@@ -15,7 +15,7 @@ import (
 
 // Blockers is what stops Apply before its first write.
 func (p *Plan) Blockers() wait.Problems {
-	problems := slices.Concat(p.Missing(), p.unusableTarget(), p.otherMigration())
+	problems := slices.Concat(p.Missing(), p.unusableTarget(), p.servesHybridNodes(), p.otherMigration())
 	if undecided := p.names(func(n placed) bool { return n.keeps == both }); len(undecided) > 0 {
 		problems = append(problems, wait.Problem{
 			Code: "two_cnis", Object: "Both CNIs", Cause: "run on " + wait.Names(undecided) + ", and it cannot be told which one their pods use",
@@ -54,6 +54,19 @@ func (p *Plan) unusableTarget() wait.Problems {
 		return nil
 	}
 	return wait.Problems{problem}
+}
+
+// servesHybridNodes finds a new CNI that NodeAffinity would take from the nodes that it was installed for.
+func (p *Plan) servesHybridNodes() wait.Problems {
+	hybrid := p.names(func(n placed) bool { return kube.IsHybrid(n) && n.serving == newCNI })
+	if len(hybrid) == 0 || p.From != vpccni.Key || p.Applied != (daemonset.Confinement{}) {
+		return nil
+	}
+	return wait.Problems{{
+		Code: "target_cni_unusable", Object: "DaemonSet " + p.To.String(),
+		Cause:  "is the CNI of hybrid nodes, which node_affinity would take from it: " + wait.Names(hybrid),
+		Remedy: "Install the new CNI as another DaemonSet.",
+	}}
 }
 
 // otherMigration finds a third CNI, which would share nodes with one of these two.

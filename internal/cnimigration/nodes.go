@@ -45,7 +45,7 @@ type placed struct {
 
 func (p *Plan) place(node *corev1.Node) placed {
 	found := placed{Node: node}
-	for s, c := range map[side]cni{oldCNI: p.from, newCNI: p.to} {
+	for s, c := range map[side]agent{oldCNI: p.from, newCNI: p.to} {
 		if c.serves(node) {
 			found.serving |= s
 		}

@@ -11,8 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/vpccni"
 )
 
 // Migration is what the configuration asks for.
@@ -20,6 +22,8 @@ type Migration struct {
 	daemonset.Confinement
 	// Applied is what it asked for at the last apply, if there was one.
 	Applied daemonset.Confinement
+	// Accepted holds the losses that do not stop it.
+	Accepted []cni.Loss
 }
 
 // OldNodes selects the nodes that keep From.
@@ -27,29 +31,40 @@ func (m Migration) OldNodes() string { return daemonset.CNILabel + "=" + daemons
 
 // NodeAffinity confines one of the two DaemonSets, if it has no node affinity of its own.
 func (m Migration) NodeAffinity(key types.NamespacedName) corev1.NodeAffinity {
+	requirements := []corev1.NodeSelectorRequirement{m.Requirement(key)}
+	if key == m.To && m.From == vpccni.Key {
+		requirements = append(requirements, corev1.NodeSelectorRequirement{
+			Key: kube.ComputeTypeLabel, Operator: corev1.NodeSelectorOpNotIn, Values: withoutVPCCNI,
+		})
+	}
 	return corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{m.Requirement(key)}}},
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: requirements}},
 	}}
 }
 
-// cni is one of the two. Its Family is nil when there is no such DaemonSet.
-type cni struct {
+// withoutVPCCNI are the compute types that never run it, and so are no business of its successor.
+var withoutVPCCNI = []string{"fargate", "hybrid", "auto"}
+
+// agent is one of the two. Its Family is nil when there is no such DaemonSet.
+type agent struct {
 	*daemonset.Family
 	key  types.NamespacedName
 	pods daemonset.Pods
 }
 
-func (c cni) exists() bool { return c.Family != nil }
+func (c agent) exists() bool { return c.Family != nil }
 
-func (c cni) serves(node *corev1.Node) bool { return c.exists() && c.Serves(c.pods, node) }
+func (c agent) serves(node *corev1.Node) bool { return c.exists() && c.Serves(c.pods, node) }
 
-func (c cni) succeededBy(other cni) bool { return c.exists() && c.Successor() == other.key.String() }
+func (c agent) succeededBy(other agent) bool {
+	return c.exists() && c.Successor() == other.key.String()
+}
 
 // Plan is the difference between a cluster and a Migration.
 type Plan struct {
 	Migration
 	client   *kube.Client
-	from, to cni
+	from, to agent
 	nodes    []placed
 	// others are the other DaemonSets that select by the label, and probes those that a killed apply left.
 	others, probes []*appsv1.DaemonSet
@@ -58,8 +73,8 @@ type Plan struct {
 
 // NewPlan reads the cluster, and changes nothing.
 func NewPlan(ctx context.Context, client *kube.Client, m Migration) (*Plan, error) {
-	p := &Plan{Migration: m, client: client, from: cni{key: m.From}, to: cni{key: m.To}}
-	for _, c := range []*cni{&p.from, &p.to} {
+	p := &Plan{Migration: m, client: client, from: agent{key: m.From}, to: agent{key: m.To}}
+	for _, c := range []*agent{&p.from, &p.to} {
 		var err error
 		if c.Family, err = daemonset.Load(ctx, client, c.key); err == nil {
 			c.pods, err = c.Pods(ctx)
@@ -68,7 +83,9 @@ func NewPlan(ctx context.Context, client *kube.Client, m Migration) (*Plan, erro
 			return nil, err
 		}
 	}
-	sets, err := client.DaemonSets(ctx, func(ds *appsv1.DaemonSet) bool { return isProbe(ds) || daemonset.CNIRequirement(ds) != nil })
+	sets, err := client.DaemonSets(ctx, func(ds *appsv1.DaemonSet) bool {
+		return isProbe(ds) || daemonset.IsCNI(ds) && daemonset.CNIRequirement(ds) != nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +109,7 @@ func NewPlan(ctx context.Context, client *kube.Client, m Migration) (*Plan, erro
 
 // unconfined returns the CNIs whose DaemonSet is still to be edited, the old one first: it must
 // give up the nodes that join before the new one may take them.
-func (p *Plan) unconfined() (left []cni) {
+func (p *Plan) unconfined() (left []agent) {
 	if p.from.exists() && !p.from.IsConfined(p.Confinement) {
 		left = append(left, p.from)
 	}

@@ -114,10 +114,10 @@ type Subject struct {
 	Nodes    []*corev1.Node
 	IsOld    func(*corev1.Node) bool
 	InFlight sets.Set[types.UID]
-	// Old is the record's node while it lasts, and OldName its name. Peers are the old nodes that a probe may use.
+	// Old is the record's node while it lasts, and OldName its name. Peers gives the old nodes that a probe may use.
 	Old     *corev1.Node
 	OldName string
-	Peers   []*corev1.Node
+	Peers   func() []*corev1.Node
 	// Daemons, Before and Crashing are the baseline, and Ignore is what the user has excused.
 	Before   health.Before
 	Daemons  health.ReadyDaemons

@@ -33,7 +33,8 @@ func (r *Rollout) Apply(ctx context.Context, client *kube.Client, withLease kube
 	r.openJournal()
 	left, hasWork, err := r.hasWork(ctx, client)
 	if hasWork && !r.Paused || wait.IsDenial(err) {
-		err = cmp.Or(r.RequirePermissions(ctx, client), err)
+		network := cmp.Or(left, &Status{}).network
+		err = cmp.Or(r.RequirePermissions(ctx, client, network.applyRules()...), err)
 	}
 	if err != nil || !hasWork {
 		return left, err

@@ -58,6 +58,7 @@ func (r *run) conclude(ctx context.Context, cause error) error {
 		spared = r.keepPodsOnSurges(ctx)
 	}
 	left := r.putBack(cleanup, cause == nil, spared...)
+	r.Tally.Unchecked = append(r.Tally.Unchecked, r.cluster.Probes.Skipped()...)
 	stillProbing := r.cluster.Probes.StopAll(cleanup)
 	var notMoved []string
 	if goesBack && left.Err() == nil {

@@ -137,7 +137,7 @@ func (r *run) lookAtSoak(ctx context.Context) (_ wait.Problems, patience time.Du
 	if watched.Problems.Has(health.WorkloadFails) || watched.Problems.Has(health.DaemonSetFails) {
 		return watched.Problems, min(crashPatience, r.GateTimeout), nil
 	}
-	checked, err := r.roll.CheckCluster(ctx, view, r.nodes, r.passed.Nodes())
+	checked, err := r.roll.CheckCluster(ctx, view, gate.Subject{Nodes: r.nodes, InFlight: r.passed.Nodes()})
 	return slices.Concat(watched.Problems, checked.Problems), r.GateTimeout, err
 }
 

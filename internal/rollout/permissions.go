@@ -58,7 +58,11 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 	if r.Drain.DeletesLocalVolumes() {
 		rules = append(rules, kube.Allow("", "persistentvolumeclaims", "delete"))
 	}
-	_, namespaces := gate.ProbesIn(r.Gates)
+	return append(rules, probeRules(r.Gates)...)
+}
+
+func probeRules(definitions []gate.Definition) (rules []kube.Rule) {
+	_, namespaces := gate.ProbesIn(definitions)
 	for _, namespace := range namespaces {
 		rules = append(rules, kube.Rule{Group: "batch", Resource: "jobs", Verbs: []string{"create", "list", "delete"}, Namespace: namespace})
 	}
@@ -66,8 +70,8 @@ func (r *Rollout) ApplyRules() []kube.Rule {
 }
 
 // lacksAtPlan names every permission that the roll needs, and that this user can be expected to have.
-func (r *Rollout) lacksAtPlan(ctx context.Context, client *kube.Client) (wait.Problems, error) {
-	inCluster, err := client.LacksAtPlan(ctx, r.ReadRules(), r.ApplyRules())
+func (r *Rollout) lacksAtPlan(ctx context.Context, client *kube.Client, network networkChange) (wait.Problems, error) {
+	inCluster, err := client.LacksAtPlan(ctx, append(r.ReadRules(), network.readRules()...), append(r.ApplyRules(), network.applyRules()...))
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +80,8 @@ func (r *Rollout) lacksAtPlan(ctx context.Context, client *kube.Client) (wait.Pr
 }
 
 // RequirePermissions refuses a run that could only get half-way.
-func (r *Rollout) RequirePermissions(ctx context.Context, client *kube.Client) error {
-	inCluster, err := client.Lacks(ctx, r.ApplyRules()...)
+func (r *Rollout) RequirePermissions(ctx context.Context, client *kube.Client, further ...kube.Rule) error {
+	inCluster, err := client.Lacks(ctx, append(r.ApplyRules(), further...)...)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
@@ -56,7 +57,7 @@ func (r *Rollout) Plan(ctx context.Context, cluster *step.Cluster, options PlanO
 	if options.Depth == OnlyDrains || options.Depth == Usual && p.Most == 0 && !denied {
 		return p, failure
 	}
-	missing, err := r.lacksAtPlan(ctx, cluster.Client)
+	missing, err := r.lacksAtPlan(ctx, cluster.Client, p.network)
 	if denied && len(missing) == 0 {
 		missing = wait.Explain(failure)
 	}
@@ -79,6 +80,7 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 	}
 	*p.Status = *status
 	roll.RollsBack, roll.Groups = p.Rollback != nil, p.groups
+	roll.Gates = append(r.definitions(), p.network.gates...)
 	switch options.Nodes {
 	case OneRun:
 		p.Nodes, _ = p.nodesOfOneRun(p.Outdated, r.limitAhead(r.MaxNodes), anyOutdated)
@@ -116,7 +118,7 @@ func (r *Rollout) checkGates(ctx context.Context, roll *step.Roll, p *Plan) erro
 	if err := p.noteUnquiet(ctx, roll); err != nil {
 		return err
 	}
-	verdict, err := roll.CheckCluster(ctx, roll.View(), p.nodes, p.renewals.Nodes().Insert(p.Nodes[0].UID))
+	verdict, err := roll.CheckCluster(ctx, roll.View(), gate.Subject{Nodes: p.nodes, InFlight: p.renewals.Nodes().Insert(p.Nodes[0].UID)})
 	p.Findings.add(UnmetGate, verdict.Problems...)
 	if err != nil || r.Health.Require == health.Off {
 		return err

@@ -68,7 +68,12 @@ func (r *Rollout) checkMachines(ctx context.Context, roll *step.Roll, p *Plan) e
 		if err != nil && !errors.Is(err, daemonset.ErrNotFound) {
 			return err
 		}
-		p.Findings.add(Refusal, wait.Explain(err)...)
+		if !p.network.switchesCNI || roll.Cluster.Relabel == nil { // in a plan, the new CNI has yet to be installed
+			p.Findings.add(Refusal, wait.Explain(err)...)
+		}
+	}
+	if err := r.checkNetwork(ctx, roll, p); err != nil {
+		return err
 	}
 	if r.untilCutoff() > clockSkew {
 		p.Findings.add(Refusal, wait.Problem{

@@ -44,6 +44,8 @@ type Tally struct {
 	RunID string
 	// Skipped says why each node was left that the run had meant to take.
 	Skipped wait.Problems
+	// Unchecked names the nodes on which a check could not run.
+	Unchecked wait.Problems
 	// OutOfTime means that nodes were left because of MaxDuration.
 	OutOfTime bool
 	// Durations gives how long each node took that was finished.
@@ -63,6 +65,7 @@ func (r *Rollout) on(cluster *step.Cluster) *step.Roll {
 		KnownGates: r.KnownGates, Gates: r.definitions(), Signals: r.Signals, Health: r.Health,
 		GateTimeout: r.GateTimeout, TimeoutArgument: r.TimeoutArgument, Drain: r.Drain,
 		TrustsMachineIsKept: r.Ignores(LocalVolumes), RequiresSurge: r.MaxSurge != nil, ForbidsSurge: r.ForbidsSurge(),
+		DropsDefaultNetwork: r.dropsDefaultNetwork(),
 	}
 }
 

@@ -275,7 +275,7 @@ func (r *run) mark(ctx context.Context, method Marking, nodes []selection.Node) 
 
 // removeLeftProbes removes the Jobs of a run that was killed. It asks for no permission where no check runs pods.
 func (r *run) removeLeftProbes(ctx context.Context) error {
-	definitions := slices.Clone(r.Gates)
+	definitions := slices.Clone(r.roll.Gates)
 	for _, n := range slices.Concat(r.renewals, r.abandoned) {
 		definitions = append(definitions, n.Gates...)
 	}

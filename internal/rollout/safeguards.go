@@ -1,6 +1,10 @@
 package rollout
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
+)
 
 // Safeguard is a reason to stop that a user may tell a roll to ignore.
 type Safeguard string
@@ -12,11 +16,16 @@ const (
 	SuspendedAddToLoadBalancer Safeguard = "suspended_add_to_load_balancer"
 	NodePoolBudgets            Safeguard = "node_pool_budgets"
 	LocalVolumes               Safeguard = "local_volumes"
+	PodNetwork                 Safeguard = "pod_network"
 )
 
-// Safeguards lists them all.
+// Safeguards lists them all, with the losses of a CNI switch.
 func Safeguards() []Safeguard {
-	return []Safeguard{TerminationHooks, StopProtection, SuspendedAddToLoadBalancer, NodePoolBudgets, LocalVolumes}
+	all := []Safeguard{TerminationHooks, StopProtection, SuspendedAddToLoadBalancer, NodePoolBudgets, LocalVolumes, PodNetwork}
+	for _, loss := range cni.AllLosses() {
+		all = append(all, Safeguard(loss))
+	}
+	return all
 }
 
 // HowToIgnore ends a remedy.

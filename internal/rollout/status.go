@@ -29,9 +29,10 @@ type Status struct {
 	Rollback *Rollback
 	Findings Findings
 
-	nodes  []*corev1.Node
-	groups map[string]*forecast.Group
-	stored record.Stored
+	nodes   []*corev1.Node
+	groups  map[string]*forecast.Group
+	stored  record.Stored
+	network networkChange
 	// unreadable are the records that cannot be read, and skipped the nodes that are out of date and that no run takes for now.
 	unreadable         wait.Problems
 	skipped            []selection.Node
@@ -90,6 +91,10 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 		return nil, err
 	}
 	r.sortOut(roll, s, all)
+	if s.network, err = r.findNetworkChange(ctx, roll, s); err != nil {
+		return nil, err
+	}
+	roll.Gates = append(r.definitions(), s.network.gates...)
 	return s, r.checkSelectors(ctx, s)
 }
 

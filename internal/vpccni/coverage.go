@@ -3,7 +3,6 @@ package vpccni
 import (
 	"context"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +22,7 @@ func (r Removal) uncovered(ctx context.Context, stopped []*appsv1.DaemonSet) (wa
 	}
 	named := r.Replacement.Name != ""
 	successors, err := r.Kube.DaemonSets(ctx, func(set *appsv1.DaemonSet) bool {
-		return !Is(set) && !daemonset.IsVariant(set) && (named && daemonset.OriginalOf(set) == r.Replacement || !named && configuresCNI(set))
+		return !Is(set) && !daemonset.IsVariant(set) && (named && daemonset.OriginalOf(set) == r.Replacement || !named && daemonset.ConfiguresCNI(set))
 	})
 	if err != nil || named && len(successors) == 0 { // ReplacementProblems reports that
 		return nil, err
@@ -58,13 +57,6 @@ func (r Removal) uncovered(ctx context.Context, stopped []*appsv1.DaemonSet) (wa
 		Remedy: "Replace those nodes first, as kubecycle_cni_migration and a rollout do, or let the new CNI select them. " +
 			"To leave them with no CNI, set allow_nodes_without_cni = true.",
 	}}, nil
-}
-
-// configuresCNI reports a DaemonSet that mounts the kubelet's CNI configuration, wherever the distribution keeps it.
-func configuresCNI(set *appsv1.DaemonSet) bool {
-	return slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(volume corev1.Volume) bool {
-		return volume.HostPath != nil && strings.HasSuffix(strings.TrimSuffix(volume.HostPath.Path, "/"), "/cni/net.d")
-	})
 }
 
 // servingNodes names the nodes with a pod on the pod network, other than a DaemonSet's, which every node has.

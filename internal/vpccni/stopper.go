@@ -22,10 +22,11 @@ import (
 // Name is that of the DaemonSet in kube-system, and of its ServiceAccount, role and binding.
 const Name = "aws-node"
 
+// Key is that of the DaemonSet.
+var Key = types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
+
 // Is reports aws-node or one of its variants.
-func Is(set *appsv1.DaemonSet) bool {
-	return daemonset.OriginalOf(set) == types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: Name}
-}
+func Is(set *appsv1.DaemonSet) bool { return daemonset.OriginalOf(set) == Key }
 
 // Stopper is a node label that no node has. A DaemonSet that selects it runs no pod, and is
 // exactly as it was once the label is removed. Each purpose has its own, and removes no other.

@@ -32,8 +32,10 @@ type addon struct {
 	changedAt time.Time
 }
 
-// addons keeps EKS add-ons, which moto lacks. They install nothing in the cluster.
+// addons keeps EKS add-ons, which moto lacks. Only an update reaches the cluster.
 type addons struct {
+	backing Backing
+
 	mu     sync.Mutex
 	byPath map[string]*addon
 	// associations holds those of Pod Identity by id. Each goes with its add-on.
@@ -45,13 +47,16 @@ type association struct {
 	ServiceAccount string `json:"serviceAccount"`
 }
 
-func newAddons() *addons {
-	return &addons{byPath: map[string]*addon{}, associations: map[string]association{}}
+func newAddons(backing Backing) *addons {
+	return &addons{backing: backing, byPath: map[string]*addon{}, associations: map[string]association{}}
 }
 
 func (a *addons) layer(call *Call, next Handler) Reply {
 	if call.Action == "DescribePodIdentityAssociation" {
 		return a.describeAssociation(call)
+	}
+	if call.Service == "eks" && (strings.HasSuffix(call.Request.URL.Path, "/update") || call.Request.URL.Query().Has("addonName")) {
+		return a.update(call)
 	}
 	if call.Service != "eks" || !strings.HasSuffix(call.Action, "Addon") {
 		return next(call)
@@ -82,6 +87,25 @@ func (a *addons) layer(call *Call, next Handler) Reply {
 		return call.Broken(err)
 	}
 	return Reply{Status: http.StatusOK, Body: body}
+}
+
+// update answers UpdateAddon, which has ended by then, and DescribeUpdate.
+func (a *addons) update(call *Call) Reply {
+	done := Reply{Status: http.StatusOK, Body: []byte(`{"update": {"id": "addon", "type": "AddonUpdate", "status": "Successful"}}`)}
+	if call.Request.Method == http.MethodGet {
+		return done
+	}
+	var asked struct{ AddonVersion, ResolveConflicts string }
+	if err := json.Unmarshal(call.Body, &asked); err != nil {
+		return call.Broken(err)
+	}
+	if err := a.backing.UpdateVPCCNI(call.Request.Context(), asked.AddonVersion, asked.ResolveConflicts == "PRESERVE"); err != nil {
+		return call.Broken(err)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.byPath[filepath.Dir(call.Request.URL.Path)].Version = asked.AddonVersion
+	return done
 }
 
 func (a *addons) settle(path string) {

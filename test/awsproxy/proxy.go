@@ -57,6 +57,8 @@ type Backing struct {
 	Endpoint, Authority string
 	// Launch returns the name of a new Auto Scaling group.
 	Launch func(context.Context, NodeGroup) (string, error)
+	// UpdateVPCCNI installs a version of that add-on.
+	UpdateVPCCNI func(ctx context.Context, version string, preserve bool) error
 }
 
 // Start serves on loopback until Close.
@@ -91,7 +93,8 @@ func (p *Proxy) forget() {
 	clusters := newClusters(p)
 	p.layers = []Layer{
 		p.fleets, p.Scaling.layer, p.Instances.passThrough, p.Instances.follow, p.Interfaces.layer(p), p.dependencies, p.Links.layer, p.balancers,
-		p.Targets.layer, newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]nodeGroup{}}).layer, newAddons().layer,
+		p.Targets.layer, newRefreshes().layer, clusters.layer, (&nodeGroups{clusters: clusters, byPath: map[string]nodeGroup{}}).layer,
+		newAddons(p.backing).layer,
 		p.Alarms.layer,
 	}
 }

@@ -3,10 +3,15 @@
 package cluster_test
 
 import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -47,6 +52,7 @@ func (s *switching) reach(stage string, onCilium int) {
 
 func TestTheExampleSwitchesStageByStage(t *testing.T) {
 	s := startSwitching(t, 3, "")
+	s.Must(os.WriteFile(filepath.Join(s.tf.Dir, "adoption.tf"), []byte(adoption), 0o600))
 	plan := s.tf.Plan()
 	for _, phrase := range []string{
 		"kube-system/aws-node keeps 3 nodes", "stays NotReady until it does", "No healthy pod restarts",
@@ -54,6 +60,8 @@ func TestTheExampleSwitchesStageByStage(t *testing.T) {
 	} {
 		require.Contains(t, plan, phrase)
 	}
+	require.NotContains(t, plan, "depends_on")
+	require.Contains(t, plan, "Unless the new CNI is set to keep it, the switch loses SNAT")
 	s.reach("canary", 1)
 	require.Regexp(t, `is under way.* keeps 2 nodes: .* and has 1 node: `, s.tf.Plan())
 	s.reach("all", 3)
@@ -79,7 +87,7 @@ func TestTheExampleGoesBackFromParked(t *testing.T) {
 
 func TestTheExampleGoesBackFromAFailedCanary(t *testing.T) {
 	s := startSwitching(t, 2, `resource "kubecycle_node_rollout" "this" {
-  checks = var.stage == "back" ? null : { network = { pod_network = { image = "busybox", timeout = "5s" } } }
+  checks = { network = { pod_network = { image = "busybox", timeout = "5s" } } }
 }`)
 	web := s.PodNames("app=web")
 	s.split.Store(true)
@@ -104,4 +112,31 @@ func TestAPodThatTheRollRefusesLeavesEveryNodeItsCNI(t *testing.T) {
 	require.Contains(t, s.tf.Fails("apply", "-auto-approve", "-var=stage=delete"), "shop/bare")
 	require.Equal(t, before, s.PodNames(bothCNIs))
 	s.watcher.Kept()
+}
+
+func TestTheWayBackIsNotHeldByTheNetworkThatItLeaves(t *testing.T) {
+	s := startSwitching(t, 3, "")
+	s.Install(besideAgent)
+	s.tf.Apply()
+	s.tf.Apply()
+	require.Len(t, s.Pods("k8s-app=cilium"), 2)
+	s.Nodes.Behave(lab.PlayChecks(nil, func(from lab.Machine) bool {
+		return !slices.ContainsFunc(s.Pods("k8s-app=cilium"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == from.Name })
+	}))
+	s.tf.Apply("-var=stage=back")
+	s.Eventually("no node runs Cilium", func() bool { return len(s.Pods("k8s-app=cilium")) == 0 })
+	s.RequireUnmarked()
+}
+
+func TestTheNewCNILeavesAutoModeAndHybridNodesAlone(t *testing.T) {
+	s := startSwitching(t, 1, "")
+	s.watcher.Kept()
+	s.Install(strings.Replace(lab.CNI, "[fargate]", "[fargate, hybrid, auto]", 1))
+	for _, kind := range []string{"hybrid", "auto"} {
+		s.Must(s.Nodes.Add(t.Context(), lab.Machine{Name: kind, Image: lab.Containerd, Labels: map[string]string{"eks.amazonaws.com/compute-type": kind}}))
+	}
+	s.Settled(3)
+	s.tf.Apply("-target=helm_release.cilium")
+	s.Settled(3)
+	require.Empty(t, s.Pods("k8s-app=cilium"))
 }

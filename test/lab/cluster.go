@@ -76,7 +76,7 @@ func (c *Cluster) StartAWS(ctx context.Context) error {
 		return err
 	}
 	c.AWS = awsproxy.Start(moto, awsproxy.Backing{
-		Endpoint: c.Gateway.URL, Authority: base64.StdEncoding.EncodeToString(c.Certificate), Launch: c.launchNodeGroup,
+		Endpoint: c.Gateway.URL, Authority: base64.StdEncoding.EncodeToString(c.Certificate), Launch: c.launchNodeGroup, UpdateVPCCNI: c.InstallAddon,
 	})
 	c.fleet = startFleet(c)
 	return c.GrantPolicies()

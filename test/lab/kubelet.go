@@ -103,7 +103,7 @@ func (n *Nodes) sync(ctx context.Context, pod *corev1.Pod) error {
 	}
 	updated := pod.DeepCopy()
 	updated.Status = runningStatus(pod, machine.Image)
-	if machine.Detailed {
+	if machine.Detailed || pod.Labels[CheckPods] != "" {
 		n.assignAddress(&updated.Status)
 	}
 	if n.takesTime(pod, machine) {

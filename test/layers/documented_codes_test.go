@@ -13,7 +13,7 @@ import (
 )
 
 // What kubecycle_rollout_preview reports comes from these packages and files.
-var previewed = regexp.MustCompile(`^internal/((check|drain|forecast|gate|health|method|rollout)/|` +
+var previewed = regexp.MustCompile(`^internal/((check|cni|drain|forecast|gate|health|method|rollout)/|` +
 	`clients/clients|daemonset/(family|pods)|kube/lease_annotations|wait/code)`)
 
 // Their other codes show only in errors, and in the progress of a run.
@@ -30,7 +30,7 @@ var neverInAPreview = strings.Fields(`
 	control_plane_not_back kubelet_too_new last_ready_pod node_has_problem placeholder_refused pod_stays replacement_pod_not_available
 	replacement_pod_queued successor_refused too_many_timeouts workload_displaced workload_unsteady
 	launch_under_way pod_still_gets_requests surge_lost target_not_healthy zones_uneven
-	instance_detached interrupted node_marked pod_released timed_out`)
+	check_left_out instance_detached interrupted node_marked pod_released timed_out`)
 
 // The guide is the promise: a code that is renamed, or is new, no longer agrees with it.
 func TestTheCodesOfThePreviewAreThoseOfTheGuide(t *testing.T) {

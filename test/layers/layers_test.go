@@ -35,7 +35,7 @@ var rows = [][]string{
 	{"rollout/record"},
 	{"evacuate"},
 	{"gate", "cnimigration"},
-	{"forecast", "health", "check", "vpccni", "hook"},
+	{"forecast", "health", "check", "cni", "vpccni", "hook"},
 	{"daemonset", "drain", "sweep", "balancer"},
 	{"kube", "cloud"},
 	{"placement", "cri", "maintenance", "wait"},

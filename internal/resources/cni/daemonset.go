@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
@@ -42,7 +43,7 @@ func (r *cniDaemonSet) Read(ctx context.Context, req resource.ReadRequest, resp 
 	summary := "Cannot read DaemonSet " + m.Key().String()
 	family, err := daemonset.Load(ctx, cluster.Client, m.Key())
 	if errors.Is(err, daemonset.ErrNotFound) {
-		resp.State.RemoveResource(ctx)
+		forgetUnlessReplaced(ctx, cluster.Client, m, resp)
 		return
 	}
 	if tf.Failed(&resp.Diagnostics, summary, err) {
@@ -65,6 +66,20 @@ func (r *cniDaemonSet) Read(ctx context.Context, req resource.ReadRequest, resp 
 	}
 	m.Cluster = tf.IdentityValue(cluster.Identity)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m.observed(plan, pending))...)
+}
+
+// forgetUnlessReplaced keeps a CNI that was deleted at the end of a migration, or each later apply would fail to adopt it again.
+func forgetUnlessReplaced(ctx context.Context, client *kube.Client, m cniModel, resp *resource.ReadResponse) {
+	replaced, err := cni.HasSuccessor(ctx, client, m.Key())
+	switch {
+	case tf.Failed(&resp.Diagnostics, "Cannot read DaemonSet "+m.Key().String(), err):
+	case replaced:
+		m.PendingChanges = tf.StringMap(nil)
+		m.StaleNodes = types.ListValueMust(types.StringType, nil)
+		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	default:
+		resp.State.RemoveResource(ctx)
+	}
 }
 
 // Create saves nothing when it fails: the next apply simply goes on.

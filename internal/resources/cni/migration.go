@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cnimigration"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
@@ -19,6 +20,7 @@ import (
 const (
 	cannotReadMigration  = "Cannot tell which nodes run which CNI"
 	cannotApplyMigration = "Cannot confine the CNIs"
+	cannotCompare        = "Cannot tell what the switch of the CNI would lose"
 )
 
 type cniMigration struct{ tf.Connected }
@@ -61,11 +63,16 @@ func (r *cniMigration) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 func previewMigration(ctx context.Context, cluster *clients.Cluster, m cnimigration.Migration, changes bool, diags *diag.Diagnostics) {
 	title := "CNI migration from " + m.From.String() + " to " + m.To.String()
 	plan, err := cnimigration.NewPlan(ctx, cluster.Client, m)
+	if tf.Warned(diags, cannotReadMigration, err) {
+		return
+	}
+	losses, err := plan.Losses(ctx)
+	tf.Warned(diags, cannotCompare, err)
+	tf.Warned(diags, "Check what the "+title+" would lose", losses.Others.Err())
 	switch {
-	case tf.Warned(diags, cannotReadMigration, err):
 	case !changes && len(plan.Stage()) > 0:
 		diags.AddWarning("The "+title+" is under way", wait.Lines(plan.Stage()))
-	case !changes, tf.Warned(diags, "The plan found reasons to refuse the "+title, plan.Blockers().Err()):
+	case !changes, tf.Warned(diags, "The plan found reasons to refuse the "+title, append(plan.Blockers(), losses.Refused...).Err()):
 	default:
 		diags.AddWarning("Planned "+title, wait.Lines(plan.Summary()))
 		tf.WarnOfPermissions(ctx, cluster.Client, "the "+title, plan.Rules(), diags)
@@ -131,7 +138,11 @@ func reconcileMigration(ctx context.Context, cluster *clients.Cluster, m cnimigr
 	if err != nil {
 		return nil, err
 	}
-	if blockers := plan.Blockers(); blockers != nil {
+	losses, err := plan.Losses(ctx)
+	if err != nil {
+		return nil, wait.Fail(cannotCompare, cluster.AllMissing(ctx, err, cni.Rules()))
+	}
+	if blockers := append(plan.Blockers(), losses.Refused...); len(blockers) > 0 {
 		return nil, &wait.Failure{Summary: cannotApplyMigration, Err: blockers, Outcome: "Nothing was changed."}
 	}
 	if len(plan.Pending()) == 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -12,15 +13,17 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	k8stypes "k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/cnimigration"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 )
 
 type migrationModel struct {
-	From     types.String   `tfsdk:"from"`
-	To       types.String   `tfsdk:"to"`
-	Timeouts timeouts.Value `tfsdk:"timeouts"`
+	From             types.String   `tfsdk:"from"`
+	To               types.String   `tfsdk:"to"`
+	IgnoreSafeguards types.Set      `tfsdk:"ignore_safeguards"`
+	Timeouts         timeouts.Value `tfsdk:"timeouts"`
 
 	ID             types.String `tfsdk:"id"`
 	OldNodes       types.String `tfsdk:"old_nodes"`
@@ -34,9 +37,14 @@ func (m migrationModel) confinement() daemonset.Confinement {
 	return daemonset.Confinement{From: tf.Parsed(tf.ParseDaemonSetRef, m.From.ValueString()), To: tf.Parsed(tf.ParseDaemonSetRef, m.To.ValueString())}
 }
 
+func parseLoss(text string) (cni.Loss, error) { return tf.OneOf(cni.AllLosses()...)(text) }
+
 // after gives the migration that m asks for, following the one in state.
 func (m migrationModel) after(state migrationModel) cnimigration.Migration {
 	migration := cnimigration.Migration{Confinement: m.confinement()}
+	for _, name := range tf.ElementsOf(m.IgnoreSafeguards) {
+		migration.Accepted = append(migration.Accepted, tf.Parsed(parseLoss, name))
+	}
 	if !state.ID.IsNull() {
 		migration.Applied = state.confinement()
 	}
@@ -75,12 +83,16 @@ func (*cniMigration) Schema(ctx context.Context, _ resource.SchemaRequest, resp 
 					"A node that joins before it exists stays NotReady until it does.",
 				Required: true, Validators: names,
 			},
+			"ignore_safeguards": schema.SetAttribute{
+				MarkdownDescription: tf.CNILosses() + " Give the rollout the same.", ElementType: types.StringType, Optional: true,
+				Validators: []validator.Set{setvalidator.ValueStringsAre(tf.Parses(parseLoss))},
+			},
 			"timeouts": tf.ApplyTimeouts(ctx, cniTimeout),
 
 			"id":        tf.ComputedText("`from,to`."),
 			"old_nodes": tf.ComputedText("The label selector of the nodes that keep `from`, for a rollout's `matching`. It is known at plan."),
 			"node_affinity": textMap("By `namespace/name`, the `nodeAffinity` that confines each of the two DaemonSets, as JSON. It is known at plan. " +
-				"If a chart has required terms of its own, add this one's expression to each of them."),
+				"If a chart has required terms of its own, add this one's expressions to each of them."),
 			"nodes": textMap("Each node's CNI as of the last refresh: its `namespace/name`, or `both`. A node with neither is left out."),
 			"pending_changes": textMap("What the next apply fixes, by object: a DaemonSet whose owner has undone its affinity, " +
 				"or an apply that stopped half-way."),

@@ -61,6 +61,7 @@ func (s rollState) hasMatched() bool {
 func warnAfterRun(engine *rollout.Rollout, left *rollout.Status, diags *diag.Diagnostics) {
 	scope := scopeOf(engine.Spec)
 	tf.Warned(diags, "The roll has skipped nodes, which stay pending"+scope, engine.Tally.Skipped.Err())
+	tf.Warned(diags, "A check has left out nodes"+scope, engine.Tally.Unchecked.Err())
 	next, count := engine.Tally.NextOpening, wait.Count(len(left.Outdated), "node")
 	when := next.Format(time.RFC3339) + " (" + next.Location().String() + "). Apply again then."
 	switch pool := engine.Tally.ClosedPool; {

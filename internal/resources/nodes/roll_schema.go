@@ -87,7 +87,8 @@ func rollAttributes() map[string]schema.Attribute {
 				"`stop_protection`: with `max_surge = 0`, terminate an instance that has it. " +
 				"`suspended_add_to_load_balancer`: replace instances although the group registers none with its load balancers. " +
 				"`node_pool_budgets`: ignore the NodePools' disruption budgets. " +
-				"`local_volumes`: with `external`, go on although a node holds data, because its machine will be kept; nothing is deleted.",
+				"`local_volumes`: with `external`, go on although a node holds data, because its machine will be kept; nothing is deleted. " +
+				"`pod_network`: renew a CNI, or switch to another, without that check. " + tf.CNILosses(),
 			ElementType: types.StringType, Optional: true, Validators: []validator.Set{setvalidator.ValueStringsAre(tf.Parses(parseSafeguard))},
 		},
 		"in_place":       inPlaceAttribute(),

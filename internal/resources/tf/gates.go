@@ -64,7 +64,7 @@ func checkOf(name string, f Fields) check.Check {
 		}
 	}
 	if network := f.object("pod_network"); !network.IsNull() {
-		c.PodNetwork = new(podOf(network, podNetworkTimeout))
+		c.PodNetwork = new(podOf(network, check.NetworkTimeout))
 	}
 	return c
 }
@@ -72,7 +72,7 @@ func checkOf(name string, f Fields) check.Check {
 func podOf(f Fields, timeout time.Duration) check.Pod {
 	return check.Pod{
 		Image: Parsed(ParseImage, f.Text("image").ValueString()), Timeout: TimeoutOr(f.Text("timeout"), timeout),
-		Namespace:        cmp.Or(Parsed(parseNamespace, f.Text("namespace").ValueString()), checkNamespace),
+		Namespace:        cmp.Or(Parsed(parseNamespace, f.Text("namespace").ValueString()), check.DefaultNamespace),
 		ImagePullSecrets: f.SecretNames("image_pull_secrets"),
 	}
 }

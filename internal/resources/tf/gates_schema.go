@@ -20,12 +20,10 @@ import (
 )
 
 const (
-	mostChecks        = 20
-	mostSecrets       = 10
-	checkNamespace    = "kube-system"
-	jobTimeout        = 10 * time.Minute
-	podNetworkTimeout = 3 * time.Minute
-	seeGates          = " See the guide [Gates](../guides/gates.md)."
+	mostChecks  = 20
+	mostSecrets = 10
+	jobTimeout  = 10 * time.Minute
+	seeGates    = " See the guide [Gates](../guides/gates.md)."
 )
 
 // WithGateAttributes adds the schema of Gates. Where names the nodes that checks run on, and soak describes that argument.
@@ -82,8 +80,10 @@ func checkAttributes(where string) map[string]schema.Attribute {
 			MarkdownDescription: "A Job that must exit with 0 on " + where + ".", Optional: true, Attributes: job,
 		},
 		"pod_network": schema.SingleNestedAttribute{
-			MarkdownDescription: "A pod on " + where + " and one on an old node must each connect to the other.", Optional: true,
-			Attributes: podAttributes("An image with BusyBox's `sh`, `httpd` and `wget`, such as `busybox`.", podNetworkTimeout),
+			MarkdownDescription: "A pod on " + where + " and one on an old node must each connect to the other. " +
+				"The first must also resolve a name and reach a Service, if the second can.",
+			Optional:   true,
+			Attributes: podAttributes("An image with BusyBox, such as `busybox`.", check.NetworkTimeout),
 		},
 	}
 }
@@ -91,7 +91,7 @@ func checkAttributes(where string) map[string]schema.Attribute {
 func podAttributes(image string, timeout time.Duration) map[string]schema.Attribute {
 	return map[string]schema.Attribute{
 		"image":              schema.StringAttribute{MarkdownDescription: image, Required: true, Validators: []validator.String{Parses(ParseImage)}},
-		"namespace":          OptionalText("Where it runs. Defaults to `"+checkNamespace+"`.", parseNamespace),
+		"namespace":          OptionalText("Where it runs. Defaults to `"+check.DefaultNamespace+"`.", parseNamespace),
 		"image_pull_secrets": SecretNames("Secrets in its namespace to pull the image with."),
 		"timeout":            OptionalText("How long it may take, with the pull of its image. Defaults to `"+wait.Brief(timeout)+"`.", ParseTimeout),
 	}

@@ -105,6 +105,9 @@ func isNewDemand(n *step.Renewal, criterion selection.Criterion) bool {
 // those that it was launched under, since they alone show that another launch may do better.
 func Adopt(r *step.Roll, n *step.Renewal) {
 	n.AddGates(r.Gates)
+	if r.DropsDefaultNetwork {
+		n.Gates = slices.DeleteFunc(slices.Clone(n.Gates), gate.DefaultNetwork().IsSameCheck)
+	}
 	if failsNewDemand(r, n) {
 		return
 	}

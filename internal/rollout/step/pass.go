@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -36,8 +35,11 @@ type Roll struct {
 	// KnownGates are those that exist, and Gates those that the run asks of each node.
 	KnownGates []gate.Gate
 	Gates      []gate.Definition
-	Signals    check.Signals
-	Health     health.Options
+	// DropsDefaultNetwork means that the user has turned that check off, or has declared one in its place.
+	DropsDefaultNetwork bool
+
+	Signals check.Signals
+	Health  health.Options
 	// GateTimeout is how long a step waits, and TimeoutArgument the user's name for that.
 	GateTimeout     time.Duration
 	TimeoutArgument string
@@ -114,7 +116,9 @@ func (r *Roll) NewPass(ctx context.Context, nodes []*corev1.Node, renewals Renew
 	for _, n := range renewals {
 		p.Renewals = append(p.Renewals, new(*n))
 	}
-	p.checkCluster = wait.Once(func() (gate.Verdict, error) { return r.CheckCluster(ctx, p.view, nodes, p.Renewals.Nodes()) })
+	p.checkCluster = wait.Once(func() (gate.Verdict, error) {
+		return r.CheckCluster(ctx, p.view, gate.Subject{Nodes: nodes, InFlight: p.Renewals.Nodes(), Peers: p.rehearsalPeers})
+	})
 	p.watchRenewed = wait.Once(func() (Result, error) { return p.WatchRenewed(ctx) })
 	p.firing = wait.Once(func() (gate.Verdict, error) { return p.askSignals(ctx), ctx.Err() })
 	p.places = sync.OnceValue(p.findPlaces)
@@ -148,7 +152,7 @@ func (r *Roll) View() gate.Cluster {
 }
 
 // CheckCluster runs the gates that decide whether a run takes a node. They are the run's own, and in no record.
-func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*corev1.Node, inFlight sets.Set[types.UID]) (gate.Verdict, error) {
+func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, subject gate.Subject) (gate.Verdict, error) {
 	r.clusterMu.Lock()
 	defer r.clusterMu.Unlock()
 	if r.clusterChecks == nil {
@@ -158,7 +162,8 @@ func (r *Roll) CheckCluster(ctx context.Context, view gate.Cluster, nodes []*cor
 		}
 		r.clusterChecks = gate.Start(r.KnownGates, definitions)
 	}
-	return r.clusterChecks.Run(ctx, gate.BeforeStart, view, gate.Subject{Nodes: nodes, InFlight: inFlight, Ignore: r.Health.Ignore})
+	subject.Ignore = r.Health.Ignore
+	return r.clusterChecks.Run(ctx, gate.BeforeStart, view, subject)
 }
 
 // Timeout is how long a step may wait.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -46,7 +47,7 @@ func (p *Pass) probe(ctx context.Context, n *Renewal, node *selection.Node) (gat
 		}}}, nil
 	}
 	subject := p.subject(n, node)
-	subject.Peers = p.peersFor(n)
+	subject.Peers = func() []*corev1.Node { return p.peersFor(Renewals{n}) }
 	verdict, err := p.checksOf(n).Run(ctx, gate.Probe, p.view, subject)
 	if err == nil && verdict.Passed() {
 		n.Probed = n.probeDigest(node.Node)
@@ -54,16 +55,31 @@ func (p *Pass) probe(ctx context.Context, n *Renewal, node *selection.Node) (gat
 	return verdict, err
 }
 
-// peersFor puts the record's own old node first, then the nodes that are out of date and furthest from their turn, then the oldest.
-func (p *Pass) peersFor(n *Renewal) []*corev1.Node {
+// rehearsalPeers is empty in a rollback, which a broken network must not stop.
+func (p *Pass) rehearsalPeers() []*corev1.Node {
+	if p.RollsBack {
+		return nil
+	}
+	return p.peersFor(p.Renewals.Where(func(n *Renewal) bool { return n.Phase == Admitting && !n.Renewed }))
+}
+
+// peersFor puts the records' own old nodes first, then the nodes that are out of date and furthest from their turn, then the oldest.
+// On the way back from a CNI migration, only the nodes that have never left count.
+func (p *Pass) peersFor(own Renewals) []*corev1.Node {
 	inFlight, place := p.Renewals.Nodes(), map[types.UID]int{}
 	for i, node := range p.Queue {
 		place[node.UID] = i + 1
 	}
-	if !n.TerminationBegan() {
-		place[n.UID] = len(p.Queue) + 1
+	for _, n := range own {
+		if !n.TerminationBegan() {
+			place[n.UID] = len(p.Queue) + 1
+		}
 	}
-	peers := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {
+	peers := p.Nodes
+	if stayed := cni.NeverLeft(p.Nodes); len(stayed) > 0 {
+		peers = stayed
+	}
+	peers = slices.DeleteFunc(slices.Clone(peers), func(node *corev1.Node) bool {
 		leaving := place[node.UID] == 0 && (inFlight.Has(node.UID) || health.BeingRemoved(node))
 		return !kube.NodeReady(node) || kube.IsServerless(node) || leaving || p.isBad(node)
 	})
