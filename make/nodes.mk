@@ -17,4 +17,5 @@ node-tools: .tools/env .tools/prometheus .tools/kubernetes-1.23 .tools/node-root
 .tools/kubernetes-1.23: | .tools/prometheus
 
 .tools/node-root: test/nodes/make-root.sh
-	$< $@
+	$< $@ bash busybox-static containerd containernetworking-plugins coreutils dash dbus-daemon dbus-system-bus-common \
+		docker.io grep iproute2 iptables jq mount nftables runc sed systemd util-linux

@@ -1,9 +1,11 @@
 # Other projects' own programs, built from source. They listen on every address, so the tests get a network namespace.
-.PHONY: test-peers
+.PHONY: test-peers test-controllers
 
 PEER_TESTS ?= .
 
-test-peers: .tools/env .tools/load-balancer-controller .tools/karpenter-aws build
+test-peers: test-controllers test-network
+
+test-controllers: .tools/env .tools/load-balancer-controller .tools/karpenter-aws build
 	go test -count=1 -vet=off -tags peers -exec 'unshare --map-root-user --net' -timeout 25m ./test/peers -parallel 3 -run '$(PEER_TESTS)'
 
 BALANCER_CONTROLLER := sigs.k8s.io/aws-load-balancer-controller/v3

@@ -22,6 +22,8 @@ type Options struct {
 	Kubernetes string
 	// Host is the address that the API server listens on.
 	Host string
+	// PodRange gives each node a part of it, and lets pods reach the API server with the tokens of their service accounts.
+	PodRange string
 }
 
 // ControlPlane is etcd, kube-apiserver, kube-controller-manager and kube-scheduler as plain processes.
@@ -89,11 +91,18 @@ func (p *ControlPlane) start(ctx context.Context) error {
 	}
 	p.apiServerArgs = []string{
 		"--etcd-servers=" + etcd, "--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + ports[2],
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
+		"--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + certificate, "--tls-private-key-file=" + key, "--client-ca-file=" + certificate,
 		"--token-auth-file=" + tokens, "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=lab", "--service-account-key-file=" + key, "--service-account-signing-key-file=" + key,
-		"--disable-admission-plugins=ServiceAccount", "--kubelet-preferred-address-types=InternalIP",
+		"--kubelet-preferred-address-types=InternalIP",
+	}
+	// Simulated nodes send no heartbeats.
+	managerArgs := []string{"--kubeconfig=" + throughGateway, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h", "--node-monitor-period=500ms"}
+	if p.options.PodRange == "" {
+		p.apiServerArgs = append(p.apiServerArgs, "--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount")
+	} else {
+		managerArgs = append(managerArgs, "--allocate-node-cidrs", "--cluster-cidr="+p.options.PodRange, "--root-ca-file="+certificate)
 	}
 	if err := p.StartAPIServer(ctx); err != nil {
 		return err
@@ -101,10 +110,7 @@ func (p *ControlPlane) start(ctx context.Context) error {
 	common := []string{"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000"}
 	err = errors.Join(
 		p.run(p.options.Kubernetes, "kube-scheduler", slices.Concat(common, []string{"--kubeconfig=" + direct})...),
-		// Simulated nodes send no heartbeats.
-		p.run(p.options.Kubernetes, "kube-controller-manager", slices.Concat(common, []string{
-			"--kubeconfig=" + throughGateway, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h", "--node-monitor-period=500ms",
-		})...))
+		p.run(p.options.Kubernetes, "kube-controller-manager", slices.Concat(common, managerArgs)...))
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,7 @@ func newCredentials(host string) (Credentials, error) {
 		Subject:      pkix.Name{CommonName: string(Admin), Organization: []string{"system:masters"}},
 		NotBefore:    time.Now().Add(-time.Hour),
 		NotAfter:     time.Now().AddDate(0, 1, 0),
-		IPAddresses:  []net.IP{net.ParseIP(host), net.IPv4(127, 0, 0, 1)},
+		IPAddresses:  []net.IP{net.ParseIP(host), net.IPv4(127, 0, 0, 1), net.IPv4(10, 96, 0, 1)},
 		KeyUsage:     x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 		ExtKeyUsage:  []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		IsCA:         true, BasicConstraintsValid: true,

@@ -46,7 +46,7 @@ func newMachine(t testing.TB, kubernetes, name string, runtime cri.Runtime) *mac
 	m := &machine{t: t, name: name, runtime: runtime, index: 10 + int(machinesMade.Add(1)), dir: t.TempDir(), programs: tools(kubernetes, "bin")}
 	m.boot()
 	t.Cleanup(m.halt)
-	for _, host := range []string{registry, "docker.io"} {
+	for _, host := range []string{registry, "docker.io", "ghcr.io", "quay.io", "public.ecr.aws"} {
 		m.write("/etc/containerd/certs.d/"+host+"/hosts.toml", fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+registry))
 	}
 	if runtime == cri.Docker {

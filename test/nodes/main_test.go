@@ -46,10 +46,16 @@ type cluster struct {
 
 func newCluster(t *testing.T, kubernetes string) *cluster {
 	t.Helper()
-	started, err := lab.Start(t.Context(), lab.Options{Kubernetes: kubernetes, Host: gateway})
+	return newClusterWith(t, lab.Options{Kubernetes: kubernetes})
+}
+
+func newClusterWith(t *testing.T, options lab.Options) *cluster {
+	t.Helper()
+	options.Host = gateway
+	started, err := lab.Start(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(started.Stop)
-	return &cluster{Cluster: labtest.Adopt(t, started), kubernetes: kubernetes}
+	return &cluster{Cluster: labtest.Adopt(t, started), kubernetes: options.Kubernetes}
 }
 
 func (c *cluster) logOf(pod *corev1.Pod) string {

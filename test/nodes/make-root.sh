@@ -1,11 +1,10 @@
 #!/bin/bash
-# Builds the root filesystem of the real nodes from Debian packages.
+# Builds the root filesystem of the real nodes, or of an image, from Debian packages.
 # The packages are unpacked, never installed: no service starts, and nothing outside ROOT changes.
-# usage: make-root.sh ROOT
+# usage: make-root.sh ROOT PACKAGE...
 set -euo pipefail
 root=$(realpath -m "$1")
-packages=(bash busybox-static containerd containernetworking-plugins coreutils dash dbus-daemon dbus-system-bus-common
-	docker.io grep iproute2 iptables jq mount nftables runc sed systemd util-linux)
+packages=("${@:2}")
 
 command -v apt-get >/dev/null || { echo "Real nodes are made of Debian 12 packages, and this machine has no apt-get." >&2; exit 1; }
 work=$root.partial

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -31,6 +32,8 @@ func main() {
 		err = serve(ctx)
 	case "call":
 		call(ctx)
+	case "load":
+		load(ctx)
 	case "report":
 		err = report()
 	default:
@@ -99,22 +102,37 @@ func listen(ctx context.Context, address, answer string) error {
 	return nil
 }
 
-// call requests a URL over a new connection each time, never retries, and prints one line a request.
+// call requests a URL again and again.
 func call(ctx context.Context) {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
 	for ctx.Err() == nil {
-		var answer []byte
-		response, err := client.Get(os.Args[2])
-		if err == nil {
-			answer, err = io.ReadAll(response.Body)
-			_ = response.Body.Close()
-		}
-		if err != nil {
-			fmt.Println("failed", err)
-		} else {
-			fmt.Println("answered", string(answer))
-		}
+		request(10 * time.Second)
 		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// load sends ten requests a second, whether or not the earlier ones have been answered.
+func load(ctx context.Context) {
+	var requests sync.WaitGroup
+	for ctx.Err() == nil {
+		requests.Go(func() { request(5 * time.Second) })
+		time.Sleep(100 * time.Millisecond)
+	}
+	requests.Wait()
+}
+
+// request uses a new connection, never retries, and prints one line.
+func request(timeout time.Duration) {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: timeout}
+	var answer []byte
+	response, err := client.Get(os.Args[2])
+	if err == nil {
+		answer, err = io.ReadAll(response.Body)
+		_ = response.Body.Close()
+	}
+	if err != nil {
+		fmt.Println("failed", err)
+	} else {
+		fmt.Println("answered", string(answer))
 	}
 }
 
