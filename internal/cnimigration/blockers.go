@@ -59,7 +59,7 @@ func (p *Plan) unusableTarget() wait.Problems {
 // servesHybridNodes finds a new CNI that NodeAffinity would take from the nodes that it was installed for.
 func (p *Plan) servesHybridNodes() wait.Problems {
 	hybrid := p.names(func(n placed) bool { return kube.IsHybrid(n) && n.serving == newCNI })
-	if len(hybrid) == 0 || p.From != vpccni.Key || p.Applied != (daemonset.Confinement{}) {
+	if len(hybrid) == 0 || p.From != vpccni.Key || p.Applied == p.Confinement {
 		return nil
 	}
 	return wait.Problems{{

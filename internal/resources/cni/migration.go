@@ -47,6 +47,9 @@ func (r *cniMigration) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		return
 	}
 	known := tf.Known(ctx, plan.From, plan.To)
+	if known && plan.confinement() == state.confinement() {
+		plan.NodeAffinity = state.NodeAffinity
+	}
 	if known {
 		plan.derive()
 	}

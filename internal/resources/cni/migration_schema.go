@@ -51,7 +51,7 @@ func (m migrationModel) after(state migrationModel) cnimigration.Migration {
 	return migration
 }
 
-// derive sets what follows from the arguments alone.
+// derive sets what follows from the arguments alone. An affinity that is known stays, since a change would restart or end CNI pods.
 func (m *migrationModel) derive() {
 	migration := cnimigration.Migration{Confinement: m.confinement()}
 	affinities := map[string]string{}
@@ -60,7 +60,10 @@ func (m *migrationModel) derive() {
 		affinities[key.String()] = string(text)
 	}
 	m.ID = types.StringValue(migration.From.String() + "," + migration.To.String())
-	m.OldNodes, m.NodeAffinity = types.StringValue(migration.OldNodes()), tf.StringMap(affinities)
+	m.OldNodes = types.StringValue(migration.OldNodes())
+	if m.NodeAffinity.IsNull() || m.NodeAffinity.IsUnknown() {
+		m.NodeAffinity = tf.StringMap(affinities)
+	}
 }
 
 func (*cniMigration) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
