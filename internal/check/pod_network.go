@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -24,7 +25,7 @@ const (
 	NetworkTimeout = 3 * time.Minute
 
 	// mostFull is how many old nodes may refuse the pod before no other is tried.
-	mostFull = 5
+	mostFull = 20
 	// serviceGrace is how long the pod on an old node gets to show that the Service can be reached at all.
 	serviceGrace = 10 * time.Second
 )
@@ -41,6 +42,9 @@ func isWindows(node *corev1.Node) bool {
 // Rehearse runs a pod_network check on old nodes alone. That proves the pull, and that a later failure is the new node's.
 func (r *Run) Rehearse(ctx context.Context, p *Probes, old []*corev1.Node) (Result, error) {
 	first := r.choose(0, old, nil)
+	if first == nil && len(r.full) > 0 {
+		return r.allFull(), nil
+	}
 	if first == nil {
 		return Result{}, nil
 	}
@@ -52,7 +56,7 @@ func (r *Run) Rehearse(ctx context.Context, p *Probes, old []*corev1.Node) (Resu
 	for i := range result.Problems {
 		if result.Failed {
 			result.Problems[i].Code = "check_cannot_run"
-			result.Problems[i].Cause = "fails before any change: " + result.Problems[i].Cause
+			result.Problems[i].Cause = "between the old nodes, before any change, " + result.Problems[i].Cause
 			result.Problems[i].Remedy = r.howToRun()
 		}
 	}
@@ -60,33 +64,43 @@ func (r *Run) Rehearse(ctx context.Context, p *Probes, old []*corev1.Node) (Resu
 }
 
 func (c Check) howToRun() string {
-	needs := fmt.Sprintf("The nodes must pull %s, and its pods in namespace %s must reach each other on TCP port %s.",
-		c.PodNetwork.Image, c.PodNetwork.Namespace, probePort)
+	needs := fmt.Sprintf("Its pods, in namespace %s, must be admitted, pull %s, and reach each other on TCP port %s.",
+		c.PodNetwork.Namespace, c.PodNetwork.Image, probePort)
 	if c.Name != DefaultName {
 		return needs + " The image needs BusyBox."
 	}
-	return needs + ` For another image or namespace, declare a pod_network check. To roll without one, add "pod_network" to ignore_safeguards.`
+	return needs + " For another image or namespace, declare a pod_network check. " +
+		`To roll without one, as when the network is broken already, add "pod_network" to the rollout's ignore_safeguards.`
 }
 
-func (r *Run) connectToPeer(ctx context.Context, p *Probes, node *corev1.Node, peers []*corev1.Node) (Result, error) {
+func (r *Run) allFull() Result {
+	cause := fmt.Sprintf("the kubelet refuses its pod on each old node that was tried (%d), since that is full", len(r.full))
+	return Result{Failed: true, Problems: r.problem("check_cannot_run", cause, "Add a node. "+r.howToRun())}
+}
+
+func (r *Run) connectToPeer(ctx context.Context, p *Probes, node *corev1.Node, peers Peers) (Result, error) {
 	const noPeer = "no other Ready node can take a pod to connect to"
-	switch peer := r.choose(1, peers, node); {
+	switch peer := r.choose(1, peers.Nodes, node); {
 	case isWindows(node):
 		p.skip(r.Check, node, "it runs Windows")
 		return Result{}, nil
 	case peer != nil:
 		return r.connect(ctx, p, pair{{node: node}, {node: peer, isOld: true}})
-	case r.Name == DefaultName:
+	case len(r.full) > 0 && !peers.MayLack:
+		return r.allFull(), nil
+	case r.Name == DefaultName, peers.MayLack:
 		p.skip(r.Check, node, noPeer)
 		return Result{}, nil
 	}
-	return Result{Failed: len(r.full) > 0, Problems: r.problem("check_cannot_run", noPeer+" from node "+node.Name, "Add a node, or remove the check.")}, nil
+	return Result{Problems: r.problem("check_cannot_run", noPeer+" from node "+node.Name, "Add a node, or remove the check.")}, nil
 }
 
 // choose gives the old node for one of the two pods. It keeps to one for as long as that is offered.
 func (r *Run) choose(end int, offered []*corev1.Node, other *corev1.Node) *corev1.Node {
 	offered = slices.DeleteFunc(slices.Clone(offered), func(node *corev1.Node) bool {
-		return other != nil && node.UID == other.UID || slices.Contains(r.full, node.UID) || isWindows(node)
+		// Pods on hybrid nodes have another CNI, and often no route to those in the VPC.
+		unfit := other != nil && (node.UID == other.UID || kube.IsHybrid(node) != kube.IsHybrid(other))
+		return unfit || slices.Contains(r.full, node.UID) || isWindows(node)
 	})
 	if len(offered) == 0 || len(r.full) >= mostFull {
 		return nil
@@ -145,6 +159,8 @@ func (c Check) judgeNetwork(ends pair, overdue bool) Result {
 		case exit != nil:
 			return Result{Failed: true, Problems: c.problem("check_cannot_run",
 				fmt.Sprintf("%s exited with code %d: %s", what, exit.ExitCode, excerpt(exit.Message)), "Use an image with BusyBox's sh, httpd and wget.")}
+		case from.pod == nil:
+			causes = append(causes, what+" has not been created; the Events of namespace "+c.PodNetwork.Namespace+" say why")
 		case from.url() == "":
 			ended = ended || hasEnded(from.pod)
 			causes = append(causes, what+" has not started: "+whyNotRunning(from.pod, c.PodNetwork.Namespace))

@@ -55,8 +55,15 @@ type Run struct {
 	connectedFor func() time.Duration
 }
 
-// On is called until the check passes or fails, and then has removed its Jobs. Peers are old nodes, the best first.
-func (r *Run) On(ctx context.Context, p *Probes, node *corev1.Node, peers []*corev1.Node) (result Result, err error) {
+// Peers are the nodes that a pod_network check may connect to, the best first.
+type Peers struct {
+	Nodes []*corev1.Node
+	// MayLack lets even a declared check pass if there is none.
+	MayLack bool
+}
+
+// On is called until the check passes or fails, and then has removed its Jobs.
+func (r *Run) On(ctx context.Context, p *Probes, node *corev1.Node, peers Peers) (result Result, err error) {
 	switch {
 	case r.passedOn == node.UID:
 	case r.Job != nil:

@@ -20,11 +20,12 @@ const (
 	PodSecurityGroups Loss = "pod_security_groups"
 	NetworkPolicies   Loss = "network_policies"
 	Webhooks          Loss = "webhooks"
+	IPv6              Loss = "ipv6"
 )
 
 // AllLosses lists them.
 func AllLosses() []Loss {
-	return []Loss{PodRoutes, SNAT, HostPorts, PrefixDelegation, CustomNetworking, PodSecurityGroups, NetworkPolicies, Webhooks}
+	return []Loss{PodRoutes, SNAT, HostPorts, PrefixDelegation, CustomNetworking, PodSecurityGroups, NetworkPolicies, Webhooks, IPv6}
 }
 
 // Losses are those of one switch.
@@ -43,7 +44,7 @@ func (all Losses) Unless(accepted func(Loss) bool) (problems wait.Problems) {
 		if loss.certain && !accepted(loss.name) {
 			problems = append(problems, wait.Problem{
 				Code: "cni_loss", Object: "The switch", Cause: loss.cause,
-				Remedy: fmt.Sprintf("%s Or else add %q to ignore_safeguards.", loss.remedy, loss.name),
+				Remedy: fmt.Sprintf("%s To go on regardless, add %q to ignore_safeguards.", loss.remedy, loss.name),
 			})
 		}
 	}
@@ -78,6 +79,8 @@ func compare(from, to settings, used use) (losses Losses) {
 	if from.hasOwnRange() || to.hasOwnRange() {
 		losses = append(losses, splitNetwork(from, to))
 	}
+	add(PodRoutes, from.product == "" && !isKnown, "loses the way between the pods of old and new nodes", "")
+	add(IPv6, from.ipv6 && !to.ipv6, "loses the pods' IPv6 addresses", keep("ipv6.enabled = true"))
 	add(SNAT, from.snat && !to.snat,
 		"loses SNAT: traffic that leaves the cluster would keep the pod's address, which has no way to the internet from a public subnet",
 		keep("enableIPv4Masquerade = true"))
@@ -116,10 +119,13 @@ func splitNetwork(from, to settings) finding {
 func policyChange(from, to settings) (cause, remedy string) {
 	const later = `Give Cilium's chart policyEnforcementMode = "never" until the last old node is gone.`
 	switch {
+	case from.enforcesPolicies && to.product == cilium:
+		return "cannot keep these NetworkPolicies enforced, since Cilium would drop what the pods of old nodes send",
+			later + " The policies do not hold on its nodes until then, which only ignore_safeguards can accept."
 	case from.enforcesPolicies && !to.enforcesPolicies:
 		return "stops the enforcement of NetworkPolicies", "Have " + cmp.Or(to.key, "the new CNI") + " enforce them."
 	case to.enforcesPolicies && to.product == cilium:
-		return "has Cilium enforce NetworkPolicies while the pods of old nodes have no identity, so that it drops their traffic", later
+		return "has Cilium drop what the pods of old nodes send, under these NetworkPolicies", later
 	case to.enforcesPolicies && !from.enforcesPolicies && from.product != "":
 		return "begins to enforce NetworkPolicies that nothing has enforced so far", "Check that they allow all that runs, or delete them."
 	}

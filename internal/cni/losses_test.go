@@ -2,14 +2,9 @@ package cni
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 )
 
 func awsNode(env ...string) settings {
@@ -36,6 +31,7 @@ func TestWhatASwitchLoses(t *testing.T) {
 	withFlannel := ofFlannel(corev1.Container{Args: []string{"--ip-masq"}}, corev1.PodSpec{}, map[string]string{"cni-conf.json": `{"type": "portmap"}`})
 	enforcing := ofVPCCNI(corev1.Container{}, corev1.PodSpec{Containers: []corev1.Container{{Args: []string{"--enable-network-policy=true"}}}})
 	dormant := ofVPCCNI(corev1.Container{}, corev1.PodSpec{Containers: []corev1.Container{{Args: []string{"--enable-network-policy=false"}}}})
+	fromConfigMap := ofVPCCNI(corev1.Container{Env: []corev1.EnvVar{{Name: "ENABLE_PREFIX_DELEGATION", ValueFrom: &corev1.EnvVarSource{}}}}, corev1.PodSpec{})
 	lenient := ciliumWith(masquerade, "true", "enable-policy", "Never")
 	for name, test := range map[string]struct {
 		from, to          settings
@@ -57,16 +53,18 @@ func TestWhatASwitchLoses(t *testing.T) {
 		"security groups": {
 			from: awsNode(noSNAT, "ENABLE_POD_ENI"), to: ciliumWith(), used: use{securityGroupPods: one}, certain: []Loss{PodSecurityGroups},
 		},
-		"a webhook in the VPC":     {from: plain, to: ciliumWith(), used: use{calledServices: one}},
-		"a webhook on an overlay":  {from: plain, to: overlay, used: use{calledServices: one}, certain: []Loss{PodRoutes, Webhooks}},
-		"dormant policies":         {from: dormant, to: ciliumWith(masquerade, "true"), used: use{policies: one}, certain: []Loss{NetworkPolicies}},
-		"they stay dormant":        {from: dormant, to: lenient, used: use{policies: one}},
-		"policies end":             {from: enforcing, to: lenient, used: use{policies: one}, certain: []Loss{NetworkPolicies}},
-		"old pods lack identities": {from: enforcing, to: ciliumWith(masquerade, "true"), used: use{policies: one}, certain: []Loss{NetworkPolicies}},
-		"flannel to Calico":        {from: withFlannel, to: ofCalico(corev1.Container{}), used: use{policies: one}, certain: []Loss{PodRoutes, NetworkPolicies}},
-		"flannel to anything":      {from: withFlannel, certain: []Loss{PodRoutes}, possible: []Loss{SNAT}},
-		"not installed yet":        {from: awsNode(), used: use{hostPortPods: one}, possible: []Loss{SNAT, HostPorts}},
-		"neither is known":         {used: use{hostPortPods: one, policies: one, calledServices: one}},
+		"a webhook in the VPC":       {from: plain, to: ciliumWith(), used: use{calledServices: one}},
+		"a webhook on an overlay":    {from: plain, to: overlay, used: use{calledServices: one}, certain: []Loss{PodRoutes, Webhooks}},
+		"dormant policies":           {from: dormant, to: ciliumWith(masquerade, "true"), used: use{policies: one}, certain: []Loss{NetworkPolicies}},
+		"they stay dormant":          {from: dormant, to: lenient, used: use{policies: one}},
+		"policies end":               {from: enforcing, to: lenient, used: use{policies: one}, certain: []Loss{NetworkPolicies}},
+		"old pods lack identities":   {from: enforcing, to: ciliumWith(masquerade, "true"), used: use{policies: one}, certain: []Loss{NetworkPolicies}},
+		"flannel to Calico":          {from: withFlannel, to: ofCalico(corev1.Container{}), used: use{policies: one}, certain: []Loss{PodRoutes, NetworkPolicies}},
+		"flannel to anything":        {from: withFlannel, certain: []Loss{PodRoutes}, possible: []Loss{SNAT}},
+		"not installed yet":          {from: awsNode(), used: use{hostPortPods: one}, possible: []Loss{SNAT, HostPorts}},
+		"neither is known":           {used: use{hostPortPods: one, policies: one, calledServices: one}, possible: []Loss{PodRoutes}},
+		"IPv6":                       {from: awsNode(noSNAT, "ENABLE_IPv6"), to: ciliumWith(), certain: []Loss{IPv6}},
+		"a setting from a ConfigMap": {from: fromConfigMap, to: ciliumWith(masquerade, "true"), certain: []Loss{PrefixDelegation}},
 	} {
 		found := map[bool][]Loss{}
 		for _, loss := range compare(test.from, test.to, test.used) {
@@ -75,22 +73,4 @@ func TestWhatASwitchLoses(t *testing.T) {
 		require.Equal(t, test.certain, found[true], name)
 		require.Equal(t, test.possible, found[false], name)
 	}
-}
-
-func TestOnlyTheWayBackHasNodesThatNeverLeft(t *testing.T) {
-	node := func(name string, age int, labels ...string) *corev1.Node {
-		made := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Unix(int64(100-age), 0))}}
-		for i := 0; i < len(labels); i += 2 {
-			metav1.SetMetaDataLabel(&made.ObjectMeta, labels[i], labels[i+1])
-		}
-		return made
-	}
-	old, stayed := node("old", 5, daemonset.CNILabel, "any"), node("stayed", 9)
-	others := []*corev1.Node{
-		old, node("new", 1), node("as old", 5), node("hybrid", 9, kube.ComputeTypeLabel, "hybrid"),
-		node("auto", 9, kube.ComputeTypeLabel, "auto"), node("windows", 9, corev1.LabelOSStable, "windows"),
-	}
-	require.Empty(t, NeverLeft(others))
-	require.Empty(t, NeverLeft([]*corev1.Node{stayed}))
-	require.Equal(t, []*corev1.Node{stayed}, NeverLeft(append(others, stayed)))
 }

@@ -37,7 +37,7 @@ type settings struct {
 	// vpcAddresses is false for a CNI with a range of its own.
 	vpcAddresses bool
 
-	snat, hostPorts, prefixDelegation, customNetworking, podSecurityGroups, enforcesPolicies bool
+	snat, hostPorts, prefixDelegation, customNetworking, podSecurityGroups, enforcesPolicies, ipv6 bool
 }
 
 func (s settings) hasOwnRange() bool { return s.product != "" && !s.vpcAddresses }
@@ -74,10 +74,13 @@ func readSettings(ctx context.Context, client *kube.Client, set *appsv1.DaemonSe
 }
 
 func ofVPCCNI(agent corev1.Container, pod corev1.PodSpec) settings {
-	on := func(name string) bool { return isTrue(envOf(agent, name)) }
+	on := func(name string) bool { // one that comes from elsewhere may be
+		return isTrue(envOf(agent, name)) || slices.ContainsFunc(agent.Env, func(v corev1.EnvVar) bool { return v.Name == name && v.ValueFrom != nil })
+	}
 	return settings{
 		product: vpcCNI, vpcAddresses: true, hostPorts: true,
-		snat:              !on("AWS_VPC_K8S_CNI_EXTERNALSNAT"),
+		snat:              !isTrue(envOf(agent, "AWS_VPC_K8S_CNI_EXTERNALSNAT")),
+		ipv6:              on("ENABLE_IPv6"),
 		prefixDelegation:  on("ENABLE_PREFIX_DELEGATION"),
 		customNetworking:  on("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG"),
 		podSecurityGroups: on("ENABLE_POD_ENI"),
@@ -92,6 +95,7 @@ func ofCilium(data map[string]string) settings {
 	return settings{
 		product:      cilium,
 		vpcAddresses: value("ipam", "") == "eni",
+		ipv6:         isTrue(value("enable-ipv6", "")),
 		snat:         isTrue(value("enable-ipv4-masquerade", "true")),
 		hostPorts: slices.Contains([]string{"true", "strict"}, value("kube-proxy-replacement", "")) ||
 			isTrue(value("enable-host-port", "")) || value("cni-chaining-mode", "") == "portmap",
@@ -105,6 +109,7 @@ func ofCilium(data map[string]string) settings {
 func ofFlannel(agent corev1.Container, pod corev1.PodSpec, data map[string]string) settings {
 	return settings{
 		product:          flannel,
+		ipv6:             strings.Contains(data["net-conf.json"], "IPv6Network"),
 		snat:             hasFlag(agent, "ip-masq") || isTrue(envOf(agent, "FLANNELD_IP_MASQ")),
 		hostPorts:        strings.Contains(data["cni-conf.json"], `"portmap"`),
 		enforcesPolicies: slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == "kube-network-policies" }),
@@ -118,6 +123,7 @@ func ofCalico(agent corev1.Container) settings {
 	}
 	return settings{
 		product: calico, hostPorts: true, enforcesPolicies: true,
+		ipv6: isTrue(envOf(agent, "FELIX_IPV6SUPPORT")),
 		snat: isTrue(cmp.Or(envOf(agent, "CALICO_IPV4POOL_NAT_OUTGOING"), "true")),
 	}
 }

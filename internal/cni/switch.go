@@ -43,18 +43,9 @@ func succeeds(set *appsv1.DaemonSet, from types.NamespacedName) bool {
 // KeepsOldCNI reports a node that a migration has labelled.
 func KeepsOldCNI(node *corev1.Node) bool { return metav1.HasLabel(node.ObjectMeta, daemonset.CNILabel) }
 
-// NeverLeft returns the nodes of the new CNI that are older than all of the old one's. There are some only on the way back.
-func NeverLeft(nodes []*corev1.Node) []*corev1.Node {
-	old := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !KeepsOldCNI(node) })
-	if len(old) == 0 {
-		return nil
-	}
-	oldest := slices.MinFunc(old, func(a, b *corev1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	return slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
-		hasNeither := kube.IsServerless(node) || kube.IsHybrid(node) || kube.IsControlPlane(node) ||
-			node.Labels[corev1.LabelOSStable] != oldest.Labels[corev1.LabelOSStable]
-		return hasNeither || !node.CreationTimestamp.Before(&oldest.CreationTimestamp)
-	})
+// GoesBack reports a switch to the CNI that was installed first.
+func (s Switch) GoesBack() bool {
+	return s.To != nil && s.To.CreationTimestamp.Before(&s.From.CreationTimestamp)
 }
 
 // Losses reads both CNIs' settings, and what the cluster uses of them.

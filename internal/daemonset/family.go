@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,8 @@ type Family struct {
 	contents  map[types.UID]string
 	revisions map[string]string
 	hashes    map[types.UID]string
+	// firstSeen is by content.
+	firstSeen map[string]time.Time
 }
 
 func variantKey(original types.NamespacedName, runtime cri.Runtime) types.NamespacedName {
@@ -103,6 +106,7 @@ const controllerRemedy = "Check kube-controller-manager, then apply again to con
 
 func (f *Family) loadRevisions(ctx context.Context) error {
 	f.contents, f.revisions, f.hashes = map[types.UID]string{}, map[string]string{}, map[types.UID]string{}
+	f.firstSeen = map[string]time.Time{}
 	revisions, err := kube.List[*appsv1.ControllerRevision](ctx, "ControllerRevisions",
 		f.client.AppsV1().ControllerRevisions(f.Original.Namespace).List, f.selecting(""))
 	if err != nil {
@@ -126,6 +130,9 @@ func (f *Family) loadRevisions(ctx context.Context) error {
 				return err
 			}
 			f.hashes[member.UID] = hash
+			if first, seen := f.firstSeen[f.revisions[hash]]; !seen || revision.CreationTimestamp.Time.Before(first) {
+				f.firstSeen[f.revisions[hash]] = revision.CreationTimestamp.Time
+			}
 		}
 	}
 	return nil

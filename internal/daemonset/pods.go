@@ -91,6 +91,22 @@ func (f *Family) RevisionOn(pods Pods, node string) string {
 	return ""
 }
 
+// IsReverted reports that there are stale pods, and that each is of a later revision than the template. The controller reuses an
+// earlier revision, so that keeps its age.
+func (f *Family) IsReverted(ctx context.Context) (bool, error) {
+	current, seen := f.firstSeen[f.contents[f.Original.UID]]
+	if !seen || !slices.ContainsFunc(slices.Collect(maps.Values(f.firstSeen)), current.Before) {
+		return false, nil
+	}
+	pods, err := f.Pods(ctx)
+	var stale []*corev1.Pod
+	for node := range pods {
+		stale = append(stale, f.Stale(pods, node)...)
+	}
+	isNoLater := func(pod *corev1.Pod) bool { return !f.firstSeen[f.contentOf(pod)].After(current) }
+	return len(stale) > 0 && !slices.ContainsFunc(stale, isNoLater), err
+}
+
 // IsCurrent reports a revision whose pods are not stale.
 func (f *Family) IsCurrent(revision string) bool {
 	return slices.Contains(slices.Collect(maps.Values(f.contents)), revision)

@@ -118,6 +118,8 @@ type Subject struct {
 	Old     *corev1.Node
 	OldName string
 	Peers   func() []*corev1.Node
+	// GoesBack means that the roll returns to what the nodes ran before.
+	GoesBack bool
 	// Daemons, Before and Crashing are the baseline, and Ignore is what the user has excused.
 	Before   health.Before
 	Daemons  health.ReadyDaemons

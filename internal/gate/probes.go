@@ -41,7 +41,7 @@ func probe(name string) Gate {
 	return userGate(name, Probe, func(c check.Check) Check {
 		run := &check.Run{Check: c}
 		return func(ctx context.Context, cluster Cluster, subject Subject) (wait.Problems, error) {
-			result, err := run.On(ctx, cluster.Probes, subject.Node, subject.Peers())
+			result, err := run.On(ctx, cluster.Probes, subject.Node, check.Peers{Nodes: subject.Peers(), MayLack: subject.GoesBack})
 			for i, problem := range result.Problems {
 				if subject.InPlace && problem.Code == check.NetworkFailed {
 					result.Problems[i].Remedy = staysOnNode + problem.Remedy

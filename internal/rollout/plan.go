@@ -80,7 +80,7 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 	}
 	*p.Status = *status
 	roll.RollsBack, roll.Groups = p.Rollback != nil, p.groups
-	roll.Gates = append(r.definitions(), p.network.gates...)
+	r.followNetworkChange(roll, p.Status)
 	switch options.Nodes {
 	case OneRun:
 		p.Nodes, _ = p.nodesOfOneRun(p.Outdated, r.limitAhead(r.MaxNodes), anyOutdated)

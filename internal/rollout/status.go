@@ -94,7 +94,7 @@ func (r *Rollout) readStatus(ctx context.Context, roll *step.Roll) (*Status, err
 	if s.network, err = r.findNetworkChange(ctx, roll, s); err != nil {
 		return nil, err
 	}
-	roll.Gates = append(r.definitions(), s.network.gates...)
+	r.followNetworkChange(roll, s)
 	return s, r.checkSelectors(ctx, s)
 }
 

@@ -47,7 +47,8 @@ func TestCNIMigrationLifecycle(t *testing.T) {
 				plancheck.ExpectKnownValue(address, tfjsonpath.New("old_nodes"), knownvalue.StringExact("kubecycle.io/cni=kube-system.aws-node")),
 				plancheck.ExpectKnownValue(address, tfjsonpath.New("node_affinity").AtMapKey("kube-system/cilium"), knownvalue.StringExact(
 					`{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchExpressions":[`+
-						`{"key":"kubecycle.io/cni","operator":"NotIn","values":["kube-system.aws-node"]}]}]}}`)),
+						`{"key":"kubecycle.io/cni","operator":"NotIn","values":["kube-system.aws-node"]},`+
+						`{"key":"eks.amazonaws.com/compute-type","operator":"NotIn","values":["fargate","hybrid","auto"]}]}]}}`)),
 			}},
 			ConfigStateChecks: []statecheck.StateCheck{stateHas(address, "nodes", exactStrings(map[string]string{"a": "kube-system/aws-node"}))},
 		},

@@ -115,11 +115,10 @@ func TestAPodThatTheRollRefusesLeavesEveryNodeItsCNI(t *testing.T) {
 }
 
 func TestTheWayBackIsNotHeldByTheNetworkThatItLeaves(t *testing.T) {
-	s := startSwitching(t, 3, "")
+	s := startSwitching(t, 2, "")
 	s.Install(besideAgent)
-	s.tf.Apply()
-	s.tf.Apply()
-	require.Len(t, s.Pods("k8s-app=cilium"), 2)
+	s.tf.Apply("-var=stage=all")
+	s.Eventually("both nodes run Cilium", func() bool { return len(s.Pods("k8s-app=cilium")) == 2 })
 	s.Nodes.Behave(lab.PlayChecks(nil, func(from lab.Machine) bool {
 		return !slices.ContainsFunc(s.Pods("k8s-app=cilium"), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == from.Name })
 	}))

@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -37,14 +38,18 @@ spec:
       containers: [{name: envoy, image: "example.com/envoy:1"}]
 `
 
+func cniAt(tag string) string {
+	return strings.NewReplacer("  template:", "  updateStrategy: {type: OnDelete}\n  template:", "cilium:1", "cilium:"+tag).Replace(lab.OtherCNI)
+}
+
 // staleCNI has a workload, and a CNI whose pods are all stale.
 func staleCNI(t *testing.T, nodes ...string) (*gateCluster, labtest.Roll) {
 	c := &gateCluster{Cluster: labtest.New(t)}
 	c.AddNodes(lab.Containerd, nodes...)
-	onDelete := strings.Replace(lab.OtherCNI, "  template:", "  updateStrategy: {type: OnDelete}\n  template:", 1)
-	c.Install(onDelete, lab.Workload("web", 1, 0))
+	c.Install(cniAt("1"), lab.Workload("web", 1, 0))
 	c.Settled(len(nodes))
-	c.Install(strings.Replace(onDelete, "cilium:1", "cilium:2", 1))
+	time.Sleep(time.Second) // revisions are dated in whole seconds
+	c.Install(cniAt("2"))
 	c.Settled(len(nodes))
 	return c, labtest.RollBy("restart_pods", selection.StalePods{DaemonSets: []types.NamespacedName{{Namespace: "kube-system", Name: "cilium"}}})
 }
@@ -102,7 +107,7 @@ func TestAnImageThatCannotBePulledIsFoundBeforeAnyChange(t *testing.T) {
 		}
 	})
 	roll.Gates = briefNetworkCheck()
-	require.Regexp(t, "(?s)fails before any change.*ImagePullBackOff.*The nodes must pull busybox", c.ApplyRoll(roll))
+	require.Regexp(t, "(?s)before any change.*ImagePullBackOff.*pull busybox", c.ApplyRoll(roll))
 	require.Equal(t, before, c.PodNames("app=web"))
 	require.Len(t, c.PlanRoll(roll).Outdated, 2)
 	c.RequireUnmarked()
@@ -141,4 +146,41 @@ func TestADaemonSetBesideTheCNIRestartsUnderASpreadByHostname(t *testing.T) {
 	}}}
 	require.NoError(t, c.ApplyRoll(roll))
 	c.Settled(3)
+}
+
+func TestARevertOfAnUpgradeThatHadPassedIsNotHeldByTheNetworkThatItLeaves(t *testing.T) {
+	for name, upgraded := range map[string]int{"half-way": 2, "finished": 3} {
+		t.Run(name, func(t *testing.T) {
+			c, roll := staleCNI(t, "a", "b", "c")
+			roll.MaxNodes = upgraded
+			require.NoError(t, c.ApplyRoll(roll))
+			c.Nodes.Behave(lab.PlayChecks(nil, func(from lab.Machine) bool {
+				return c.PodOn(from.Name, "k8s-app=cilium").Spec.Containers[0].Image == "example.com/cilium:1"
+			}))
+			c.Install(cniAt("1"))
+			c.Settled(3)
+			roll.MaxNodes, roll.GateTimeout = 0, 10*labtest.Brief
+			require.NoError(t, c.ApplyRoll(roll))
+			require.Empty(t, c.PlanRoll(roll).Pending())
+		})
+	}
+}
+
+func TestAHybridNodeIsNoPeerOfOneInTheVPC(t *testing.T) {
+	c, roll := staleCNI(t, "a", "b", "hybrid")
+	c.EditNode("hybrid", func(node *corev1.Node) { node.Labels["eks.amazonaws.com/compute-type"] = "hybrid" })
+	c.Nodes.Behave(lab.PlayChecks(nil, func(from lab.Machine) bool { return from.Name != "hybrid" }))
+	roll.GateTimeout = 10 * labtest.Brief
+	require.NoError(t, c.ApplyRoll(roll))
+}
+
+func TestOldNodesThatAreAllFullStopTheRollBeforeAnyChange(t *testing.T) {
+	c, roll := staleCNI(t, "a", "b")
+	c.Nodes.Behave(func(pod *corev1.Pod, _ lab.Machine, status *corev1.PodStatus) {
+		if pod.Labels[lab.CheckPods] != "" {
+			*status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "OutOfpods"}
+		}
+	})
+	require.ErrorContains(t, c.ApplyRoll(roll), "refuses its pod on each old node that was tried (2)")
+	require.Len(t, c.PlanRoll(roll).Outdated, 2)
 }

@@ -47,7 +47,7 @@ func TestNetworkGuideHoldsWithCiliumsOwnChart(t *testing.T) {
 
 	before := c.NodeNames()
 	refused := tf.Fails("apply", "-auto-approve")
-	for _, loss := range []string{"loses SNAT", "loses the host ports of shop/ingress", "so that it drops their traffic: shop/deny-all"} {
+	for _, loss := range []string{"loses SNAT", "loses the host ports of shop/ingress", "under these NetworkPolicies: shop/deny-all"} {
 		require.Contains(t, refused, loss)
 	}
 	require.Equal(t, before, c.NodeNames())

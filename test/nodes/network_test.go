@@ -97,7 +97,7 @@ func newNetwork(t *testing.T) *network {
 }
 
 // join starts a node. Flags are further ones of its kubelet.
-func (n *network) join(name, flags string) *machine {
+func (n *network) join(name, flags string) {
 	m := newMachine(n.T, today, name, cri.Containerd)
 	n.machines[name] = m
 	n.configure(m)
@@ -105,7 +105,6 @@ func (n *network) join(name, flags string) *machine {
 	m.run("sh", "-c", "mkdir -p /opt/cni /lib/modules && ln -s /usr/lib/cni /opt/cni/bin")
 	m.routeByDefault()
 	m.run("systemctl", "enable", "--now", "kubelet", "kube-proxy")
-	return m
 }
 
 // routeByDefault tells a CNI which interface to use. The gateway has no way out.

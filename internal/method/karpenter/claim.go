@@ -187,7 +187,7 @@ func (o origin) instanceTypes() requirements {
 	if slices.ContainsFunc(o.pool.requirements().unmet(o.claim.Labels), func(r requirement) bool { return class.isOfType(r.label()) }) {
 		return nil
 	}
-	if types, _ := fieldOf[requirements](o.claim.Spec, "requirements").listed(corev1.LabelInstanceTypeStable); len(types) > 0 {
+	if types := fieldOf[requirements](o.claim.Spec, "requirements").listed(corev1.LabelInstanceTypeStable); len(types) > 0 {
 		return requirements{in(corev1.LabelInstanceTypeStable, types...)}
 	}
 	return nil

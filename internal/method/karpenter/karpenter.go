@@ -47,10 +47,9 @@ func (m Method) Procedure() step.Procedure {
 		step.VerifyNode(), step.VerifyWorkloads(), step.Deregister(record.Verify), step.Terminate(deleting, m.deleteNode),
 	}
 	// Consolidation would otherwise remove a new node while it is empty, or the old one in favour of a node that has yet to pass.
-	keep := []drain.Mark{drain.KeepFromKarpenter}
-	procedure.Marks.Open = keep
+	procedure.Marks.Open = []drain.Mark{drain.KeepFromKarpenter}
 	// It would also fill that node with the pods of others, once its hold is lifted for the drain.
-	procedure.Marks.Surge = append(keep, drain.Uninitialized)
+	procedure.Marks.Surge = []drain.Mark{drain.KeepFromKarpenter, drain.Uninitialized}
 	procedure.Marks.Replacement = procedure.Marks.Surge
 	procedure.EndsByItself = true
 	procedure.Remedy = remedy

@@ -80,19 +80,19 @@ func (all requirements) allow(label, value string) bool {
 	return len(all.on(label).unmet(map[string]string{label: value})) == 0
 }
 
-// listed returns the values of a label that meet them all. It is false if none of them lists values.
-func (all requirements) listed(label string) ([]string, bool) {
+// listed returns the values of a label that meet them all. It is empty if none of them lists values.
+func (all requirements) listed(label string) []string {
 	own := all.on(label)
 	i := slices.IndexFunc(own, func(r requirement) bool { return r.Operator == corev1.NodeSelectorOpIn })
 	if i < 0 {
-		return nil, false
+		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(own[i].Values), func(value string) bool { return !own.allow(label, value) }), true
+	return slices.DeleteFunc(slices.Clone(own[i].Values), func(value string) bool { return !own.allow(label, value) })
 }
 
 // pick returns a value of a label that meets them all, and the preferred one if that does.
 func (all requirements) pick(label, preferred string) (string, bool) {
-	candidates, _ := all.listed(label)
+	candidates := all.listed(label)
 	if preferred != "" {
 		candidates = slices.Insert(candidates, 0, preferred)
 	}
@@ -114,7 +114,7 @@ func (all requirements) merged() (merged requirements) {
 			continue
 		}
 		own := all.on(r.label())
-		if values, _ := all.listed(r.label()); len(values) > 0 {
+		if values := all.listed(r.label()); len(values) > 0 {
 			one := in(r.label(), values...)
 			for _, each := range own {
 				one.MinValues = cmp.Or(one.MinValues, each.MinValues)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -37,6 +38,8 @@ type Roll struct {
 	Gates      []gate.Definition
 	// DropsDefaultNetwork means that the user has turned that check off, or has declared one in its place.
 	DropsDefaultNetwork bool
+	// LeftBehind is nil unless the roll goes back to an earlier CNI. It holds the nodes of the later one, to which no check connects.
+	LeftBehind sets.Set[types.UID]
 
 	Signals check.Signals
 	Health  health.Options

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
-	"github.com/kubecycle/terraform-provider-kubecycle/internal/cni"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
@@ -48,6 +47,7 @@ func (p *Pass) probe(ctx context.Context, n *Renewal, node *selection.Node) (gat
 	}
 	subject := p.subject(n, node)
 	subject.Peers = func() []*corev1.Node { return p.peersFor(Renewals{n}) }
+	subject.GoesBack = p.goesBack()
 	verdict, err := p.checksOf(n).Run(ctx, gate.Probe, p.view, subject)
 	if err == nil && verdict.Passed() {
 		n.Probed = n.probeDigest(node.Node)
@@ -55,33 +55,38 @@ func (p *Pass) probe(ctx context.Context, n *Renewal, node *selection.Node) (gat
 	return verdict, err
 }
 
-// rehearsalPeers is empty in a rollback, which a broken network must not stop.
+func (r *Roll) goesBack() bool { return r.RollsBack || r.LeftBehind != nil }
+
+// rehearsalPeers is empty on the way back, which a broken network must not stop.
 func (p *Pass) rehearsalPeers() []*corev1.Node {
-	if p.RollsBack {
+	if p.goesBack() {
 		return nil
 	}
 	return p.peersFor(p.Renewals.Where(func(n *Renewal) bool { return n.Phase == Admitting && !n.Renewed }))
 }
 
-// peersFor puts the records' own old nodes first, then the nodes that are out of date and furthest from their turn, then the oldest.
-// On the way back from a CNI migration, only the nodes that have never left count.
+// peersFor puts the records' own old nodes first, then the nodes that are out of date and furthest from their turn, then those
+// that the run has renewed, and then the oldest.
 func (p *Pass) peersFor(own Renewals) []*corev1.Node {
+	const renewed = 1
 	inFlight, place := p.Renewals.Nodes(), map[types.UID]int{}
 	for i, node := range p.Queue {
-		place[node.UID] = i + 1
+		place[node.UID] = renewed + 1 + i
+	}
+	for _, n := range p.Passed {
+		if node := n.NewNode(); node != nil && !health.BeingRemoved(node) {
+			place[node.UID] = renewed
+		}
 	}
 	for _, n := range own {
 		if !n.TerminationBegan() {
-			place[n.UID] = len(p.Queue) + 1
+			place[n.UID] = renewed + 1 + len(p.Queue)
 		}
 	}
-	peers := p.Nodes
-	if stayed := cni.NeverLeft(p.Nodes); len(stayed) > 0 {
-		peers = stayed
-	}
-	peers = slices.DeleteFunc(slices.Clone(peers), func(node *corev1.Node) bool {
+	peers := slices.DeleteFunc(slices.Clone(p.Nodes), func(node *corev1.Node) bool {
 		leaving := place[node.UID] == 0 && (inFlight.Has(node.UID) || health.BeingRemoved(node))
-		return !kube.NodeReady(node) || kube.IsServerless(node) || leaving || p.isBad(node)
+		leftBehind := p.LeftBehind.Has(node.UID) && place[node.UID] != renewed
+		return !kube.NodeReady(node) || kube.IsServerless(node) || leaving || leftBehind || p.isBad(node)
 	})
 	slices.SortStableFunc(peers, func(a, b *corev1.Node) int {
 		return cmp.Or(cmp.Compare(place[b.UID], place[a.UID]), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
