@@ -46,7 +46,8 @@ action "kubecycle_roll_nodes" "this" {
     method  = "external"
   }
 }`).Background("apply", "-auto-approve", "-invoke=action.kubecycle_roll_nodes.this")
-	c.Eventually("the node is drained", func() bool { return c.Node("a").Annotations["kubecycle.io/drained"] == "true" })
+	// Terraform itself crashes on a line of progress that is under way as it is interrupted.
+	c.Eventually("the action has said all", func() bool { return strings.Contains(apply.Output(), "is still out of date") })
 	apply.Interrupt()
 	code, output := apply.Wait()
 	require.Equal(t, 1, code, output)
