@@ -90,7 +90,11 @@ func (a *rollNodes) Invoke(ctx context.Context, req action.InvokeRequest, resp *
 	if tf.Failed(&resp.Diagnostics, cannotRenew, err) {
 		return
 	}
-	report := func(message string) { resp.SendProgress(action.InvokeProgressEvent{Message: message}) }
+	report := func(message string) {
+		if ctx.Err() == nil { // Terraform crashes on progress that follows an interrupt
+			resp.SendProgress(action.InvokeProgressEvent{Message: message})
+		}
+	}
 	engine.Progress = func(event rollout.Event) { report(event.String()) }
 	left, err := engine.Apply(ctx, cluster.Client, cluster.Locker(report), rollout.AnyNode)
 	if !tf.Failed(&resp.Diagnostics, cannotRenew, err) {
