@@ -84,6 +84,7 @@ func TestKarpenterChoosesTheZoneOrTypeThatTakesTheOldOnesPlace(t *testing.T) {
 			require.NoError(t, c.ApplyRoll(drifted()))
 			require.Empty(t, c.PlanRoll(drifted()).Pending())
 			require.Len(t, c.NodeNames(), 2)
+			require.Zero(t, c.claimsCreated())
 			require.NotContains(t, fmt.Sprint(downtime.Report().Outages()), "shop/web")
 		})
 	}
