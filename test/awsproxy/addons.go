@@ -18,6 +18,7 @@ const (
 
 type addon struct {
 	Name          string            `json:"addonName"`
+	Cluster       string            `json:"clusterName"`
 	Version       string            `json:"addonVersion,omitempty"`
 	Role          string            `json:"serviceAccountRoleArn,omitempty"`
 	Configuration string            `json:"configurationValues,omitempty"`
@@ -69,6 +70,7 @@ func (a *addons) layer(call *Call, next Handler) Reply {
 		if err := a.read(call.Body, created); err != nil {
 			return call.Broken(err)
 		}
+		created.Cluster = filepath.Base(filepath.Dir(path))
 		path += "/" + created.Name
 	}
 	a.settle(path)

@@ -30,6 +30,7 @@ func TestAnAddonIsUpgradedBehindDrainsWithTheRealAWSProvider(t *testing.T) {
 	override(`resource "kubecycle_node_rollout" "cni" { paused = true }`)
 	tf.Apply("-var=cni_version=" + second)
 	c.Settled(3)
+	require.Equal(t, "example.com/cni:"+second, c.DaemonSets()["aws-node"].Spec.Template.Spec.Containers[0].Image)
 	require.Equal(t, before, c.PodNames(labtest.CNISelector), "the add-on restarts no pod")
 
 	override(`resource "kubecycle_node_rollout" "cni" { soak = "0s" }`)
