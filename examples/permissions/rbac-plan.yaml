@@ -47,6 +47,9 @@ rules:
   - apiGroups: [networking.k8s.io, admissionregistration.k8s.io, apiregistration.k8s.io]
     resources: [networkpolicies, mutatingwebhookconfigurations, validatingwebhookconfigurations, apiservices]
     verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
   # The method karpenter
   - apiGroups: [karpenter.sh]
     resources: [nodepools, nodeclaims]

@@ -17,6 +17,9 @@ func (r *Run) runJob(ctx context.Context, p *Probes, node *corev1.Node) (Result,
 		return Result{}, err
 	}
 	result := r.judgeJob(node.Name, pod, overdue)
+	for i := range result.Problems {
+		result.Problems[i].Source = p.sourceOf(key)
+	}
 	if !result.Problems.Has(Running) {
 		err = p.stop(ctx, key)
 	}
@@ -49,13 +52,13 @@ func (c Check) judgeJob(node string, pod *corev1.Pod, overdue bool) Result {
 		cause := fmt.Sprintf("%s failed with exit code %d (%s)", what, exit.ExitCode, exit.Reason)
 		return Result{Failed: true, Problems: c.problem("job_failed", cause+c.Job.logOf(exit), remedy)}
 	case hasEnded(pod):
-		return Result{Failed: true, Problems: c.problem("job_failed", what+" failed: "+whyNotRunning(pod, c.Job.Namespace), remedy)}
+		return Result{Failed: true, Problems: c.problem("job_failed", what+" failed: "+whyNotRunning(pod), remedy)}
 	case overdue:
 		return Result{Failed: true, Problems: c.problem("job_failed",
-			fmt.Sprintf("%s did not finish within %s: %s", what, c.Job.Timeout, whyNotRunning(pod, c.Job.Namespace)),
+			fmt.Sprintf("%s did not finish within %s: %s", what, c.Job.Timeout, whyNotRunning(pod)),
 			"Fix the node's image or the check, or raise its timeout, then apply again to continue.")}
 	}
-	return Result{Problems: c.problem(Running, what+" has not finished: "+whyNotRunning(pod, c.Job.Namespace), remedy)}
+	return Result{Problems: c.problem(Running, what+" has not finished: "+whyNotRunning(pod), remedy)}
 }
 
 // logOf begins on a new line, since a record keeps only the first. The provider reads no Secret, so it could not take

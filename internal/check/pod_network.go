@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -128,6 +129,7 @@ func (r *Run) connect(ctx context.Context, p *Probes, ends pair) (Result, error)
 	}
 	result := r.judgeNetwork(ends, overdue)
 	if len(result.Problems) > 0 {
+		result.Problems[0].Source = cmp.Or(p.sourceOf(keys[0]), p.sourceOf(keys[1]))
 		r.connectedFor = nil
 	} else {
 		result = r.judgeService(ends, overdue, r.lacksService(ctx, p, ends))
@@ -160,10 +162,10 @@ func (c Check) judgeNetwork(ends pair, overdue bool) Result {
 			return Result{Failed: true, Problems: c.problem("check_cannot_run",
 				fmt.Sprintf("%s exited with code %d: %s", what, exit.ExitCode, excerpt(exit.Message)), "Use an image with BusyBox's sh, httpd and wget.")}
 		case from.pod == nil:
-			causes = append(causes, what+" has not been created; the Events of namespace "+c.PodNetwork.Namespace+" say why")
+			causes = append(causes, what+" has not been created")
 		case from.url() == "":
 			ended = ended || hasEnded(from.pod)
-			causes = append(causes, what+" has not started: "+whyNotRunning(from.pod, c.PodNetwork.Namespace))
+			causes = append(causes, what+" has not started: "+whyNotRunning(from.pod))
 		case to.url() != "" && !from.reaches(to):
 			causes = append(causes, fmt.Sprintf("%s (%s) cannot connect to its pod on node %s (%s)",
 				what, from.pod.Status.PodIP, to.node.Name, to.pod.Status.PodIP))

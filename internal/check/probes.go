@@ -151,6 +151,10 @@ func (p *Probes) run(ctx context.Context, key probeKey, settings Pod, spec corev
 	started.wanted = true
 	p.mu.Unlock()
 	if !started.created {
+		spec, err := p.lease.WithinQuota(ctx, settings.Namespace, spec)
+		if err != nil {
+			return nil, false, err
+		}
 		if err := p.create(ctx, settings.job(started.job.Name, key.run.Name, spec)); err != nil {
 			return nil, false, err
 		}
@@ -166,6 +170,17 @@ func (p *Probes) run(ctx context.Context, key probeKey, settings Pod, spec corev
 		return nil, false, p.stop(ctx, key)
 	}
 	return pod, started.age() > settings.Timeout, nil
+}
+
+// sourceOf lets an error quote why a Job that has no pod could not create one.
+func (p *Probes) sourceOf(key probeKey) wait.Source {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	started := p.jobs[key]
+	if started == nil || started.hadPod {
+		return wait.Source{}
+	}
+	return wait.Source{Kind: "Job", Namespace: started.job.Namespace, Name: started.job.Name}
 }
 
 func (p *Probes) stop(ctx context.Context, keys ...probeKey) error {
@@ -235,10 +250,10 @@ func (p *Probes) RemoveLeftovers(ctx context.Context, namespace string) error {
 }
 
 // whyNotRunning is for a pod that is nil, or has not got as far as it should.
-func whyNotRunning(pod *corev1.Pod, namespace string) string {
+func whyNotRunning(pod *corev1.Pod) string {
 	switch {
 	case pod == nil:
-		return "it has no pod; the Events of namespace " + namespace + " say why"
+		return "it has no pod"
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
 		return "the kubelet refuses its pod: " + pod.Status.Reason + ": " + excerpt(pod.Status.Message)
 	case pod.Status.Phase == corev1.PodRunning:

@@ -118,7 +118,7 @@ func ofFlannel(agent corev1.Container, pod corev1.PodSpec, data map[string]strin
 
 // ofCalico is for a Calico that gives pods their addresses, with the default pool and plugins. Beside another CNI it is not known.
 func ofCalico(agent corev1.Container) settings {
-	if envOf(agent, "CALICO_NETWORKING_BACKEND") == "none" {
+	if lacksNetwork(agent) {
 		return settings{}
 	}
 	return settings{
@@ -126,6 +126,17 @@ func ofCalico(agent corev1.Container) settings {
 		ipv6: isTrue(envOf(agent, "FELIX_IPV6SUPPORT")),
 		snat: isTrue(cmp.Or(envOf(agent, "CALICO_IPV4POOL_NAT_OUTGOING"), "true")),
 	}
+}
+
+func lacksNetwork(calicoAgent corev1.Container) bool {
+	return strings.EqualFold(envOf(calicoAgent, "CALICO_NETWORKING_BACKEND"), "none")
+}
+
+// onlyEnforcesPolicies reports a Calico that runs beside another CNI. It knows only that one's interfaces.
+func onlyEnforcesPolicies(set *appsv1.DaemonSet) bool {
+	return set.Status.DesiredNumberScheduled > 0 && slices.ContainsFunc(set.Spec.Template.Spec.Containers, func(agent corev1.Container) bool {
+		return agent.Name == "calico-node" && lacksNetwork(agent)
+	})
 }
 
 func isTrue(text string) bool {

@@ -54,6 +54,11 @@ func (s Switch) Losses(ctx context.Context, client *kube.Client) (Losses, error)
 	if err != nil {
 		return nil, err
 	}
+	agents, err := client.DaemonSets(ctx, onlyEnforcesPolicies)
+	if err != nil {
+		return nil, err
+	}
+	from.enforcesPolicies = from.enforcesPolicies || len(agents) > 0
 	var to settings
 	if s.To != nil {
 		if to, err = readSettings(ctx, client, s.To); err != nil {
@@ -76,6 +81,7 @@ func Rules() []kube.Rule {
 		kube.Allow("admissionregistration.k8s.io", "mutatingwebhookconfigurations", "list"),
 		kube.Allow("admissionregistration.k8s.io", "validatingwebhookconfigurations", "list"),
 		kube.Allow(apiServices.Group, apiServices.Resource, "list"),
+		kube.Allow(definitions.Group, definitions.Resource, "list"),
 	}
 	for _, name := range []string{ciliumConfig, flannelConfig} {
 		rule := kube.Allow("", "configmaps", "get")

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,7 +17,10 @@ import (
 
 const podENI corev1.ResourceName = "vpc.amazonaws.com/pod-eni"
 
-var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+var (
+	apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+	definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+)
 
 // use names what depends on a CNI's settings, each as namespace/name.
 type use struct {
@@ -46,7 +47,7 @@ func readUse(ctx context.Context, client *kube.Client) (used use, _ error) {
 			used.securityGroupPods = append(used.securityGroupPods, kube.Key(pod))
 		}
 		for _, service := range called {
-			if service.Namespace == pod.Namespace && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
+			if kube.Selects(service, pod) {
 				onPodNetwork.Insert(kube.Key(service))
 			}
 		}
@@ -61,33 +62,23 @@ func hasHostPort(container corev1.Container) bool {
 	return slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 })
 }
 
-// servicesOfTheAPIServer returns those of admission webhooks and of aggregated APIs, if they select pods.
-func servicesOfTheAPIServer(ctx context.Context, client *kube.Client) (found []*corev1.Service, _ error) {
-	keys, all, admission := sets.New[string](), metav1.ListOptions{}, client.AdmissionregistrationV1()
-	note := func(config admissionv1.WebhookClientConfig) {
-		if config.Service != nil {
-			keys.Insert(config.Service.Namespace + "/" + config.Service.Name)
-		}
+// servicesOfTheAPIServer returns those of webhooks and of aggregated APIs, if they select pods.
+func servicesOfTheAPIServer(ctx context.Context, client *kube.Client) ([]*corev1.Service, error) {
+	keys := sets.New[string]()
+	webhooks, admissionErr := client.Webhooks(ctx)
+	for _, webhook := range webhooks {
+		keys.Insert(webhook.Service)
 	}
-	mutatingErr := kube.Visit(ctx, "webhooks", admission.MutatingWebhookConfigurations().List, all, func(c *admissionv1.MutatingWebhookConfiguration) {
-		for _, webhook := range c.Webhooks {
-			note(webhook.ClientConfig)
-		}
-	})
-	validatingErr := kube.Visit(ctx, "webhooks", admission.ValidatingWebhookConfigurations().List, all, func(c *admissionv1.ValidatingWebhookConfiguration) {
-		for _, webhook := range c.Webhooks {
-			note(webhook.ClientConfig)
-		}
-	})
-	aggregatedErr := kube.Visit(ctx, "APIServices", client.Dynamic.Resource(apiServices).List, all, func(api *unstructured.Unstructured) {
-		namespace, _, _ := unstructured.NestedString(api.Object, "spec", "service", "namespace")
-		name, _, _ := unstructured.NestedString(api.Object, "spec", "service", "name")
-		keys.Insert(namespace + "/" + name)
-	})
-	servicesErr := kube.Visit(ctx, "Services", client.CoreV1().Services("").List, all, func(service *corev1.Service) {
-		if keys.Has(kube.Key(service)) && len(service.Spec.Selector) > 0 {
-			found = append(found, service)
-		}
-	})
-	return found, errors.Join(mutatingErr, validatingErr, aggregatedErr, servicesErr)
+	note := func(what string, resource schema.GroupVersionResource, path ...string) error {
+		return kube.Visit(ctx, what, client.Dynamic.Resource(resource).List, metav1.ListOptions{}, func(object *unstructured.Unstructured) {
+			namespace, _, _ := unstructured.NestedString(object.Object, append(path, "namespace")...)
+			if name, _, _ := unstructured.NestedString(object.Object, append(path, "name")...); name != "" {
+				keys.Insert(namespace + "/" + name)
+			}
+		})
+	}
+	aggregatedErr := note("APIServices", apiServices, "spec", "service")
+	conversionErr := note("CustomResourceDefinitions", definitions, "spec", "conversion", "webhook", "clientConfig", "service")
+	found, servicesErr := client.ServicesWithPods(ctx, keys)
+	return found, errors.Join(admissionErr, aggregatedErr, conversionErr, servicesErr)
 }

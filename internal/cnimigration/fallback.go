@@ -73,8 +73,11 @@ func (p *Plan) newDelay() *batchv1.Job {
 // addFallback leaves the Job to delete itself, since the copy's pods may outlast the copy by a moment.
 func (p *Plan) addFallback(ctx context.Context) error {
 	delay := p.newDelay()
-	err := wait.Retry(ctx, func(ctx context.Context) error {
-		_, err := p.client.BatchV1().Jobs(delay.Namespace).Create(ctx, delay, metav1.CreateOptions{})
+	err := wait.Retry(ctx, func(ctx context.Context) (err error) {
+		if delay.Spec.Template.Spec, err = p.client.WithinQuota(ctx, delay.Namespace, delay.Spec.Template.Spec); err != nil {
+			return err
+		}
+		_, err = p.client.BatchV1().Jobs(delay.Namespace).Create(ctx, delay, metav1.CreateOptions{})
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("create Job %s: %w", kube.Key(delay), err)
 		}

@@ -15,7 +15,12 @@ type Losses struct {
 	Refused, Others wait.Problems
 }
 
-// Losses stop only the first apply, which gives the new CNI the nodes that join. Nothing stops the way back.
+// Begins reports the first apply, which gives the new CNI the nodes that join. The way back is none.
+func (p *Plan) Begins() bool {
+	return p.Applied == daemonset.Confinement{} && !p.from.succeededBy(p.to)
+}
+
+// Losses stop only the apply that Begins. It reads every pod.
 func (p *Plan) Losses(ctx context.Context) (Losses, error) {
 	if !p.from.exists() || len(p.where(func(n placed) bool { return n.keeps == oldCNI })) == 0 {
 		return Losses{}, nil
@@ -26,7 +31,7 @@ func (p *Plan) Losses(ctx context.Context) (Losses, error) {
 	}
 	found, err := asked.Losses(ctx, p.client)
 	accepted := func(loss cni.Loss) bool { return slices.Contains(p.Accepted, loss) }
-	if p.Applied == (daemonset.Confinement{}) && !p.from.succeededBy(p.to) {
+	if p.Begins() {
 		return Losses{Refused: found.Unless(accepted), Others: found.Possible(accepted)}, err
 	}
 	return Losses{Others: append(found.Unless(accepted), found.Possible(accepted)...)}, err

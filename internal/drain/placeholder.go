@@ -34,7 +34,11 @@ func (d *Drainer) keepOff(ctx context.Context, node *corev1.Node, pod *corev1.Po
 			return nil, err
 		}
 	}
-	_, err := d.client.CoreV1().Pods(wanted.Namespace).Create(ctx, wanted, metav1.CreateOptions{})
+	var err error
+	if wanted.Spec, err = d.client.WithinQuota(ctx, wanted.Namespace, wanted.Spec); err != nil {
+		return nil, err
+	}
+	_, err = d.client.CoreV1().Pods(wanted.Namespace).Create(ctx, wanted, metav1.CreateOptions{})
 	switch {
 	case err == nil, apierrors.IsAlreadyExists(err):
 		return nil, nil

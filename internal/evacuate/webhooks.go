@@ -6,8 +6,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -20,35 +19,19 @@ type Webhooks struct {
 }
 
 // BlockingWebhooks only reads.
-func BlockingWebhooks(ctx context.Context, client *kube.Client) (found Webhooks, _ error) {
-	var names []string
-	note := func(config admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations) {
-		if config.Service != nil && (policy == nil || *policy == admissionv1.Fail) && slices.ContainsFunc(rules, coversTeardown) {
-			names = append(names, config.Service.Namespace+"/"+config.Service.Name)
+func BlockingWebhooks(ctx context.Context, client *kube.Client) (Webhooks, error) {
+	all, err := client.Webhooks(ctx)
+	if err != nil {
+		return Webhooks{}, err
+	}
+	blocking := sets.New[string]()
+	for _, webhook := range all {
+		if webhook.FailsClosed && slices.ContainsFunc(webhook.Rules, coversTeardown) {
+			blocking.Insert(webhook.Service)
 		}
 	}
-	all, admission := metav1.ListOptions{}, client.AdmissionregistrationV1()
-	err := kube.Visit(ctx, "webhooks", admission.ValidatingWebhookConfigurations().List, all, func(c *admissionv1.ValidatingWebhookConfiguration) {
-		for _, webhook := range c.Webhooks {
-			note(webhook.ClientConfig, webhook.FailurePolicy, webhook.Rules)
-		}
-	})
-	if err == nil {
-		err = kube.Visit(ctx, "webhooks", admission.MutatingWebhookConfigurations().List, all, func(c *admissionv1.MutatingWebhookConfiguration) {
-			for _, webhook := range c.Webhooks {
-				note(webhook.ClientConfig, webhook.FailurePolicy, webhook.Rules)
-			}
-		})
-	}
-	if err != nil || len(names) == 0 {
-		return found, err
-	}
-	err = kube.Visit(ctx, "Services", client.CoreV1().Services("").List, all, func(service *corev1.Service) {
-		if len(service.Spec.Selector) > 0 && slices.Contains(names, kube.Key(service)) {
-			found.Services = append(found.Services, service)
-		}
-	})
-	return found, err
+	services, err := client.ServicesWithPods(ctx, blocking)
+	return Webhooks{Services: services}, err
 }
 
 func coversTeardown(rule admissionv1.RuleWithOperations) bool {
@@ -62,9 +45,7 @@ func coversTeardown(rule admissionv1.RuleWithOperations) bool {
 }
 
 func (w Webhooks) servedBy(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(w.Services, func(service *corev1.Service) bool {
-		return service.Namespace == pod.Namespace && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels))
-	})
+	return slices.ContainsFunc(w.Services, func(service *corev1.Service) bool { return kube.Selects(service, pod) })
 }
 
 // Notices say that their pods stay.

@@ -1,6 +1,14 @@
 package kube
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Selects is for a Service that has a selector.
+func Selects(service *corev1.Service, pod *corev1.Pod) bool {
+	return service.Namespace == pod.Namespace && labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
 
 // BalancesLocally reports a Service whose load balancer reaches a pod only through that pod's own node.
 func BalancesLocally(service *corev1.Service) bool {

@@ -105,14 +105,11 @@ func (r *run) awaitFreed(ctx context.Context) error {
 	if !r.roll.RollsBack || r.bad.Len() > 0 {
 		return nil
 	}
-	return wait.Fail("The bad nodes are gone, but pods have no node", wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
-		short, err := gate.WithoutNode(ctx, r.roll.View(), gate.Subject{Workloads: r.status.Rollback.freed, Ignore: r.Health.Ignore, Limit: r.TimeoutArgument})
-		if err != nil || len(short) == 0 || r.cluster.Lease.StopRequest().Requested() {
-			return nil, err
-		}
-		r.say(ctx, Event{Doing: "The bad nodes are gone. Waiting for pods that have no node", Waiting: short})
-		return short, nil
-	}))
+	freed := gate.Subject{Workloads: r.status.Rollback.freed, Ignore: r.Health.Ignore, Limit: r.TimeoutArgument}
+	return wait.Fail("The bad nodes are gone, but pods have no node",
+		r.awaitAfterBadNodes(ctx, "Waiting for pods that have no node", func(ctx context.Context) (wait.Problems, error) {
+			return gate.WithoutNode(ctx, r.roll.View(), freed)
+		}))
 }
 
 // awaitQuiet gives the signals that a rollback has passed over the time to notice it, before a good node is taken.
@@ -121,12 +118,20 @@ func (r *run) awaitQuiet(ctx context.Context) error {
 		return nil
 	}
 	asked := slices.DeleteFunc(slices.Clone(r.rollback.roll.Unquiet), func(unquiet gate.Definition) bool { return !slices.Contains(r.Gates, unquiet) })
-	return wait.Fail("The bad nodes are gone, but the others cannot follow", wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
-		firing := gate.Firing(ctx, r.roll.View(), asked).Problems
-		if len(firing) == 0 || r.cluster.Lease.StopRequest().Requested() {
-			return nil, nil
+	return wait.Fail("The bad nodes are gone, but the others cannot follow",
+		r.awaitAfterBadNodes(ctx, "Waiting to go on with the others", func(ctx context.Context) (wait.Problems, error) {
+			return gate.Firing(ctx, r.roll.View(), asked).Problems, nil
+		}))
+}
+
+// awaitAfterBadNodes gives way to a request to stop.
+func (r *run) awaitAfterBadNodes(ctx context.Context, doing string, check wait.Check) error {
+	return wait.Until(ctx, r.GateTimeout, func(ctx context.Context) (wait.Problems, error) {
+		problems, err := check(ctx)
+		if err != nil || len(problems) == 0 || r.cluster.Lease.StopRequest().Requested() {
+			return nil, err
 		}
-		r.say(ctx, Event{Doing: "The bad nodes are gone. Waiting to go on with the others", Waiting: firing})
-		return firing, nil
-	}))
+		r.say(ctx, Event{Doing: "The bad nodes are gone. " + doing, Waiting: problems})
+		return problems, nil
+	})
 }

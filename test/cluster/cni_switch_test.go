@@ -139,3 +139,13 @@ func TestTheNewCNILeavesAutoModeAndHybridNodesAlone(t *testing.T) {
 	s.Settled(3)
 	require.Empty(t, s.Pods("k8s-app=cilium"))
 }
+
+func TestACNIThatServesHybridNodesIsNotTakenFromThem(t *testing.T) {
+	s := startSwitching(t, 1, "")
+	s.watcher.Kept()
+	s.Install(strings.Replace(lab.CNI, "[fargate]", "[fargate, hybrid]", 1))
+	s.Must(s.Nodes.Add(t.Context(), lab.Machine{Name: "hybrid", Image: lab.Containerd, Labels: map[string]string{"eks.amazonaws.com/compute-type": "hybrid"}}))
+	s.Install(strings.Replace(lab.OtherCNI, "      containers:", "      nodeSelector: {eks.amazonaws.com/compute-type: hybrid}\n      containers:", 1))
+	s.Settled(2)
+	require.Contains(t, s.tf.Fails("apply", "-auto-approve"), "is the CNI of hybrid nodes, which node_affinity would take from it: hybrid")
+}

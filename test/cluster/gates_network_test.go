@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/check"
@@ -183,4 +184,29 @@ func TestOldNodesThatAreAllFullStopTheRollBeforeAnyChange(t *testing.T) {
 	})
 	require.ErrorContains(t, c.ApplyRoll(roll), "refuses its pod on each old node that was tried (2)")
 	require.Len(t, c.PlanRoll(roll).Outdated, 2)
+}
+
+func (c *gateCluster) installQuota(hard string) {
+	c.Install("---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: system, namespace: kube-system}, spec: {hard: " + hard + "}}")
+	c.Eventually("the quota is counted", func() bool {
+		quota, err := c.Kube.CoreV1().ResourceQuotas("kube-system").Get(c.T.Context(), "system", metav1.GetOptions{})
+		return err == nil && len(quota.Status.Used) > 0
+	})
+}
+
+func TestAQuotaOnCPUAndMemoryAdmitsTheDefaultCheck(t *testing.T) {
+	c, roll := staleCNI(t, "a", "b")
+	c.Install(strings.Replace(cniAt("2"), `cilium:2"`, `cilium:2", resources: {limits: {cpu: 1, memory: 1Gi}}`, 1))
+	c.installQuota("{requests.cpu: 10, limits.memory: 10Gi}")
+	roll.GateTimeout = 10 * labtest.Brief
+	c.Gateway.Reset()
+	require.NoError(t, c.ApplyRoll(roll))
+	require.NotZero(t, c.jobsCreated())
+}
+
+func TestAQuotaThatHasNoRoomForTheCheckIsQuoted(t *testing.T) {
+	c, roll := staleCNI(t, "a", "b")
+	c.installQuota("{pods: 2}")
+	roll.Gates = briefNetworkCheck()
+	require.Regexp(t, "(?s)before any change.*exceeded quota: system", c.ApplyRoll(roll))
 }

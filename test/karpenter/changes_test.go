@@ -103,3 +103,17 @@ func TestARollbackAtThePoolsLimitEndsOnceItsPodsHaveANode(t *testing.T) {
 	require.NoError(t, c.ApplyRoll(drifted()))
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 1}, c.Runtimes())
 }
+
+func TestAFreezeOfTheNodePoolHoldsNoRollback(t *testing.T) {
+	c := fullPool(t, 1)
+	c.change(pool{Image: lab.Broken})
+	roll := drifted()
+	roll.GateTimeout = 7 * labtest.Brief
+	require.Error(t, c.ApplyRoll(roll))
+	require.Contains(t, c.Runtimes(), lab.Broken.Runtime)
+
+	freeze := fmt.Sprintf(`%s, {nodes: "0", schedule: "0 %d * * *", duration: 3h}`, lab.LeaveDrift, time.Now().UTC().Hour())
+	c.change(pool{Image: lab.Containerd, Budgets: freeze})
+	require.NoError(t, c.ApplyRoll(drifted()))
+	c.Eventually("the bad node is gone", func() bool { return c.Runtimes()[lab.Broken.Runtime] == 0 })
+}

@@ -38,6 +38,7 @@ var perTest = []schema.GroupVersionResource{
 	{Version: "v1", Resource: "persistentvolumeclaims"},
 	{Version: "v1", Resource: "persistentvolumes"},
 	{Version: "v1", Resource: "resourcequotas"},
+	{Group: "networking.k8s.io", Version: "v1", Resource: "networkpolicies"},
 	{Group: "storage.k8s.io", Version: "v1", Resource: "storageclasses"},
 	{Group: "scheduling.k8s.io", Version: "v1", Resource: "priorityclasses"},
 }

@@ -89,6 +89,11 @@ func (c Client) Pod(ctx context.Context, name string) (*corev1.Pod, error) {
 
 // StartPod implements API.
 func (c Client) StartPod(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
+	spec, err := c.WithinQuota(ctx, pod.Namespace, pod.Spec)
+	if err != nil {
+		return err
+	}
+	pod = &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: spec}
 	var options metav1.CreateOptions
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}

@@ -59,10 +59,12 @@ func (m Method) roomIn(ctx context.Context, name string, pool *NodePool, node *c
 		return nil, problem("node_pool_cannot_surge", "does not exist in "+apiVersion, orWait), nil
 	case pool.Spec.Replicas != nil:
 		return nil, problem("node_pool_cannot_surge", "is static", orWait), nil
-	case pool.mustChoose(node) != "":
-		cause := "no longer allows the " + pool.mustChoose(node) + " of node " + node.Name + ", and only Karpenter can choose another for its pods"
+	}
+	if choice := pool.mustChoose(node); choice != "" {
+		cause := "no longer allows the " + choice + " of node " + node.Name + ", and only Karpenter can choose another for its pods"
 		return nil, problem("node_pool_cannot_surge", cause, orWait), nil
-	case len(pool.Spec.Limits) == 0:
+	}
+	if len(pool.Spec.Limits) == 0 {
 		return nil, nil, nil
 	}
 	claims, err := m.api.NodeClaims(ctx, name)

@@ -141,9 +141,11 @@ func reconcileMigration(ctx context.Context, cluster *clients.Cluster, m cnimigr
 	if err != nil {
 		return nil, err
 	}
-	losses, err := plan.Losses(ctx)
-	if err != nil {
-		return nil, wait.Fail(cannotCompare, cluster.AllMissing(ctx, err, cni.Rules()))
+	var losses cnimigration.Losses
+	if plan.Begins() {
+		if losses, err = plan.Losses(ctx); err != nil {
+			return nil, wait.Fail(cannotCompare, cluster.AllMissing(ctx, err, cni.Rules()))
+		}
 	}
 	if blockers := append(plan.Blockers(), losses.Refused...); len(blockers) > 0 {
 		return nil, &wait.Failure{Summary: cannotApplyMigration, Err: blockers, Outcome: "Nothing was changed."}

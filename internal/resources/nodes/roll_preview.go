@@ -48,7 +48,7 @@ var sections = []struct {
 	{"The plan found a reason to stop before the last node", []rollout.Kind{rollout.LastNodeRefused}},
 	{"Drains may be held up", []rollout.Kind{rollout.Delay, rollout.NoRoomYet, rollout.Expected}},
 	{"The roll causes downtime", []rollout.Kind{rollout.Downtime}},
-	{"The roll also affects these", []rollout.Kind{rollout.Notice}},
+	{"Before you apply, note this of the roll", []rollout.Kind{rollout.Notice}},
 }
 
 func (w rollWarnings) warn(ctx context.Context, shared *clients.Clients, cluster *clients.Cluster, diags *diag.Diagnostics) {

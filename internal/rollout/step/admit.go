@@ -185,7 +185,7 @@ func (p *Pass) noteWhatRuns(ctx context.Context, n *Renewal) error {
 	}
 	n.tolerance = health.ToleranceOf(old, pods)
 	daemons, err := p.Cluster.Daemons(ctx)
-	n.canUninitialize = !anySelectsBy(drain.InitializedLabel, old, pods, daemons)
+	n.canUninitialize = slices.Contains(n.Procedure.Marks.Surge, drain.Uninitialized) && !anySelectsBy(drain.InitializedLabel, old, pods, daemons)
 	n.before = health.BeforeOf(drain.Unheld(old), pods, daemons, time.Now())
 	if p.isBad(old) {
 		n.before = p.byGoodNodes(n.before)
