@@ -1,7 +1,14 @@
 .PHONY: bench test-faults test-histories test-safeguards test-outcomes test-groups test-groups-main test-churn
 
-bench: .tools/env .tools/bench build kubectl-plugin
-	go test -tags cluster -p 1 -run '^$$' -bench . -benchtime 1x -timeout 120m ./...
+BENCHMARKS ?= .
+
+bench: .tools/env .tools/bench .tools/etcd build kubectl-plugin
+	go test -tags cluster -p 1 -run '^$$' -bench '$(BENCHMARKS)' -benchtime 1x -timeout 120m ./...
+
+# The etcd that Kubernetes 1.34 comes with. On conda-forge's, the API server cannot answer a list from its cache.
+.tools/etcd: tools/etcd/go.mod
+	go -C $(<D) build -ldflags '-s -w' -o "$(CURDIR)/$@/bin/etcd" go.etcd.io/etcd/server/v3
+	touch $@
 
 test-faults: .tools/env
 	go test -tags cluster -count=1 -v -parallel 4 -timeout 90m ./test/faults -schedules 200 -clusters 4

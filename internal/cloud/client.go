@@ -116,7 +116,7 @@ func NewClient(ctx context.Context, c Config) (*Client, error) {
 		}),
 		AutoScaling: autoscaling.NewFromConfig(shared, func(o *autoscaling.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.AutoScaling)
-			o.HTTPClient = fenced{o.HTTPClient}
+			o.HTTPClient = pacedForAutoScaling(fenced{o.HTTPClient})
 		}),
 		CloudWatch: cloudwatch.NewFromConfig(shared, func(o *cloudwatch.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.CloudWatch)
@@ -124,11 +124,11 @@ func NewClient(ctx context.Context, c Config) (*Client, error) {
 		}),
 		EC2: ec2.NewFromConfig(shared, func(o *ec2.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.EC2)
-			o.HTTPClient = fenced{o.HTTPClient}
+			o.HTTPClient = pacedForEC2(fenced{o.HTTPClient})
 		}),
 		EKS: eks.NewFromConfig(shared, func(o *eks.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.EKS)
-			o.HTTPClient = fenced{o.HTTPClient}
+			o.HTTPClient = pacedForEKS(fenced{o.HTTPClient})
 		}),
 		ELB: elb.NewFromConfig(shared, func(o *elb.Options) {
 			override(&o.BaseEndpoint, c.Endpoints.ELB)

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
-	"golang.org/x/time/rate"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -36,39 +35,6 @@ func (f fenced) Do(request *http.Request) (*http.Response, error) {
 func isRead(request *http.Request) bool {
 	operation := middleware.GetOperationName(request.Context())
 	return slices.ContainsFunc([]string{"Describe", "List", "Get"}, func(verb string) bool { return strings.HasPrefix(operation, verb) })
-}
-
-// paced holds each attempt back until it is within the service's rate limit.
-type paced struct {
-	next        aws.HTTPClient
-	all, writes *rate.Limiter
-}
-
-// pacedForELB leaves some of the account's allowance to the load balancer controllers. Each version of the API allows
-// 40 calls at once and 10 a second, and fewer writes.
-func pacedForELB(next aws.HTTPClient) aws.HTTPClient {
-	return paced{next: next, all: rate.NewLimiter(8, 25), writes: rate.NewLimiter(2.5, 12)}
-}
-
-// pacedForAlarms takes a third of the 9 calls a second that an account has for DescribeAlarms.
-func pacedForAlarms(next aws.HTTPClient) aws.HTTPClient {
-	return paced{next: next, all: rate.NewLimiter(3, 6), writes: rate.NewLimiter(rate.Inf, 0)}
-}
-
-func (p paced) Do(request *http.Request) (*http.Response, error) {
-	limiters := []*rate.Limiter{p.writes, p.all}
-	if isRead(request) {
-		limiters = limiters[1:]
-	}
-	for _, limiter := range limiters {
-		// Wait would fail ahead of a deadline, with an error that is not the context's.
-		turn := limiter.Reserve()
-		if err := wait.Sleep(request.Context(), turn.Delay()); err != nil {
-			turn.Cancel()
-			return nil, err
-		}
-	}
-	return p.next.Do(request)
 }
 
 // newRetryer leaves a stale Lease to the caller, who should look again before it writes.

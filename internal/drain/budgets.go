@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +36,8 @@ type Budgets map[string][]budget
 
 type budget struct {
 	*policyv1.PodDisruptionBudget
-	selector labels.Selector
+	// selector is parsed on first use, since a drain needs few of a cluster's budgets.
+	selector func() labels.Selector
 }
 
 // forbidsEviction reports a budget that says so outright, whatever its workload's size.
@@ -51,12 +53,19 @@ func (o Options) Budgets(ctx context.Context, client *kube.Client) (Budgets, err
 	}
 	err := kube.Follow(ctx, client, "PodDisruptionBudgets", client.PolicyV1().PodDisruptionBudgets(""),
 		func(pdb *policyv1.PodDisruptionBudget) {
-			// The eviction API also ignores a budget whose selector is invalid.
-			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				loaded[pdb.Namespace] = append(loaded[pdb.Namespace], budget{pdb, selector})
-			}
+			selector := sync.OnceValue(func() labels.Selector { return selectorOf(pdb) })
+			loaded[pdb.Namespace] = append(loaded[pdb.Namespace], budget{pdb, selector})
 		})
 	return loaded, err
+}
+
+// selectorOf ignores a budget whose selector is invalid, as the eviction API does.
+func selectorOf(pdb *policyv1.PodDisruptionBudget) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
 }
 
 func (b Budgets) covering(pod *corev1.Pod) []budget {
@@ -68,7 +77,7 @@ func (b Budgets) covering(pod *corev1.Pod) []budget {
 
 func (b Budgets) selecting(namespace string, podLabels labels.Set) (found []budget) {
 	for _, candidate := range b[namespace] {
-		if candidate.selector.Matches(podLabels) {
+		if candidate.selector().Matches(podLabels) {
 			found = append(found, candidate)
 		}
 	}

@@ -25,10 +25,18 @@ type autoscalers struct {
 	commands [][]string
 }
 
-// see goes by the image's name, which mirrors and charts keep.
+// isKarpenter goes by the image's name, which mirrors and charts keep.
+func isKarpenter(container corev1.Container) bool {
+	return strings.Contains(container.Image, "karpenter/controller")
+}
+
+func isAutoscaler(container corev1.Container) bool {
+	return isKarpenter(container) || kube.IsClusterAutoscaler(container)
+}
+
 func (a *autoscalers) see(pod *corev1.Pod) {
 	for _, container := range pod.Spec.Containers {
-		a.karpenter = a.karpenter || strings.Contains(container.Image, "karpenter/controller")
+		a.karpenter = a.karpenter || isKarpenter(container)
 		if kube.IsClusterAutoscaler(container) {
 			a.commands = append(a.commands, strings.Fields(strings.Join(slices.Concat(container.Command, container.Args), " ")))
 		}

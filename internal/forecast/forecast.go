@@ -98,6 +98,7 @@ type Forecaster struct {
 
 	mu       wait.Mutex
 	snapshot *snapshot
+	pods     kube.Derived[*corev1.Pod, *pod]
 	// givenUp holds the UIDs of the volumes that may be lost. A drain deletes the pods and claims whose labels said so.
 	givenUp sync.Map
 }

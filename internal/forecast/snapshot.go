@@ -26,6 +26,23 @@ type pod struct {
 	workload drain.Workload
 	// released and safeToEvict are as in package drain.
 	ready, pending, released, safeToEvict bool
+	// runs means that it is bound and active. Scales means that it is an autoscaler's, and spreads that it spreads by hostname.
+	runs, finished, scales, spreads bool
+}
+
+// podOf is nil for a placeholder, which goes with the cordon.
+func podOf(whole *corev1.Pod) *pod {
+	if whole.Labels[kube.PlaceholderLabel] != "" {
+		return nil
+	}
+	p := &pod{
+		Pod: placement.PodOf(whole), uid: whole.UID, workload: drain.WorkloadOf(whole), ready: kube.PodReady(whole),
+		pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), safeToEvict: drain.IsSafeToEvict(whole),
+		runs: kube.PodActive(whole) && whole.Spec.NodeName != "", finished: kube.PodFinished(whole),
+	}
+	p.scales = p.ready && slices.ContainsFunc(whole.Spec.Containers, isAutoscaler)
+	p.spreads = p.SpreadsByHostname()
+	return p
 }
 
 // snapshot is the whole cluster. Nothing changes it once it is read.
@@ -51,7 +68,7 @@ type snapshot struct {
 // read shows the inspection each pod on its nodes, and gives it a snapshot if it needs one.
 func (f *Forecaster) read(ctx context.Context, in *inspection) (err error) {
 	if len(in.nodes) > fewNodes {
-		in.snapshot, err = readSnapshot(ctx, f.Client, in.AllNodes, in.seePod)
+		in.snapshot, err = f.readSnapshot(ctx, in.AllNodes, in.seePod)
 		return err
 	}
 	pods, err := f.Client.PodsOn(ctx, slices.Sorted(maps.Keys(in.nodes))...)
@@ -78,37 +95,36 @@ func (f *Forecaster) shared(ctx context.Context, nodes []*corev1.Node) (_ *snaps
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.snapshot == nil {
-		f.snapshot, err = readSnapshot(ctx, f.Client, nodes, func(*corev1.Pod) {})
+		f.snapshot, err = f.readSnapshot(ctx, nodes, func(*corev1.Pod) {})
 	}
 	return f.snapshot, err
 }
 
-func readSnapshot(ctx context.Context, client *kube.Client, nodes []*corev1.Node, see func(*corev1.Pod)) (*snapshot, error) {
-	s := &snapshot{allNodes: slices.Clone(nodes), podsOn: map[string][]*pod{}}
+func (f *Forecaster) readSnapshot(ctx context.Context, nodes []*corev1.Node, see func(*corev1.Pod)) (*snapshot, error) {
+	client := f.Client
+	s := &snapshot{allNodes: slices.Clone(nodes), podsOn: make(map[string][]*pod, len(nodes))}
 	s.users, s.formerUsers = map[types.NamespacedName][]labels.Set{}, map[types.NamespacedName][]labels.Set{}
 	var running []*placement.Pod
-	err := client.FollowPods(ctx, func(whole *corev1.Pod) {
-		if whole.Labels[kube.PlaceholderLabel] != "" { // it goes with the cordon
+	err := kube.FollowDerived(ctx, client, "pods", client.CoreV1().Pods(metav1.NamespaceAll), &f.pods, podOf, func(whole *corev1.Pod, p *pod) {
+		if p == nil {
 			return
 		}
 		see(whole)
-		p := &pod{
-			Pod: placement.PodOf(whole), uid: whole.UID, workload: drain.WorkloadOf(whole), ready: kube.PodReady(whole),
-			pending: whole.Status.Phase == corev1.PodPending, released: drain.Released(whole), safeToEvict: drain.IsSafeToEvict(whole),
-		}
 		users := s.users
-		if kube.PodFinished(whole) {
+		if p.finished {
 			users = s.formerUsers
 		}
 		for _, claim := range p.claims() {
 			users[claim] = append(users[claim], p.Labels)
 		}
-		if kube.PodActive(whole) && p.Node != "" {
-			running, s.podsOn[p.Node] = append(running, p.Pod), append(s.podsOn[p.Node], p)
-			if p.ready {
-				s.autoscalers.see(whole)
-			}
-			s.spreadsByHostname = s.spreadsByHostname || p.SpreadsByHostname()
+		if !p.runs {
+			return
+		}
+		running = append(running, p.Pod)
+		s.podsOn[p.Node] = append(s.podsOn[p.Node], p)
+		s.spreadsByHostname = s.spreadsByHostname || p.spreads
+		if p.scales {
+			s.autoscalers.see(whole)
 		}
 	})
 	if err == nil && nodes == nil {
@@ -154,7 +170,7 @@ func volumesFor(ctx context.Context, client *kube.Client, running []*placement.P
 		claim, _ := placement.ClaimOf(volume)
 		volumes, bound = append(volumes, volume), bound.Insert(claim)
 	})
-	if err != nil || !slices.ContainsFunc(running, func(p *placement.Pod) bool { return !bound.HasAll((&pod{Pod: p}).claims()...) }) {
+	if err != nil || !slices.ContainsFunc(running, func(p *placement.Pod) bool { return len(p.Claims) > 0 && !bound.HasAll((&pod{Pod: p}).claims()...) }) {
 		return volumes, err
 	}
 	volumes, err = kube.List[*corev1.PersistentVolume](ctx, "PersistentVolumes", source.List, metav1.ListOptions{})

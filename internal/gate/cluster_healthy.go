@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/daemonset"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
 
@@ -29,6 +30,9 @@ func clusterHealthy() Gate {
 		draining := slices.ContainsFunc(subject.Nodes, func(node *corev1.Node) bool { return inFlight(node) && node.Spec.Unschedulable })
 		problems := subject.Ignore.NodesDown(slices.DeleteFunc(slices.Clone(subject.Nodes), inFlight))
 		err := cluster.VisitPods(ctx, metav1.NamespaceAll, "", func(pod *corev1.Pod) {
+			if !kube.IsCritical(pod) {
+				return
+			}
 			if node := daemonset.TargetNode(pod); judged.Has(node) || node == "" && !draining {
 				problems = append(problems, subject.Ignore.CriticalPodDown(pod)...)
 			}

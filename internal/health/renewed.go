@@ -55,12 +55,28 @@ type Watch struct {
 	readyAnywhere map[string]revisionCount
 	ended         endedPods
 	tasks         tasks
+	steady        []*corev1.Pod
 }
 
 type revisionCount struct {
 	sample *corev1.Pod
 	pods   int
 }
+
+// SteadyRevision is empty unless the pod is Ready, is no Job's, and has never restarted. Such a pod has no fault at any time.
+func SteadyRevision(pod *corev1.Pod) string {
+	restarted := slices.ContainsFunc(kube.ContainerStatuses(pod), func(status corev1.ContainerStatus) bool {
+		return status.RestartCount > 0 || status.State.Waiting != nil
+	})
+	if restarted || !kube.PodReady(pod) || taskOf(pod) != "" {
+		return ""
+	}
+	return kube.Revision(pod)
+}
+
+// SeeSteady is See for a pod that has a SteadyRevision, which the caller has put into Worked. Most are, and they count only
+// once another fails.
+func (w *Watch) SeeSteady(pod *corev1.Pod) { w.steady = append(w.steady, pod) }
 
 // See takes note of one pod.
 func (w *Watch) See(pod *corev1.Pod) {
@@ -110,6 +126,13 @@ func (w *Watch) start() {
 
 // Problems says what fails on this run's nodes, and on the others if at least a tenth of those fail, and a larger share than of the old ones.
 func (w *Watch) Problems() (problems wait.Problems) {
+	if slices.ContainsFunc(w.Own, func(node Renewed) bool { return w.hasTrouble(node.Node) }) ||
+		slices.ContainsFunc(slices.Concat(w.Destinations, w.Others), w.hasTrouble) {
+		for _, pod := range w.steady {
+			w.See(pod)
+		}
+		w.steady = nil
+	}
 	for _, node := range w.Own {
 		switch {
 		case w.Ignore.IsDown(node.Node):
@@ -127,6 +150,10 @@ func (w *Watch) Problems() (problems wait.Problems) {
 		return problems
 	}
 	return w.others()
+}
+
+func (w *Watch) hasTrouble(node *corev1.Node) bool {
+	return len(w.faulty[node.Name])+len(w.ended[node.Name]) > 0
 }
 
 func (w *Watch) judges(node *corev1.Node) bool { return Serves(node) && !w.Ignore.Has(node.Name) }
@@ -244,6 +271,9 @@ func (w *Watch) others() (problems wait.Problems) {
 	for _, node := range w.Others {
 		if w.Ignore.IsDown(node) {
 			found[""] = append(found[""], RenewedNodeDown(node))
+		}
+		if !w.hasTrouble(node) {
+			continue
 		}
 		counted := sets.New[string]()
 		for _, pod := range slices.Concat(w.faulty[node.Name], w.keepsEnding(node)) {

@@ -124,7 +124,12 @@ func TestWhatTheWatchFinds(t *testing.T) {
 			}
 			watch.Others, watch.Old = nodesOf("other", test.others), nodesOf("old", test.old)
 			for _, pod := range pods {
-				watch.See(pod)
+				if revision := health.SteadyRevision(pod); revision != "" {
+					watch.Worked.Insert(revision)
+					watch.SeeSteady(pod)
+				} else {
+					watch.See(pod)
+				}
 			}
 
 			var codes []string

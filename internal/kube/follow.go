@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -73,25 +72,35 @@ func versionOf(resourceVersion string) uint64 {
 // Follow visits every object of a resource in order, trimmed. They are shared and must not be changed. They may lag a little, but
 // never behind what this client has seen. While the watch is behind it lists them, so an outage is its error.
 func Follow[T Object, L runtime.Object](ctx context.Context, c *Client, what string, source Source[L], visit func(T)) error {
-	if c.watches != nil {
-		watch, newest := watchOf[T](c.watches, what, source)
-		if watch.reaches(ctx, newest) {
-			var objects []T
-			for _, object := range watch.store.List() {
-				objects = append(objects, object.(T))
-			}
-			slices.SortFunc(objects, func(a, b T) int {
-				return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-			})
-			for _, object := range objects {
-				visit(object)
-			}
-			return nil
-		}
-		if denial := watch.denial.Load(); denial != nil {
-			return fmt.Errorf("watch %s: %w", what, *denial)
-		}
+	objects, isCurrent, err := watched[T](ctx, c, what, source)
+	if err != nil {
+		return err
 	}
+	if !isCurrent {
+		return visitTrimmed(ctx, c, what, source, visit)
+	}
+	for _, object := range objects {
+		visit(object.(T))
+	}
+	return nil
+}
+
+// watched returns what the watch holds, unless there is none or it is behind.
+func watched[T Object, L runtime.Object](ctx context.Context, c *Client, what string, source Source[L]) (_ []Object, isCurrent bool, _ error) {
+	if c.watches == nil {
+		return nil, false, nil
+	}
+	watch, newest := watchOf[T](c.watches, what, source)
+	if watch.reaches(ctx, newest) {
+		return watch.store.list(), true, nil
+	}
+	if denial := watch.denial.Load(); denial != nil {
+		return nil, false, fmt.Errorf("watch %s: %w", what, *denial)
+	}
+	return nil, false, nil
+}
+
+func visitTrimmed[T Object, L runtime.Object](ctx context.Context, c *Client, what string, source Source[L], visit func(T)) error {
 	return Visit(ctx, what, source.List, metav1.ListOptions{}, func(object T) {
 		c.Saw(object)
 		trim(object)

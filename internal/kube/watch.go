@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -32,7 +31,7 @@ type Source[L runtime.Object] interface {
 
 // resourceWatch keeps every object of one resource, trimmed.
 type resourceWatch struct {
-	store cache.Store
+	store sortedStore
 	// tried is closed once the first watch has opened or failed.
 	tried chan struct{}
 	// current is the reflector whose watch keeps the store up to date, and nil while there is none.
@@ -45,14 +44,7 @@ type resourceWatch struct {
 
 // startWatch lists once, and then watches until ctx ends. It starts over after an outage, and gives up at any other error.
 func startWatch[L runtime.Object](ctx context.Context, what string, source Source[L], nodesChanged chan<- struct{}) *resourceWatch {
-	w := &resourceWatch{tried: make(chan struct{})}
-	w.store = cache.NewStore(cache.MetaNamespaceKeyFunc, cache.WithTransformer(func(object any) (any, error) {
-		trim(object.(Object))
-		return object, nil
-	}))
-	if _, ofNodes := any(source).(Source[*corev1.NodeList]); ofNodes {
-		w.store = nodeStore{w.store, nodesChanged}
-	}
+	w := &resourceWatch{store: sortedStore{nodesChanged: nodesChanged}, tried: make(chan struct{})}
 	tried := sync.OnceFunc(func() { close(w.tried) })
 	go func() {
 		for ctx := logr.NewContext(ctx, logr.Discard()); ; {
@@ -73,7 +65,7 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 					tried()
 					return closing{events, func() { w.current.Store(nil) }}, nil
 				},
-			}}, nil, w.store, 0)
+			}}, nil, &w.store, 0)
 			err := reflector.ListAndWatchWithContext(ctx)
 			if err = cmp.Or(refusal, err); apierrors.IsForbidden(err) {
 				w.denial.Store(&err)
@@ -86,38 +78,6 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 		}
 	}()
 	return w
-}
-
-// nodeStore is the store behind NodesChanged.
-type nodeStore struct {
-	cache.Store
-	changed chan<- struct{}
-}
-
-func (s nodeStore) Add(object any) error {
-	defer s.signal()
-	return s.Store.Add(object)
-}
-
-func (s nodeStore) Delete(object any) error {
-	defer s.signal()
-	return s.Store.Delete(object)
-}
-
-func (s nodeStore) Update(object any) error {
-	if stored, exists, _ := s.Get(object); exists { // its only error is Update's too
-		if before, now := stored.(*corev1.Node), object.(*corev1.Node); NodeReady(now) != NodeReady(before) || len(now.Spec.Taints) != len(before.Spec.Taints) {
-			defer s.signal()
-		}
-	}
-	return s.Store.Update(object)
-}
-
-func (s nodeStore) signal() {
-	select {
-	case s.changed <- struct{}{}:
-	default: // one is pending
-	}
 }
 
 // closing tells when a watch has ended.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,18 +14,17 @@ import (
 
 // Cluster is a cluster at one moment, indexed. Nothing changes it, so drains can be judged side by side.
 type Cluster struct {
-	hosts  []*host
-	byName map[string]*host
-	// domains holds the nodes under each label's key and value.
-	domains map[string]map[string][]*host
+	hosts   []*host
+	byName  map[string]*host
+	domains index[*host]
 	pods    []*Pod
 	// lowestPriority is at most zero. A pod must be above it to preempt any.
 	lowestPriority int32
 	// byLabel finds the pods that a selector may match, without a look at all the others.
-	byLabel map[label][]*Pod
+	byLabel index[*Pod]
 	// repellers holds the pods with a required anti-affinity by distinct term, under a label that the term needs, or the zero one.
 	repellers  map[label][]*repellers
-	volumes    map[types.NamespacedName]*nodeaffinity.LazyErrorNodeSelector
+	volumes    map[types.NamespacedName]func() *nodeaffinity.LazyErrorNodeSelector
 	namespaces map[string]labels.Set
 }
 
@@ -39,19 +39,12 @@ type repellers struct {
 // by name, may be nil. Pods of negative priority are there to be preempted, so a pod that takes their room simply moves.
 func NewCluster(nodes []*corev1.Node, pods []*Pod, volumes []*corev1.PersistentVolume, namespaces map[string]labels.Set) *Cluster {
 	c := &Cluster{
-		byName: map[string]*host{}, byLabel: map[label][]*Pod{}, repellers: map[label][]*repellers{},
-		namespaces: namespaces, domains: map[string]map[string][]*host{},
-		volumes: map[types.NamespacedName]*nodeaffinity.LazyErrorNodeSelector{},
+		byName: make(map[string]*host, len(nodes)), pods: make([]*Pod, 0, len(pods)), repellers: map[label][]*repellers{}, namespaces: namespaces,
+		volumes: map[types.NamespacedName]func() *nodeaffinity.LazyErrorNodeSelector{},
 	}
 	for i, node := range nodes {
 		c.hosts = append(c.hosts, newHost(node, i))
 		c.byName[node.Name] = c.hosts[i]
-		for key, value := range node.Labels {
-			if c.domains[key] == nil {
-				c.domains[key] = map[string][]*host{}
-			}
-			c.domains[key][value] = append(c.domains[key][value], c.hosts[i])
-		}
 	}
 	byTerm := map[string]*repellers{}
 	for _, pod := range pods {
@@ -61,11 +54,8 @@ func NewCluster(nodes []*corev1.Node, pods []*Pod, volumes []*corev1.PersistentV
 		}
 		host.take(pod)
 		c.pods, c.lowestPriority = append(c.pods, pod), min(c.lowestPriority, pod.Priority)
-		for key, value := range pod.Labels {
-			c.byLabel[label{key, value}] = append(c.byLabel[label{key, value}], pod)
-		}
-		for _, spec := range pod.repelled {
-			key := pod.Namespace + spec.String()
+		for i, spec := range pod.repelled {
+			key := pod.repelledKeys[i]
 			if byTerm[key] == nil {
 				byTerm[key] = &repellers{term: termOf(pod, spec)}
 				for _, needed := range oneOf(byTerm[key].term.selector) {
@@ -77,10 +67,45 @@ func NewCluster(nodes []*corev1.Node, pods []*Pod, volumes []*corev1.PersistentV
 	}
 	for _, volume := range volumes {
 		if claim, bound := ClaimOf(volume); bound && affinityOf(volume) != nil {
-			c.volumes[claim] = nodeaffinity.NewLazyErrorNodeSelector(affinityOf(volume))
+			c.volumes[claim] = sync.OnceValue(func() *nodeaffinity.LazyErrorNodeSelector {
+				return nodeaffinity.NewLazyErrorNodeSelector(affinityOf(volume))
+			})
 		}
 	}
 	return c
+}
+
+// index holds items by the value of a label. It reads a key when that is first asked for, since one drain needs few.
+type index[T any] struct {
+	mu    sync.Mutex
+	byKey map[string]map[string][]T
+}
+
+func (x *index[T]) by(key string, items []T, labelsOf func(T) map[string]string) map[string][]T {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if byValue, known := x.byKey[key]; known {
+		return byValue
+	}
+	byValue := map[string][]T{}
+	for _, item := range items {
+		if value, has := labelsOf(item)[key]; has {
+			byValue[value] = append(byValue[value], item)
+		}
+	}
+	if x.byKey == nil {
+		x.byKey = map[string]map[string][]T{}
+	}
+	x.byKey[key] = byValue
+	return byValue
+}
+
+func (c *Cluster) hostsBy(key string) map[string][]*host {
+	return c.domains.by(key, c.hosts, func(h *host) map[string]string { return h.node.Labels })
+}
+
+func (c *Cluster) podsBy(key string) map[string][]*Pod {
+	return c.byLabel.by(key, c.pods, func(pod *Pod) map[string]string { return pod.Labels })
 }
 
 // candidates returns at least the pods that the selector matches.
@@ -97,7 +122,7 @@ func (c *Cluster) candidates(selector labels.Selector) []*Pod {
 		var found [][]*Pod
 		count := 0
 		for value := range requirement.Values() {
-			found = append(found, c.byLabel[label{requirement.Key(), value}])
+			found = append(found, c.podsBy(requirement.Key())[value])
 			count += len(found[len(found)-1])
 		}
 		if count < len(fewest) {

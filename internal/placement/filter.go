@@ -67,7 +67,7 @@ func (f *filter) ofNode(h *host) obstacle {
 	for _, name := range f.pod.Claims {
 		claim := types.NamespacedName{Namespace: f.pod.Namespace, Name: name}
 		if affinity := f.volumes[claim]; affinity != nil && !f.drain.FreshClaims.Has(claim) {
-			if matches, _ := affinity.Match(h.node); !matches {
+			if matches, _ := affinity().Match(h.node); !matches {
 				return obstacle{"the zone or node of its volume", name}
 			}
 		}

@@ -3,6 +3,7 @@ package placement
 import (
 	"maps"
 	"slices"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -30,8 +31,10 @@ type Pod struct {
 	spread       []corev1.TopologySpreadConstraint
 	// attracted and repelled are its required pod affinity and anti-affinity.
 	attracted, repelled []corev1.PodAffinityTerm
-	preempts            bool
-	beyondFilters       string
+	// repelledKeys are the same for pods whose terms are.
+	repelledKeys  []string
+	preempts      bool
+	beyondFilters string
 	// origin is the pod that this one is a copy of, on another node.
 	origin *Pod
 }
@@ -84,6 +87,9 @@ func PodOf(pod *corev1.Pod) *Pod {
 			p.repelled = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 		}
 	}
+	for _, term := range p.repelled {
+		p.repelledKeys = append(p.repelledKeys, unique.Make(p.Namespace+term.String()).Value())
+	}
 	return p
 }
 
@@ -120,9 +126,10 @@ func (p *Pod) SpreadsByHostname() bool {
 
 // SelectsNamespaces reports an affinity or anti-affinity that needs the labels of namespaces.
 func (p *Pod) SelectsNamespaces() bool {
-	return slices.ContainsFunc(slices.Concat(p.attracted, p.repelled), func(term corev1.PodAffinityTerm) bool {
+	selects := func(term corev1.PodAffinityTerm) bool {
 		return term.NamespaceSelector != nil && term.NamespaceSelector.Size() > 0
-	})
+	}
+	return slices.ContainsFunc(p.attracted, selects) || slices.ContainsFunc(p.repelled, selects)
 }
 
 func (p *Pod) requested(name corev1.ResourceName) int64 {

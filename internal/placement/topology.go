@@ -116,7 +116,7 @@ func (f *filter) hasEmptyDomain(constraint *corev1.TopologySpreadConstraint, cou
 	empty := func(h *host) bool {
 		return h != nil && counts[h.node.Labels[constraint.TopologyKey]] == 0 && f.isDomain(constraint, h.node)
 	}
-	for value, hosts := range f.domains[constraint.TopologyKey] {
+	for value, hosts := range f.hostsBy(constraint.TopologyKey) {
 		if counts[value] == 0 && slices.ContainsFunc(hosts, func(h *host) bool { return empty(f.hosts[h.index]) }) {
 			return true
 		}

@@ -88,7 +88,7 @@ func (c *Cluster) named(key, value string) []*host {
 	if h := c.byName[value]; h != nil && key == metav1.ObjectNameField {
 		return []*host{h}
 	}
-	return c.domains[key][value]
+	return c.hostsBy(key)[value]
 }
 
 // matching yields each node that a volume with this affinity can be mounted on.

@@ -32,7 +32,7 @@ type finalSoak struct {
 
 // keepNewGroup keeps an autoscaler from removing its nodes while they are still empty.
 func (r *run) keepNewGroup(ctx context.Context) error {
-	if r.NewGroup == nil || !r.marked {
+	if r.NewGroup == nil || r.marked == nil {
 		return nil
 	}
 	unkept := slices.DeleteFunc(slices.Clone(r.nodes), func(node *corev1.Node) bool { return !r.NewGroup.Has(node) || drain.Keep.IsOn(node) })

@@ -29,8 +29,8 @@ type slots struct {
 	// taken counts those that have left it, and hints are those that it is sorted by.
 	taken int
 	hints schedule.Hints
-	// marked means that its nodes have their marks.
-	marked bool
+	// marked holds the nodes that have been given their marks.
+	marked sets.Set[types.UID]
 
 	paces        schedule.Paces
 	mostInFlight int
@@ -246,22 +246,37 @@ func (r *run) repair(n *step.Renewal, method Method) {
 	r.changed = true
 }
 
-// markNext steers pods away from the nodes that are next, once no earlier record may need them.
+// marksPerPass is how many queued nodes one pass marks, so that no drain waits for thousands.
+const marksPerPass = 25
+
+// markNext steers pods away from the nodes that are next, in their order, once no earlier record may need them.
 func (r *run) markNext(ctx context.Context) error {
-	if r.marked || !r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Working && n.Origin != step.Repair }) {
+	if !r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Working && n.Origin != step.Repair }) {
 		return nil
 	}
 	var refs []kube.NodeRef
 	for _, node := range r.queue {
-		refs = append(refs, kube.RefTo(node))
+		if len(refs) < marksPerPass && !r.marked.Has(node.UID) {
+			refs = append(refs, kube.RefTo(node))
+		}
 	}
 	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.InFlight() && n.Name != "" }) {
-		refs = append(refs, n.NodeRef)
+		if r.marked == nil || n.Origin == step.FromQueue && n.Phase == step.Admitting && !r.marked.Has(n.UID) {
+			refs = append(refs, n.NodeRef)
+		}
 	}
 	marks := r.roll.Procedure.Marks
 	err := wait.Each(ctx, refs, func(ctx context.Context, ref kube.NodeRef) error {
 		return r.cluster.EditNode(ctx, ref, marks.Adding(marks.Next...))
 	})
-	r.marked = err == nil
-	return err
+	if err != nil {
+		return err
+	}
+	if r.marked == nil {
+		r.marked = sets.New[types.UID]()
+	}
+	for _, ref := range refs {
+		r.marked.Insert(ref.UID)
+	}
+	return nil
 }

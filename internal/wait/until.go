@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/fence"
@@ -37,6 +38,9 @@ func UntilWoken(ctx context.Context, timeout time.Duration, wake <-chan struct{}
 		case err == nil && len(problems) == 0:
 			return nil
 		case err == nil:
+			if slices.ContainsFunc(problems, func(problem Problem) bool { return !last.Has(problem.Code) }) {
+				pause = firstPause // a wait for something else may be short again
+			}
 			last = problems
 		case ctx.Err() != nil:
 			return cutOff(ctx, started, last, err)

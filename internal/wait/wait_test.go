@@ -49,3 +49,21 @@ func TestASignalCutsAPauseShortButNeverBelowTheFirst(t *testing.T) {
 		require.Equal(t, time.Second, time.Since(started))
 	})
 }
+
+func TestAWaitForSomethingElseBeginsWithShortPauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		started := time.Now()
+		var booted time.Time
+		require.NoError(t, wait.Until(t.Context(), 0, func(context.Context) (wait.Problems, error) {
+			switch {
+			case time.Since(started) < time.Minute:
+				return wait.Problems{{Code: "booting"}}, nil
+			case booted.IsZero():
+				booted = time.Now()
+				return wait.Problems{{Code: "starting"}}, nil
+			}
+			return nil, nil
+		}))
+		require.Equal(t, 50*time.Millisecond, time.Since(booted))
+	})
+}

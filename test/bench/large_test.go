@@ -5,7 +5,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -31,15 +30,6 @@ resource "kubecycle_node_runtime_migration" "this" {
   runtime             = "containerd"
   runtime_version     = ">= 2"
   method              = "external"
-  wait_for_daemonsets = [kubecycle_cni_daemonset.aws_node.ref]
-}`
-	oneGroup = adoptedCNI + `
-resource "kubecycle_node_runtime_migration" "this" {
-  runtime             = "containerd"
-  method              = "auto_scaling"
-  auto_scaling_groups = { %q = "2" }
-  max_nodes_per_apply = %d
-  health              = { require = "healthy" }
   wait_for_daemonsets = [kubecycle_cni_daemonset.aws_node.ref]
 }`
 	appsPerNode, replicas = 9, 25
@@ -90,76 +80,31 @@ func grow(c *labtest.Cluster, from, to int) {
 	c.Settled(to)
 }
 
-// readsPerNode migrates 3 nodes of a new group in one apply, and 13 in the next. What a run reads only once cancels out.
-func readsPerNode(c *labtest.Cluster, size int) float64 {
-	const few, many, groupSize = 3, 13, 17
-	group := fmt.Sprint("among-", size)
-	tf := c.Terraform(adoptedCNI)
-	c.Must(c.CreateGroup(c.T.Context(), lab.Group{Name: group, Size: groupSize, Image: lab.Docker}))
-	c.Eventually("the group has joined", func() bool { return len(c.AllNodes()) == size+groupSize })
-	tf.Apply()
-	c.Must(c.SetImage(c.T.Context(), group, lab.Containerd))
-	inGroup := "      nodeSelector: {" + lab.GroupLabel + ": " + group + "}\n      containers:"
-	c.Install(strings.Replace(lab.Workload(group, 2*groupSize, groupSize), "      containers:", inGroup, 1))
-	c.Settled(size + groupSize)
-	reads := func(nodes int) float64 {
-		var read objectsRead
-		tf.Configure(fmt.Sprintf(oneGroup, group, nodes))
-		tf.Plan("-out=plan")
-		c.Gateway.Intercept(read.intercept)
-		defer c.Gateway.Intercept(nil)
-		tf.Run("apply", "plan")
-		return float64(read.Load())
-	}
-	fixed := reads(few)
-	perNode := (reads(many) - fixed) / (many - few)
-	require.Equal(c.T, 1, c.Runtimes()[lab.Docker.Runtime])
-
-	c.Must(c.Kube.AppsV1().Deployments("shop").Delete(c.T.Context(), group, metav1.DeleteOptions{}))
-	c.Must(c.Kube.PolicyV1().PodDisruptionBudgets("shop").Delete(c.T.Context(), group, metav1.DeleteOptions{}))
-	for _, node := range c.AllNodes() {
-		if node.Labels[lab.GroupLabel] == group {
-			c.Must(c.Nodes.Remove(c.T.Context(), node.Name))
-		}
-	}
-	tf.Configure(adoptedCNI)
-	tf.Apply()
-	return perNode
-}
-
-func BenchmarkCheck(b *testing.B) {
-	c := newCluster(b)
-	c.Install(strings.Replace(lab.CNI, "{path: /var/run/dockershim.sock}", "{path: /run/containerd/containerd.sock}", 1))
-	grow(c, 0, largeCluster)
-	check := median(func() sample { return kubectl(c, "kubecycle", "check") })
-	listing := kubectl(c, "get", "nodes,pods", "-A", "-o", "json")
-	b.ReportMetric(check.seconds, "s/check@5000")
-	b.ReportMetric(check.seconds/listing.seconds, "of-kubectl")
-}
-
 // BenchmarkLargeCluster grows one cluster, since that takes most of its time.
 func BenchmarkLargeCluster(b *testing.B) {
 	c := newCluster(b)
 	c.Must(c.StartAWS(b.Context()))
-	c.Install(strings.Replace(lab.CNI, "{path: /var/run/dockershim.sock}", "{path: /run/containerd/containerd.sock}", 1))
+	c.Install(cniOnDelete(0))
 	tf := c.Terraform(everyNode)
 
 	grow(c, 0, tinyCluster)
-	fewReads := readsPerNode(c, tinyCluster)
-	grow(c, tinyCluster, smallCluster)
-	small := plan(c, tf)
-	grow(c, smallCluster, largeCluster)
+	amongFew := furtherNodes(c, tinyCluster)
+	grow(c, tinyCluster, largeCluster)
 	large := plan(c, tf)
 	require.Contains(b, large.output, "Up to 5000 nodes")
+	check := median(func() sample { return kubectl(c, "kubecycle", "check") })
 	listing := kubectl(c, "get", "nodes,pods", "-A", "-o", "json")
-	manyReads := readsPerNode(c, largeCluster)
+	amongMany := furtherNodes(c, largeCluster)
 
-	b.ReportMetric(large.seconds, "s/plan@5000")
-	b.ReportMetric(large.mebibytes, "MiB/plan@5000")
-	b.ReportMetric(listing.seconds, "s/kubectl@5000")
-	b.ReportMetric(large.seconds/listing.seconds, "of-kubectl")
-	b.ReportMetric(large.seconds/small.seconds, "x-time-of-500")
-	b.ReportMetric(fewReads, "objects/node@100")
-	b.ReportMetric(manyReads, "objects/node@5000")
-	b.ReportMetric(manyReads/fewReads, "x-objects/node")
+	b.ReportMetric(large.seconds, "s/plan")
+	b.ReportMetric(large.mebibytes, "MiB/plan")
+	b.ReportMetric(large.seconds/listing.seconds, "plan/kubectl")
+	b.ReportMetric(check.seconds, "s/check")
+	b.ReportMetric(check.seconds/listing.seconds, "check/kubectl")
+	for method, many := range amongMany {
+		b.ReportMetric(amongFew[method].seconds, "s/node@100,"+method)
+		b.ReportMetric(many.seconds, "s/node@5000,"+method)
+		b.ReportMetric(many.seconds/amongFew[method].seconds, "x-time,"+method)
+		b.ReportMetric(many.mebibytes, "MiB,"+method)
+	}
 }

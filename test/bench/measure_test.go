@@ -28,7 +28,7 @@ import (
 
 func newCluster(b *testing.B) *labtest.Cluster {
 	labtest.Isolate()
-	cluster, err := lab.Start(b.Context(), lab.Options{})
+	cluster, err := lab.Start(b.Context(), lab.Options{Etcd: "etcd"})
 	require.NoError(b, err)
 	b.Cleanup(cluster.Stop)
 	return labtest.Adopt(b, cluster)

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -88,29 +90,36 @@ func rollInAWindow(c *labtest.Cluster, nodes []varied) float64 {
 	}})
 	c.Must(err)
 	go events.RunWithContext(ctx)
-	configuration := strings.Replace(migration, "  drain", fmt.Sprintf("  max_unavailable = %d\n  drain", window), 1)
+	configuration := strings.Replace(migration, "  drain", fmt.Sprintf("  max_unavailable = %d\n  soak = \"0s\"\n  drain", window), 1)
 	return terraform(c, c.Terraform(configuration), "apply", "-auto-approve").seconds
 }
 
-// rollInBatches has no canary and no gate.
-func rollInBatches(c *labtest.Cluster, nodes []varied) float64 {
+// rollByKubectl drains the next node as soon as a replacement has joined. It has no canary and no gate.
+func rollByKubectl(c *labtest.Cluster, nodes []varied) float64 {
 	config := c.REST(c.Gateway.URL, lab.Admin)
 	config.QPS, config.Burst = kube.DefaultQPS, kube.DefaultBurst
 	client, err := kubernetes.NewForConfig(config)
 	c.Must(err)
 	helper := &drain.Helper{Ctx: c.T.Context(), Client: client, GracePeriodSeconds: -1, IgnoreAllDaemonSets: true, Out: io.Discard, ErrOut: io.Discard}
 	started := time.Now()
-	for batch := range slices.Chunk(nodes, window) {
-		for _, node := range batch {
-			c.Must(drain.RunCordonOrUncordon(helper, c.Node(node.name), true))
-		}
-		c.Must(wait.Each(c.T.Context(), batch, func(ctx context.Context, node varied) error {
+	var slots errgroup.Group
+	slots.SetLimit(window)
+	for _, node := range nodes {
+		slots.Go(func() error {
+			old, err := client.CoreV1().Nodes().Get(helper.Ctx, node.name, metav1.GetOptions{})
+			if err != nil {
+				return err
+			}
+			if err := drain.RunCordonOrUncordon(helper, old, true); err != nil {
+				return err
+			}
 			if err := drain.RunNodeDrain(helper, node.name); err != nil {
 				return err
 			}
-			return node.replace(ctx, c)
-		}))
+			return node.replace(helper.Ctx, c)
+		})
 	}
+	c.Must(slots.Wait())
 	return time.Since(started).Seconds()
 }
 
@@ -126,10 +135,19 @@ func bestSchedule(nodes []varied) float64 {
 func BenchmarkWindow(b *testing.B) {
 	cluster, nodes := newCluster(b).Cluster, variedTimes()
 	c := variedCluster(b, cluster, nodes)
+	watcher := c.WatchDowntime()
 	ours := rollInAWindow(c, nodes)
+	c.Settled(variedNodes)
+	b.ReportMetric(watcher.Report().PodSeconds(), "pod-s-lost")
 	require.Equal(b, map[string]int{lab.Containerd.Runtime: variedNodes}, c.Runtimes())
-	batches := rollInBatches(variedCluster(b, cluster, nodes), nodes)
+
+	c = variedCluster(b, cluster, nodes)
+	watcher = c.WatchDowntime()
+	theirs := rollByKubectl(c, nodes)
+	c.Settled(variedNodes)
+	b.ReportMetric(watcher.Report().PodSeconds(), "pod-s-lost-by-kubectl")
+
 	b.ReportMetric(ours, "s/window")
 	b.ReportMetric(ours/bestSchedule(nodes), "of-best")
-	b.ReportMetric(ours/batches, "of-batches")
+	b.ReportMetric(ours/theirs, "of-kubectl")
 }

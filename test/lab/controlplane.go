@@ -20,6 +20,8 @@ import (
 type Options struct {
 	// Kubernetes is the environment under .tools that holds the Kubernetes servers.
 	Kubernetes string
+	// Etcd is the one that holds etcd.
+	Etcd string
 	// Host is the address that the API server listens on.
 	Host string
 	// PodRange gives each node a part of it, and lets pods reach the API server with the tokens of their service accounts.
@@ -84,7 +86,7 @@ func (p *ControlPlane) start(ctx context.Context) error {
 		return err
 	}
 
-	if err := p.run("env", "etcd", "--data-dir="+p.path("etcd"), "--unsafe-no-fsync",
+	if err := p.run(cmp.Or(p.options.Etcd, "env"), "etcd", "--data-dir="+p.path("etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/forecast"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/gate"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/health"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/record"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
@@ -79,6 +80,7 @@ type shared struct {
 	clusterChecks gate.Checks
 	// worked holds the revisions that the watch has seen Ready. It is under clusterMu too.
 	worked sets.Set[string]
+	steady kube.Derived[*corev1.Pod, bool]
 	// signalsAsked is when a wait last asked the user's signals, in Unix nanoseconds.
 	signalsAsked atomic.Int64
 }

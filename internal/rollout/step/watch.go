@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -121,7 +122,7 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 	}
 	watch := p.sortNodes()
 	watch.Daemons, watch.Moved, watch.Worked = daemons, p.MovedWorkloads(), p.worked
-	if err := p.Cluster.FollowPods(ctx, watch.See); err != nil {
+	if err := p.showPods(ctx, &watch); err != nil {
 		return Result{}, err
 	}
 	problems := watch.Problems()
@@ -129,6 +130,24 @@ func (p *Pass) WatchRenewed(ctx context.Context) (Result, error) {
 		problems, err = p.failingTargets(ctx)
 	}
 	return Result{Verdict: gate.Verdict{Gate: RenewedNodesWork, Problems: problems}, Title: RenewedNodeFailed + ", so %s was not given up"}, err
+}
+
+func (p *Pass) showPods(ctx context.Context, watch *health.Watch) error {
+	isSteady := func(pod *corev1.Pod) bool {
+		revision := health.SteadyRevision(pod)
+		if revision != "" {
+			p.worked.Insert(revision)
+		}
+		return revision != ""
+	}
+	source := p.Cluster.CoreV1().Pods(metav1.NamespaceAll)
+	return kube.FollowDerived(ctx, p.Cluster.Client, "pods", source, &p.steady, isSteady, func(pod *corev1.Pod, steady bool) {
+		if steady {
+			watch.SeeSteady(pod)
+		} else {
+			watch.See(pod)
+		}
+	})
 }
 
 func (p *Pass) sortNodes() health.Watch {
