@@ -33,7 +33,7 @@ install: build kubectl-plugin
 demo: .tools/env build kubectl-plugin
 	@go build -o .tools/demo ./test/demo && .tools/demo
 
-cluster: .tools/env build kubectl-plugin
+cluster: .tools/env .tools/aws build kubectl-plugin
 	@go build -o .tools/demo ./test/demo && .tools/demo -stay
 
 # These each have a target that runs them in full. Without their flags they run a sample.
@@ -58,7 +58,7 @@ test-unit:
 test: .tools/env .tools/prometheus build
 	$(call beside,$(SCENARIOS) -parallel 2 -run '$(CORE_SCENARIOS)' && $(UNIT_TEST),$(CLUSTER_TEST) -tags cluster -parallel 6 ./test/cluster)
 
-test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build
+test-slow: .tools/env .tools/prometheus .tools/jq .tools/helm3 .tools/helm4 build kubectl-plugin
 	$(call beside,$(SCENARIOS) -parallel 4 -skip '$(CORE_SCENARIOS)',\
 		$(CLUSTER_TEST) -tags slow -parallel 4 ./test/cluster && $(CLUSTER_TEST) -tags cluster -p 2 -parallel 8 $(SAMPLED))
 

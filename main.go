@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	runtimedebug "runtime/debug"
 	"syscall"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -25,6 +26,10 @@ func main() {
 	// The framework logs lines for each entry of a map, and Terraform parses them even when it shows none.
 	if cmp.Or(os.Getenv("TF_LOG"), os.Getenv("TF_LOG_PROVIDER"), os.Getenv("TF_LOG_SDK_FRAMEWORK")) == "" {
 		_ = os.Setenv("TF_LOG_SDK_FRAMEWORK", "off")
+	}
+	// A roll holds every pod of the cluster for hours, and by default the heap would grow to twice that.
+	if os.Getenv("GOGC") == "" {
+		runtimedebug.SetGCPercent(40)
 	}
 	var options []tf6server.ServeOpt
 	if *debug {

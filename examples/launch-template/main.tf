@@ -26,7 +26,7 @@ resource "aws_autoscaling_group" "nodes" {
 
 # A new image_id and the roll that it causes are one apply.
 resource "kubecycle_node_rollout" "nodes" {
-  launch_template_drift = true
   method                = "auto_scaling"
+  launch_template_drift = true
   auto_scaling_groups   = { (aws_autoscaling_group.nodes.name) = aws_launch_template.nodes.latest_version }
 }

@@ -40,3 +40,20 @@ func TestEachVersionOfAnObjectIsDerivedOnceAndTheOrderHolds(t *testing.T) {
 	}
 	require.Equal(t, 1, slices.Max(slices.Collect(maps.Values(derived))))
 }
+
+func TestPodsShareOnlyWhatIsTheSame(t *testing.T) {
+	pod := func(app, image string) *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": app}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Image: image}}},
+		}
+	}
+	var shared sharing
+	pods := []*corev1.Pod{pod("web", "1"), pod("web", "1"), pod("web", "2"), pod("api", "1")}
+	for _, pod := range pods {
+		before := pod.DeepCopy()
+		shared.share(pod)
+		require.Equal(t, before, pod)
+	}
+	require.Same(t, &pods[0].Spec.Containers[0], &pods[1].Spec.Containers[0])
+}

@@ -13,6 +13,9 @@ type sortedStore struct {
 	// nodesChanged is behind NodesChanged.
 	nodesChanged chan<- struct{}
 
+	// sharing is for the reflector, which makes one call at a time.
+	sharing sharing
+
 	mu      sync.Mutex
 	objects []Object
 }
@@ -27,11 +30,18 @@ func (s *sortedStore) list() []Object {
 	return slices.Clone(s.objects)
 }
 
+func (s *sortedStore) shrink(object Object) {
+	trim(object)
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		s.sharing.share(pod)
+	}
+}
+
 func (s *sortedStore) Add(object any) error { return s.Update(object) }
 
 func (s *sortedStore) Update(changed any) error {
 	object := changed.(Object)
-	trim(object)
+	s.shrink(object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i, exists := slices.BinarySearchFunc(s.objects, object, byKey)
@@ -62,7 +72,7 @@ func (s *sortedStore) Delete(deleted any) error {
 	return nil
 }
 
-// Replace takes objects that are trimmed already.
+// Replace takes objects that shrink has seen.
 func (s *sortedStore) Replace(listed []any, _ string) error {
 	objects := make([]Object, len(listed))
 	for i, object := range listed {

@@ -52,7 +52,7 @@ func startWatch[L runtime.Object](ctx context.Context, what string, source Sourc
 			var refusal error
 			reflector = cache.NewReflector(listThenWatch{&cache.ListWatch{
 				ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-					return listTrimmed(ctx, what, source)
+					return listShrunk(ctx, what, source, w.store.shrink)
 				},
 				WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (events watch.Interface, _ error) {
 					options.TimeoutSeconds = new(int64(watchFor / time.Second))
@@ -91,8 +91,8 @@ func (c closing) Stop() {
 	c.Interface.Stop()
 }
 
-// listTrimmed takes the place of the reflector's own list, which would accept a stale cache and hold every object whole.
-func listTrimmed[L runtime.Object](ctx context.Context, what string, source Source[L]) (runtime.Object, error) {
+// listShrunk takes the place of the reflector's own list, which would accept a stale cache and hold every object whole.
+func listShrunk[L runtime.Object](ctx context.Context, what string, source Source[L], shrink func(Object)) (runtime.Object, error) {
 	var all internalversion.List
 	page := func(ctx context.Context, options metav1.ListOptions) (L, error) {
 		page, err := source.List(ctx, options)
@@ -102,7 +102,7 @@ func listTrimmed[L runtime.Object](ctx context.Context, what string, source Sour
 		return page, err
 	}
 	err := Visit(ctx, what, page, metav1.ListOptions{}, func(object Object) {
-		trim(object)
+		shrink(object)
 		all.Items = append(all.Items, object)
 	})
 	return &all, err

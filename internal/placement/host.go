@@ -26,7 +26,7 @@ type host struct {
 func newHost(node *corev1.Node, index int) *host {
 	h := &host{node: node, index: index, allocatable: map[corev1.ResourceName]int64{}}
 	for name, quantity := range node.Status.Allocatable {
-		h.allocatable[name] = amountOf(name, quantity)
+		h.allocatable[interned(name)] = amountOf(name, quantity)
 	}
 	h.free = maps.Clone(h.allocatable)
 	h.closed = !slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {

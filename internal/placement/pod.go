@@ -55,7 +55,7 @@ func amountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
 func PodOf(pod *corev1.Pod) *Pod {
 	spec, owner := &pod.Spec, metav1.GetControllerOfNoCopy(pod)
 	p := &Pod{
-		Namespace: pod.Namespace, Name: pod.Name, Node: spec.NodeName, Labels: pod.Labels, Priority: schedulinghelper.PodPriority(pod),
+		Namespace: pod.Namespace, Name: pod.Name, Node: interned(spec.NodeName), Labels: pod.Labels, Priority: schedulinghelper.PodPriority(pod),
 		Daemon:   owner != nil && owner.Kind == "DaemonSet" || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey),
 		requests: []request{{corev1.ResourcePods, 1}}, ports: hostPorts(spec), nodeSelector: spec.NodeSelector, tolerations: spec.Tolerations,
 		preempts: spec.PreemptionPolicy == nil || *spec.PreemptionPolicy != corev1.PreemptNever, beyondFilters: beyondFilters(spec),
@@ -63,7 +63,7 @@ func PodOf(pod *corev1.Pod) *Pod {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	for _, name := range slices.Sorted(maps.Keys(requests)) {
 		if amount := amountOf(name, requests[name]); amount > 0 {
-			p.requests = append(p.requests, request{name, amount})
+			p.requests = append(p.requests, request{interned(name), amount})
 		}
 	}
 	for _, volume := range spec.Volumes {
@@ -88,10 +88,13 @@ func PodOf(pod *corev1.Pod) *Pod {
 		}
 	}
 	for _, term := range p.repelled {
-		p.repelledKeys = append(p.repelledKeys, unique.Make(p.Namespace+term.String()).Value())
+		p.repelledKeys = append(p.repelledKeys, interned(p.Namespace+term.String()))
 	}
 	return p
 }
+
+// interned is for the keys of the maps that NewCluster fills. Reading a copy for each pod is most of that work.
+func interned[S ~string](text S) S { return unique.Make(text).Value() }
 
 func beyondFilters(spec *corev1.PodSpec) string {
 	switch {

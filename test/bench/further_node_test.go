@@ -3,12 +3,9 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/kube"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 	"github.com/kubecycle/terraform-provider-kubecycle/test/labtest"
@@ -26,15 +24,16 @@ import (
 const (
 	bySurge = `
 resource "kubecycle_node_rollout" "surge" {
-  method              = "auto_scaling"
-  auto_scaling_groups = { %q = "2" }
-  health              = { require = "healthy" } # and the default soak
+  method                = "auto_scaling"
+  launch_template_drift = true
+  auto_scaling_groups   = { %q = "2" }
+  health                = { require = "healthy" } # and the default soak
 }`
 	inPlace = `
 resource "kubecycle_node_rollout" "in_place" {
   method        = "restart_pods"
   daemonsets    = ["kube-system/aws-node"]
-  node_selector = "%s=%s"
+  node_selector = { %q = %q }
   health        = { require = "healthy" } # and the default soak
 }`
 	// The first nodes of a group soak, and so do not count.
@@ -63,6 +62,7 @@ func furtherNodes(c *labtest.Cluster, others int) map[string]sample {
 	samples := map[string]sample{"surge": timeFurtherNode(c, fmt.Sprintf(bySurge, group))}
 	c.Install(cniOnDelete(others))
 	samples["in-place"] = timeFurtherNode(c, fmt.Sprintf(inPlace, lab.GroupLabel, group))
+	samples["controller"] = timeController(c)
 	stop()
 
 	c.Must(c.Kube.AppsV1().Deployments("shop").Delete(ctx, group, metav1.DeleteOptions{}))
@@ -77,27 +77,49 @@ func furtherNodes(c *labtest.Cluster, others int) map[string]sample {
 
 // timeFurtherNode goes by the Events that say that a node is done.
 func timeFurtherNode(c *labtest.Cluster, configuration string) sample {
-	var mu sync.Mutex
+	events, renewed := c.API.CoreV1().Events(metav1.NamespaceAll), metav1.ListOptions{FieldSelector: "reason=Renewed"}
+	earlier, err := events.List(c.T.Context(), renewed)
+	c.Must(err)
+	renewed.ResourceVersion = earlier.ResourceVersion
+	watch, err := events.Watch(c.T.Context(), renewed)
+	c.Must(err)
 	var done []time.Time
-	c.Gateway.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/events") {
-			body, _ := io.ReadAll(r.Body) // a short one fails the request
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			if bytes.Contains(body, []byte("Renewed")) {
-				mu.Lock()
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for change := range watch.ResultChan() {
+			if _, isEvent := change.Object.(*corev1.Event); isEvent {
 				done = append(done, time.Now())
-				mu.Unlock()
 			}
 		}
-		next.ServeHTTP(w, r)
 	})
-	defer c.Gateway.Intercept(nil)
 	apply := terraform(c, c.Terraform(configuration), "apply", "-auto-approve")
-	mu.Lock()
-	defer mu.Unlock()
+	watch.Stop()
+	watching.Wait()
 	require.Len(c.T, done, groupSize, apply.output)
 	apply.seconds = done[groupSize-1].Sub(done[firstNodes-1]).Seconds() / (groupSize - firstNodes)
 	return apply
+}
+
+// timeController is how long Kubernetes itself takes to replace a pod of the CNI, which each node of a roll in place waits for.
+func timeController(c *labtest.Cluster) sample {
+	const times = 9
+	pods, started := c.API.CoreV1().Pods(metav1.NamespaceSystem), time.Now()
+	for i := range times {
+		onNode := metav1.ListOptions{FieldSelector: kube.OnNode(nodeName(i))}
+		old, err := pods.List(c.T.Context(), onNode)
+		c.Must(err)
+		onNode.ResourceVersion = old.ResourceVersion
+		watch, err := pods.Watch(c.T.Context(), onNode)
+		c.Must(err)
+		c.Must(pods.Delete(c.T.Context(), old.Items[0].Name, metav1.DeleteOptions{}))
+		for change := range watch.ResultChan() {
+			if pod, isPod := change.Object.(*corev1.Pod); isPod && kube.PodReady(pod) {
+				break
+			}
+		}
+		watch.Stop()
+	}
+	return sample{seconds: time.Since(started).Seconds() / times}
 }
 
 // keepChanging changes ten pods a second on the other nodes. One in ten is a new pod that takes the place of the last such.

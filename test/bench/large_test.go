@@ -105,6 +105,6 @@ func BenchmarkLargeCluster(b *testing.B) {
 		b.ReportMetric(amongFew[method].seconds, "s/node@100,"+method)
 		b.ReportMetric(many.seconds, "s/node@5000,"+method)
 		b.ReportMetric(many.seconds/amongFew[method].seconds, "x-time,"+method)
-		b.ReportMetric(many.mebibytes, "MiB,"+method)
 	}
+	b.ReportMetric(max(amongMany["surge"].mebibytes, amongMany["in-place"].mebibytes), "MiB/roll")
 }

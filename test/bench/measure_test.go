@@ -28,7 +28,7 @@ import (
 
 func newCluster(b *testing.B) *labtest.Cluster {
 	labtest.Isolate()
-	cluster, err := lab.Start(b.Context(), lab.Options{Etcd: "etcd"})
+	cluster, err := lab.Start(b.Context(), lab.Options{ForBenchmarks: true})
 	require.NoError(b, err)
 	b.Cleanup(cluster.Stop)
 	return labtest.Adopt(b, cluster)
@@ -63,6 +63,7 @@ func kubectl(c *labtest.Cluster, args ...string) sample {
 }
 
 func terraform(c *labtest.Cluster, tf *labtest.Terraform, args ...string) sample {
+	tf.Env = append(tf.Env, "GOGC=") // the tests raise it
 	c.Gateway.Reset()
 	started := time.Now()
 	process := tf.Background(args...)

@@ -90,7 +90,7 @@ func rollInAWindow(c *labtest.Cluster, nodes []varied) float64 {
 	}})
 	c.Must(err)
 	go events.RunWithContext(ctx)
-	configuration := strings.Replace(migration, "  drain", fmt.Sprintf("  max_unavailable = %d\n  soak = \"0s\"\n  drain", window), 1)
+	configuration := strings.Replace(migration, "  drain", fmt.Sprintf("  max_unavailable = %d\n  drain", window), 1)
 	return terraform(c, c.Terraform(configuration), "apply", "-auto-approve").seconds
 }
 

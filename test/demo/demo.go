@@ -6,11 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
-
-	"al.essio.dev/pkg/shellescape"
 
 	"github.com/kubecycle/terraform-provider-kubecycle/test/lab"
 )
@@ -33,11 +30,11 @@ func heading(text string) { fmt.Printf("\n=== %s\n\n", text) }
 func (d *demo) say(text string) { d.do(func() error { heading(text); return nil }) }
 
 // configure makes a new workspace the current one, and installs the provider into it.
-func (d *demo) configure(ctx context.Context, name, configuration string) {
+func (d *demo) configure(ctx context.Context, name, configuration string, mirrors ...string) {
 	dir := filepath.Join(d.Dir, name)
 	d.do(func() error { return os.Mkdir(dir, 0o700) })
 	d.do(func() (err error) {
-		d.workspace, err = d.NewWorkspace(dir, lab.Applier)
+		d.workspace, err = d.NewWorkspace(dir, lab.Applier, mirrors...)
 		return err
 	})
 	d.do(func() error { return d.workspace.Write(lab.Requirements + "\n" + configuration) })
@@ -85,35 +82,6 @@ func (d *demo) kubecycle(ctx context.Context, code int, args ...string) {
 		if err := command.Run(); command.ProcessState.ExitCode() != code {
 			return fmt.Errorf("kubectl kubecycle %s did not end with code %d: %w", args[0], code, err)
 		}
-		return nil
-	})
-}
-
-// stayUp hands the cluster to the user until Ctrl-C.
-func (d *demo) stayUp(ctx context.Context) {
-	d.configure(ctx, "try", d.example("runtime-migration"))
-	d.do(func() error {
-		script := "export PATH=" + shellescape.Quote(filepath.Dir(d.workspace.CLI)+":"+pluginFolder()) + ":\"$PATH\"\n"
-		for _, variable := range append(d.workspace.Env, "KUBECONFIG="+d.Kubeconfig()) {
-			if name, value, _ := strings.Cut(variable, "="); !slices.Contains([]string{"TF_INPUT", "TF_IN_AUTOMATION", "TF_CLI_ARGS"}, name) {
-				script += "export " + name + "=" + shellescape.Quote(value) + "\n"
-			}
-		}
-		return os.WriteFile(filepath.Join(d.workspace.Dir, "env.sh"), []byte(script), 0o600)
-	})
-	d.show(ctx)
-	d.do(func() error {
-		fmt.Printf(`
-The cluster is up, and the group %q now launches containerd nodes. In a new shell:
-
-  cd %s && . ./env.sh
-  kubectl get nodes -o wide
-  kubectl kubecycle check
-  terraform plan
-
-Edit main.tf there, or source env.sh in a folder of your own. Ctrl-C here removes everything.
-`, lab.Workers, d.workspace.Dir)
-		<-ctx.Done()
 		return nil
 	})
 }

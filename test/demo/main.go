@@ -29,7 +29,7 @@ func main() {
 }
 
 func run(ctx context.Context, stay bool) error {
-	heading("Starting a local cluster: a real control plane, moto for AWS, and 3 simulated Docker nodes")
+	heading("Starting a local cluster: a real control plane, moto for AWS, and simulated nodes")
 	cluster, err := lab.Start(ctx, lab.Options{})
 	if err != nil {
 		return err
@@ -38,15 +38,13 @@ func run(ctx context.Context, stay bool) error {
 	d := &demo{Cluster: cluster}
 	d.do(func() error { return cluster.StartAWS(ctx) })
 	d.do(func() error { return cluster.GrantRoles(ctx) })
-	d.do(func() error { return cluster.StartDockerFleet(ctx, 3) })
-	d.do(func() error { return cluster.SetImage(ctx, lab.Workers, lab.Containerd) })
 	if stay {
 		d.stayUp(ctx)
 		return d.err
 	}
-	d.migration(ctx)
 	d.rollback(ctx)
 	d.forecast(ctx)
 	d.teardown(ctx)
+	d.migration(ctx)
 	return d.err
 }

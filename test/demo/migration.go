@@ -15,7 +15,10 @@ import (
 )
 
 func (d *demo) migration(ctx context.Context) {
-	d.say("Before")
+	d.say("Last, a migration from Docker to containerd, beneath a CNI that mounts the runtime's socket")
+	d.do(func() error { return d.Reset(ctx) })
+	d.do(func() error { return d.StartDockerFleet(ctx, 3) })
+	d.do(func() error { return d.SetImage(ctx, lab.Workers, lab.Containerd) })
 	d.show(ctx)
 
 	d.say("The configuration. The group's launch template already names a containerd image")

@@ -22,8 +22,7 @@ const rolloutWithAlarm = `resource "kubecycle_node_rollout" "workers" {
 `
 
 func (d *demo) rollback(ctx context.Context) {
-	d.say("Next, a roll onto an image that turns out bad at the second node of four")
-	d.do(func() error { return d.Reset(ctx) })
+	d.say("An AMI patch that turns out bad at the second node of four")
 	d.do(func() error { return d.CreateGroup(ctx, lab.Group{Name: lab.Workers, Size: 4, Image: lab.Containerd}) })
 	d.do(func() error { return d.Settle(ctx, 4) })
 	d.do(func() error { return d.Apply(ctx, lab.Workload("web", 8, 6)) })

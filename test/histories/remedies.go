@@ -31,14 +31,14 @@ type Remedy struct {
 // Remedies returns them in the order in which they are tried.
 func Remedies() []Remedy {
 	return []Remedy{
-		{"in-place", "a node that you fixed by hand, or removed | Accept the record", (*operator).abandonCommand},
-		{"stopped-rolls", "The image of a node that no rollout replaces, as under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
-		{"stopped-rolls", "A node that an earlier apply renewed, and that has no record | Fix the image, and replace that node", (*operator).replaceEarlierNode},
-		{"stopped-rolls", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
-		{"stopped-rolls", "A workload, a budget or a protection | Fix it", (*operator).removeBudget},
-		{"limits", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
-		{"limits", "So may one that a rollout waits for and another replaces", (*operator).replacedWhatAnotherAwaited},
-		{"limits", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
+		{"in-place", "a node that you fixed by hand, or removed | [Accept the record]", (*operator).abandonCommand},
+		{"on-call", "The image of a node that no rollout replaces, as under `external` | Fix it, and replace the failed node", (*operator).replaceFailedNode},
+		{"on-call", "A node that an earlier apply renewed, and that has no record | Fix the image, and replace that node", (*operator).replaceEarlierNode},
+		{"on-call", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
+		{"on-call", "A workload, a budget or a protection | Fix it", (*operator).removeBudget},
+		{"on-call", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
+		{"on-call", "So may one that a rollout waits for and another replaces", (*operator).replacedWhatAnotherAwaited},
+		{"on-call", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
 	}
 }
 

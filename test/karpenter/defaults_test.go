@@ -3,6 +3,8 @@
 package karpenter
 
 import (
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -80,6 +82,12 @@ func TestThePlanSaysWhenKarpenterRollsTheSameNodes(t *testing.T) {
 	require.NotContains(t, notices(), "no standing budget")
 	c.change(pool{Image: lab.Containerd, Budgets: `{nodes: "10%"}`})
 	require.Contains(t, notices(), "NodePool default has no standing budget against drift")
+
+	guide := filepath.Join(lab.Root(), "examples", "karpenter", "budgets.yaml")
+	patch := exec.CommandContext(t.Context(), filepath.Join(lab.Root(), ".tools", "env", "bin", "kubectl"),
+		"--kubeconfig", c.Kubeconfig(), "--cache-dir", t.TempDir(), "patch", "nodepool", "default", "--type=merge", "--patch-file", guide)
+	c.Must(patch.Run())
+	require.NotContains(t, notices(), "no standing budget")
 }
 
 func TestTheNextNodeBeginsBesideOneTerminationAndNoMore(t *testing.T) {

@@ -20,8 +20,8 @@ import (
 type Options struct {
 	// Kubernetes is the environment under .tools that holds the Kubernetes servers.
 	Kubernetes string
-	// Etcd is the one that holds etcd.
-	Etcd string
+	// ForBenchmarks gives it the etcd of its release, and lets it look at its nodes only as often as it does by default.
+	ForBenchmarks bool
 	// Host is the address that the API server listens on.
 	Host string
 	// PodRange gives each node a part of it, and lets pods reach the API server with the tokens of their service accounts.
@@ -86,7 +86,11 @@ func (p *ControlPlane) start(ctx context.Context) error {
 		return err
 	}
 
-	if err := p.run(cmp.Or(p.options.Etcd, "env"), "etcd", "--data-dir="+p.path("etcd"), "--unsafe-no-fsync",
+	etcdFrom, monitorPeriod := "env", "500ms"
+	if p.options.ForBenchmarks {
+		etcdFrom, monitorPeriod = "etcd", "5s"
+	}
+	if err := p.run(etcdFrom, "etcd", "--data-dir="+p.path("etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer); err != nil {
 		return err
@@ -100,7 +104,9 @@ func (p *ControlPlane) start(ctx context.Context) error {
 		"--kubelet-preferred-address-types=InternalIP",
 	}
 	// Simulated nodes send no heartbeats.
-	managerArgs := []string{"--kubeconfig=" + throughGateway, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h", "--node-monitor-period=500ms"}
+	managerArgs := []string{
+		"--kubeconfig=" + throughGateway, "--node-monitor-grace-period=24h", "--node-startup-grace-period=24h", "--node-monitor-period=" + monitorPeriod,
+	}
 	if p.options.PodRange == "" {
 		p.apiServerArgs = append(p.apiServerArgs, "--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount")
 	} else {

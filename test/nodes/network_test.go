@@ -68,7 +68,7 @@ metadata: {name: kube-dns, namespace: kube-system}
 spec: {clusterIP: 10.96.0.10, selector: {k8s-app: kube-dns}, ports: [{name: dns, port: 53, protocol: UDP}, {name: dns-tcp, port: 53}]}
 `
 
-// shopper is moved like any other workload.
+// shopper is moved like any other workload. It sends a DNS query again after a second, as the kernel does a SYN.
 const shopper = `
 apiVersion: apps/v1
 kind: Deployment
@@ -77,7 +77,9 @@ spec:
   selector: {matchLabels: {app: shopper}}
   template:
     metadata: {labels: {app: shopper}}
-    spec: {containers: [{name: client, image: "` + box + `", args: [load, "http://web.shop.svc.cluster.local."]}]}
+    spec:
+      dnsConfig: {options: [{name: timeout, value: "1"}]}
+      containers: [{name: client, image: "` + box + `", args: [load, "http://web.shop.svc.cluster.local."]}]
 `
 
 var rangesMade atomic.Int32
@@ -174,7 +176,11 @@ func (n *network) follow(pod *corev1.Pod, seen *traffic) {
 	}
 	defer func() { _ = log.Close() }()
 	for lines := bufio.NewScanner(log); lines.Scan(); {
-		seen.note(lines.Text())
+		if line := lines.Text(); strings.HasPrefix(line, "slow") {
+			n.T.Log(pod.Spec.NodeName, line)
+		} else {
+			seen.note(line)
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ func TestExamplesWithTheRealAWSProvider(t *testing.T) {
 	validateExamples(t, usesAWSProvider.MatchString, awsProviderMirror())
 }
 
-func TestLaunchTemplateChangeWithTheRealAWSProvider(t *testing.T) {
+func TestExamplesFirstRollFailsAtTheCanaryGoesBackAndThenPasses(t *testing.T) {
 	c := labtest.NewWithAWS(t)
 	configuration, err := lab.Example("launch-template")
 	c.Must(err)
@@ -31,7 +31,19 @@ func TestLaunchTemplateChangeWithTheRealAWSProvider(t *testing.T) {
 
 	tf.Apply("-var=image_id=" + lab.Containerd.ID)
 	c.Settled(2)
-	watcher := c.Watch(labtest.Promises{MinInService: 2})
+	c.Install(lab.Workload("web", 3, 2))
+	c.Settled(2)
+	watcher, web := c.Watch(labtest.Promises{MinInService: 2, Budgets: map[string]int{"web": 2}}), c.PodNames("app=web")
+
+	override := filepath.Join(dir, "override.tf")
+	c.Must(os.WriteFile(override, []byte(`resource "kubecycle_node_rollout" "nodes" { gate_timeout = "10s" }`), 0o600))
+	requirePhrases(t, tf.Fails("apply", "-auto-approve", "-var=image_id="+lab.Broken.ID), "did not pass its checks", "is not Ready")
+	require.Equal(t, web, c.PodNames("app=web"))
+
+	c.Must(os.WriteFile(override, []byte(`resource "kubecycle_node_rollout" "nodes" { soak = "0s" }`), 0o600))
+	tf.Apply("-var=image_id=" + lab.Containerd.ID)
+	require.Equal(t, map[string]int{lab.Containerd.Runtime: 2}, c.Runtimes())
+
 	require.Contains(t, tf.Apply("-var=image_id="+lab.Containerd2.ID), "Up to 2 nodes planned for renewal")
 	require.Equal(t, map[string]int{lab.Containerd2.Runtime: 2}, c.Runtimes())
 	watcher.Kept()

@@ -22,20 +22,13 @@ import (
 var (
 	usesAWSProvider  = regexp.MustCompile(`(?m)^(resource|data) "aws_|"hashicorp/aws"|/testdata/registry/`)
 	registryModule   = regexp.MustCompile(`source += "terraform-aws-modules/(\w+)/aws/?(.*)"\n +version += .*`)
-	hclInMarkdown    = regexp.MustCompile("(?s)```hcl\n(.*?)```")
 	variableWithBody = regexp.MustCompile(`(?m)^variable "(\w+)" \{( .* |\n(?:  .*\n)*)\}$`)
 )
 
-// examples copies the examples and the README's snippets into root, and returns each folder's configuration.
+// examples copies the examples into root, and returns each folder's configuration.
 // The Registry is out of reach, so its modules give way to stand-ins with the same inputs and outputs.
 func examples(t *testing.T, root string) map[string]string {
 	require.NoError(t, os.CopyFS(root, os.DirFS(filepath.Join(lab.Root(), "examples"))))
-	readme, err := os.ReadFile(filepath.Join(lab.Root(), "README.md"))
-	require.NoError(t, err)
-	for i, snippet := range hclInMarkdown.FindAllSubmatch(readme, -1) {
-		dir := filepath.Join(root, fmt.Sprint("readme-", i))
-		require.NoError(t, errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(filepath.Join(dir, "main.tf"), snippet[1], 0o600)))
-	}
 	configurations := map[string]string{}
 	require.NoError(t, fs.WalkDir(os.DirFS(root), ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".tf" {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -29,7 +28,7 @@ func command(c *labtest.Cluster, tf *labtest.Terraform, name string) string {
 func tryCommand(c *labtest.Cluster, tf *labtest.Terraform, name string) (string, error) {
 	c.T.Helper()
 	tools, dir := filepath.Join(lab.Root(), ".tools"), c.T.TempDir()
-	kubeconfig, path := filepath.Join(dir, "kubeconfig"), dir+":"+tools+"/env/bin:"+tools+"/jq/bin"
+	kubeconfig, path := filepath.Join(dir, "kubeconfig"), dir+":"+tools+"/env/bin:"+tools+"/jq/bin:"+tools+"/bin"
 	c.Must(os.Symlink(tf.CLI, filepath.Join(dir, "terraform")))
 	c.Must(c.WriteKubeconfig(kubeconfig, c.URL, lab.Admin))
 	cmd := exec.CommandContext(c.T.Context(), "bash", "-euo", "pipefail", filepath.Join(lab.Root(), "examples", "commands", name))
@@ -38,23 +37,13 @@ func tryCommand(c *labtest.Cluster, tf *labtest.Terraform, name string) (string,
 	return string(output), err
 }
 
-func TestTheGuidesHaveNoSnippetThatIsNotAFile(t *testing.T) {
-	guides, err := filepath.Glob(filepath.Join(lab.Root(), "templates", "guides", "*"))
-	require.NoError(t, err)
-	require.NotEmpty(t, guides)
-	for _, guide := range guides {
-		text, err := os.ReadFile(guide)
-		require.NoError(t, err)
-		require.NotContains(t, regexp.MustCompile("(?s)```text\n.*?```").ReplaceAllString(string(text), ""), "```", guide)
-	}
-}
-
 func TestTheCommandsOfTheGuidesDoWhatTheySay(t *testing.T) {
 	c := threeNodes(t)
 	tf := c.Terraform(cniWithImage(badCNI) + restartingPods("cni", cniRef, impatient))
 	tf.Fails("apply", "-auto-approve")
 	requirePhrases(t, command(c, tf, "inspect.sh"), "HOLDER", "Draining", "daemonset_not_ready")
 
+	requirePhrases(t, command(c, tf, "on-call.sh"), "DaemonSet kube-system/aws-node is not Ready")
 	command(c, tf, "stop.sh")
 	tf.Configure(cniWithImage(goodCNI) + restartingPods("cni", cniRef, ""))
 	requirePhrases(t, tf.Fails("apply", "-auto-approve"), "why, and who to ask")

@@ -12,7 +12,7 @@ import (
 func inPlaceAttribute() schema.Attribute {
 	return schema.SingleNestedAttribute{
 		MarkdownDescription: "For the method `in_place`: what to run as root on each drained node's host, for up to `gate_timeout`. " +
-			"A change to it marks no node out of date. See the guide [Upgrading nodes in place](../guides/in-place.md).",
+			"A change to it marks no node out of date. See the guide [Upgrade nodes in place](../guides/in-place.md).",
 		Optional: true,
 		Attributes: map[string]schema.Attribute{
 			"image": schema.StringAttribute{

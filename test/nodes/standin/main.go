@@ -11,6 +11,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"os/signal"
 	"strings"
@@ -120,11 +121,21 @@ func load(ctx context.Context) {
 	requests.Wait()
 }
 
-// request uses a new connection, never retries, and prints one line.
+// request uses a new connection, never retries, and prints one line. Another tells of a lookup whose query was lost.
 func request(timeout time.Duration) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: timeout}
+	started := time.Now()
+	ctx := httptrace.WithClientTrace(context.Background(), &httptrace.ClientTrace{DNSDone: func(httptrace.DNSDoneInfo) {
+		if took := time.Since(started); took >= time.Second {
+			fmt.Println("slow lookup at", started.Format(time.StampMilli), "of", took)
+		}
+	}})
 	var answer []byte
-	response, err := client.Get(os.Args[2])
+	var response *http.Response
+	get, err := http.NewRequestWithContext(ctx, http.MethodGet, os.Args[2], nil)
+	if err == nil {
+		response, err = client.Do(get)
+	}
 	if err == nil {
 		answer, err = io.ReadAll(response.Body)
 		_ = response.Body.Close()

@@ -1,1 +1,0 @@
-go install github.com/kubecycle/terraform-provider-kubecycle/cmd/kubectl-kubecycle@latest
