@@ -44,6 +44,7 @@ func (r *run) loop(ctx context.Context) error {
 // pass looks at the cluster once, fills the free slots, and runs the steps of every node that is not busy.
 // A record is stored before the steps that it names run.
 func (r *run) pass(ctx context.Context) error {
+	followsUp := r.changed && r.elapsed()-r.sawAllAt < longestFollowUp
 	r.changed = false
 	if err := r.settleIfNeeded(ctx); err != nil {
 		return err
@@ -58,7 +59,7 @@ func (r *run) pass(ctx context.Context) error {
 		return err
 	}
 	r.fillSlots()
-	ready := r.renewals.Where(func(n *step.Renewal) bool { return n.Watched() && !r.of(n).busy })
+	ready, isAll := r.readyForSteps(followsUp)
 	if err := r.observe(ctx, r.cluster, ready, r.renewals, r.nodes); err != nil {
 		return err
 	}
@@ -85,10 +86,24 @@ func (r *run) pass(ctx context.Context) error {
 		return err
 	}
 	// The Jobs of a node whose steps have not got as far as to ask for them only seem to be unwanted.
-	if r.calls.running > 0 || slices.ContainsFunc(answered, func(a answer) bool { return a.Unsure }) {
+	if !isAll || r.calls.running > 0 || slices.ContainsFunc(answered, func(a answer) bool { return a.Unsure }) {
 		return nil
 	}
 	return r.cluster.Probes.Sweep(ctx)
+}
+
+// longestFollowUp is how long the nodes that are waiting may be passed over.
+const longestFollowUp = time.Second
+
+// readyForSteps lets a node that has just moved on take its next step without the requests of all those that wait.
+func (r *run) readyForSteps(followsUp bool) (ready step.Renewals, isAll bool) {
+	ready = r.renewals.Where(func(n *step.Renewal) bool { return n.Watched() && !r.of(n).busy })
+	moving := ready.Where(func(n *step.Renewal) bool { return r.of(n).waiting.Passed() })
+	if followsUp && len(moving) > 0 && len(moving) < len(ready) {
+		return moving, false
+	}
+	r.sawAllAt = r.elapsed()
+	return ready, true
 }
 
 func (r *run) poll(ctx context.Context) error {

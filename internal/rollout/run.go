@@ -64,7 +64,9 @@ type run struct {
 	keptOnSurges []*corev1.Pod
 	// changed means that the last pass moved something on, and settle that the DaemonSets must follow the nodes first.
 	changed, settle bool
-	began           time.Time
+	// sawAllAt is when a pass last ran the steps of every node, by elapsed.
+	sawAllAt time.Duration
+	began    time.Time
 	// elapsed stands still while the API server is away, so that no outage fails a gate.
 	elapsed func() time.Duration
 }
