@@ -89,8 +89,19 @@ func planDrains(ctx context.Context, client *kube.Client, options drain.Options,
 	if err := keepOnly(status, names); err != nil {
 		return nil, err
 	}
+	withoutRepairs(status)
 	plan, err := engine.Plan(ctx, step.Reading(client), rollout.PlanOptions{Nodes: rollout.AllOutdated, Depth: rollout.OnlyDrains, Status: status})
 	return plan, client.AllMissing(ctx, err, engine.ReadRules())
+}
+
+// withoutRepairs words the records for a check, which only pretends that every node is out of date.
+func withoutRepairs(status *rollout.Status) {
+	for _, open := range status.Records {
+		if i := slices.IndexFunc(status.Findings, func(found rollout.Finding) bool { return found.Problem == open.Problem() }); i >= 0 {
+			open.Repair = false
+			status.Findings[i].Problem = open.Problem()
+		}
+	}
 }
 
 // keepOnly refuses to check nothing, which would look like a cluster with no blocker.

@@ -141,5 +141,5 @@ func (r report) summary() string {
 	case r.Blocked:
 		return drains + " would be blocked: " + strings.Join(counts, ", ") + "."
 	}
-	return drains + " would not be blocked: " + strings.Join(counts, ", ") + "."
+	return drains + " would not be blocked. Found above: " + strings.Join(counts, ", ") + "."
 }

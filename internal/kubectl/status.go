@@ -201,7 +201,8 @@ func (r *statusReader) read(ctx context.Context) (status, error) {
 		return now, err
 	}
 	runs, err := history.Load(ctx, r.client)
-	if len(runs) > 0 {
+	// A run is in the history a moment before its progress is on the Lease.
+	if len(runs) > 0 && (holderState != running || runs[0].Outcome != history.Running) {
 		now.LastRun = new(pastRunOf(runs[0], ""))
 	}
 	return now, err

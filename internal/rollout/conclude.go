@@ -178,7 +178,7 @@ func describeOpen(open step.Renewals, uncordoned bool) (sentences []string) {
 	}
 	say("Cordoned until a run finds it healthy: %s.", cordoned)
 	say("Back in service, with nothing terminated: %s.", func(n *step.Renewal) bool { return uncordoned && !cordoned(n) })
-	say("Detached from its group until an apply finishes it: %s.", func(n *step.Renewal) bool { return n.Seen.State == step.Surplus && !n.Seen.Grows })
+	say("Outside its Auto Scaling group, and billed, until an apply replaces it: %s.", func(n *step.Renewal) bool { return n.Seen.State == step.Surplus && !n.Seen.Grows })
 	say("Its group is one instance larger until an apply finishes it: %s.", (*step.Renewal).HasGrownPool)
 	return sentences
 }

@@ -99,9 +99,28 @@ func (r *Rollout) findRollback(ctx context.Context, roll *step.Roll, s *Status, 
 		s.Rollback = rollback
 		s.Findings.add(GoesBack, rollback.problem(names))
 	case asked:
-		s.Findings.add(UnusedArgument, r.unusedRollback("names a run of which no selected node is out of date", "Revert the change that it has rolled out"))
+		s.Findings.add(UnusedArgument, r.notReverted())
+		s.revertible = rollback.Of
+	case failed:
+		s.revertible = rollback.Of
 	}
 	return nil
+}
+
+func (r *Rollout) notReverted() wait.Problem {
+	return r.unusedRollback("names a run of which no selected node is out of date", "Revert the change that it has rolled out")
+}
+
+// foreseeRevert is for a plan that cannot see a change which the same apply makes to a launch template, a NodePool or a DaemonSet.
+func (r *Rollout) foreseeRevert(p *Plan) {
+	if p.revertible == "" || r.Paused {
+		return
+	}
+	p.Findings = slices.DeleteFunc(slices.Clone(p.Findings), func(found Finding) bool { return found.Problem == r.notReverted() })
+	p.Findings.add(MayGoBack, wait.Problem{
+		Code: "rollback", Object: "This run", Cause: "goes back on run " + p.revertible + ", if the same apply reverts what that has rolled out",
+		Remedy: "It then replaces that run's nodes first, and no window, soak or firing alarm holds that up. A revert needs no accept_failure.",
+	})
 }
 
 // findAbandoned is findRollback for a guard, which knows its bad nodes by their group.

@@ -37,8 +37,11 @@ const (
 	// Expected is a delay that a rule has asked for.
 	Expected
 	OpenRecord
-	// GoesBack says that the run is a rollback, and Skipped why it leaves a node that would otherwise have stopped it.
+	// GoesBack says that the run is a rollback.
 	GoesBack
+	// MayGoBack is GoesBack for a plan that cannot see whether the same apply reverts the target.
+	MayGoBack
+	// Skipped says why it leaves a node that would otherwise have stopped it.
 	Skipped
 	// UnusedArgument is well formed, and probably not what was meant.
 	UnusedArgument

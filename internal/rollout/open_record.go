@@ -62,7 +62,7 @@ func (o RecordStatus) Problem() wait.Problem {
 	default:
 		problem.Cause = "did not finish"
 	}
-	problem.Remedy = "No other node is taken until its gates pass. " + record.AcceptRemedy(o.ID)
+	problem.Remedy = "Revert or correct the cause, and apply. No other node is taken until its gates pass. " + record.AcceptRemedy(o.ID)
 	switch {
 	case o.Intent == Accept:
 		problem.Code, problem.Remedy = "record_accepted", "accept_failure closes it, whatever its gates say."

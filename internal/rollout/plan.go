@@ -88,6 +88,7 @@ func (r *Rollout) plan(ctx context.Context, roll *step.Roll, options PlanOptions
 		p.Nodes = slices.Clone(p.Outdated)
 	case AllSelected:
 		p.Nodes = slices.Clone(p.Selected)
+		r.foreseeRevert(p)
 	}
 	if r.Paused {
 		return r.checkVersion(ctx, roll.Cluster.Client, p)

@@ -33,6 +33,8 @@ type Status struct {
 	groups  map[string]*forecast.Group
 	stored  record.Stored
 	network networkChange
+	// revertible is the id of the run that a revert would go back on.
+	revertible string
 	// unreadable are the records that cannot be read, and skipped the nodes that are out of date and that no run takes for now.
 	unreadable         wait.Problems
 	skipped            []selection.Node

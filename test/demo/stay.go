@@ -30,10 +30,17 @@ To patch the nodes, put one of these AMIs into terraform.tfvars, and run terrafo
 
   %s  what they run now
   %s  a good patch
-  %s  one whose nodes never turn Ready
+  %s  one whose nodes never turn Ready; local_override.tf gives up on them after a minute
 
 To AWS this is the EKS cluster prod. It has a load balancer, and its CNI leaks network interfaces.
-To tear it down, add a guard to main.tf, as docs/guides/teardown.md says. Ctrl-C here removes everything.
+To tear it down, add this to main.tf, apply, and run KUBECYCLE_ALLOW_TEARDOWN=prod terraform destroy:
+
+  resource "kubecycle_eks_teardown_guard" "this" {
+    cluster_name = "prod"
+    depends_on   = [aws_autoscaling_group.nodes]
+  }
+
+Ctrl-C here removes everything.
 `
 
 // stayUp hands the cluster to the user until Ctrl-C.

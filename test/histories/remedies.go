@@ -36,9 +36,9 @@ func Remedies() []Remedy {
 		{"on-call", "A node that an earlier apply renewed, and that has no record | Fix the image, and replace that node", (*operator).replaceEarlierNode},
 		{"on-call", "A replacement is not coming, as after a scale-in | Add a node, or accept the record", (*operator).acceptMissingNode},
 		{"on-call", "A workload, a budget or a protection | Fix it", (*operator).removeBudget},
-		{"on-call", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
-		{"on-call", "So may one that a rollout waits for and another replaces", (*operator).replacedWhatAnotherAwaited},
-		{"on-call", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
+		{"limits", "A node with two faults, each of which another rollout repairs, may take two applies", (*operator).hadTwoFaults},
+		{"limits", "So may one that a rollout waits for and another replaces", (*operator).replacedWhatAnotherAwaited},
+		{"limits", "Each apply repairs one of a record's replacements", (*operator).hasAnotherOldReplacement},
 	}
 }
 

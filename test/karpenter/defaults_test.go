@@ -39,7 +39,7 @@ func TestConsolidationLeavesTheOldNodeOfAnOpenRecord(t *testing.T) {
 	})
 	roll := drifted()
 	roll.GateTimeout = 4 * labtest.Brief
-	require.ErrorContains(t, c.ApplyRoll(roll), "did not pass its checks")
+	require.ErrorContains(t, c.ApplyRoll(roll), "did not pass its gates")
 	require.Empty(t, c.PlanRoll(roll).Cordoned)
 	time.Sleep(consolidationActs)
 	require.Equal(t, web, c.PodNames("app=web"))

@@ -37,10 +37,11 @@ func TestExamplesFirstRollFailsAtTheCanaryGoesBackAndThenPasses(t *testing.T) {
 
 	override := filepath.Join(dir, "override.tf")
 	c.Must(os.WriteFile(override, []byte(`resource "kubecycle_node_rollout" "nodes" { gate_timeout = "10s" }`), 0o600))
-	requirePhrases(t, tf.Fails("apply", "-auto-approve", "-var=image_id="+lab.Broken.ID), "did not pass its checks", "is not Ready")
+	requirePhrases(t, tf.Fails("apply", "-auto-approve", "-var=image_id="+lab.Broken.ID), "did not pass its gates", "is not Ready")
 	require.Equal(t, web, c.PodNames("app=web"))
 
 	c.Must(os.WriteFile(override, []byte(`resource "kubecycle_node_rollout" "nodes" { soak = "0s" }`), 0o600))
+	require.Contains(t, tf.Plan("-var=image_id="+lab.Containerd.ID), "With a revert, the roll is a rollback")
 	tf.Apply("-var=image_id=" + lab.Containerd.ID)
 	require.Equal(t, map[string]int{lab.Containerd.Runtime: 2}, c.Runtimes())
 

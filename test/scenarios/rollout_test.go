@@ -97,7 +97,7 @@ resource "kubecycle_node_rollout" "this" {
 
 	tf.Configure(configuration(2))
 	requirePhrases(t, tf.Plan("-out=plan"), "Up to 1 node planned for renewal by auto_scaling (blue)", "by auto_scaling (green)",
-		"The other selected nodes count too")
+		"may put these out of date")
 	for _, group := range []string{"blue", "green"} {
 		c.Must(c.SetImage(t.Context(), group, lab.Containerd2))
 	}

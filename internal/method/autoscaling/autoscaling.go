@@ -79,8 +79,8 @@ func (m Method) Procedure() step.Procedure {
 	procedure.RemoveSurge = m.removeSurge
 	procedure.Marks.Surge = []drain.Mark{drain.Keep}
 	procedure.Marks.Replacement = procedure.Marks.Surge
-	procedure.Remedy = "If the launch template is at fault, fix it and apply again: that replaces the instance before any other. " +
-		"If the fault lies elsewhere, fix it and terminate that instance."
+	procedure.Remedy = "If the launch template is at fault, revert or correct it and apply again: that replaces the new node first. " +
+		"If the fault lies elsewhere, fix that and apply again. If the new node cannot recover, terminate its instance."
 	return procedure
 }
 

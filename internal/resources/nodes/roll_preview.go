@@ -15,6 +15,7 @@ import (
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/clients"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/resources/tf"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout"
+	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/selection"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/rollout/step"
 	"github.com/kubecycle/terraform-provider-kubecycle/internal/wait"
 )
@@ -36,7 +37,9 @@ var sections = []struct {
 	kinds []rollout.Kind
 }{
 	{"The roll is a rollback", []rollout.Kind{rollout.GoesBack}},
-	{"A selector matches nothing", []rollout.Kind{rollout.NoMatch, rollout.UnusedArgument}},
+	{"With a revert, the roll is a rollback", []rollout.Kind{rollout.MayGoBack}},
+	{"A selector matches nothing", []rollout.Kind{rollout.NoMatch}},
+	{"An argument does nothing", []rollout.Kind{rollout.UnusedArgument}},
 	{"The roll has no criterion", []rollout.Kind{rollout.NoCriterion}},
 	{"The API server does not allow the wanted kubelet version", []rollout.Kind{rollout.VersionSkew}},
 	{"Some nodes stay out of date", []rollout.Kind{rollout.LeftOut}},
@@ -44,7 +47,7 @@ var sections = []struct {
 	{"The plan found reasons to refuse to start the roll", []rollout.Kind{rollout.StopRequested, rollout.Refusal, rollout.NoRoom}},
 	{"The roll will skip nodes that are blocked", []rollout.Kind{rollout.Skipped}},
 	{"The plan found gates that do not pass", []rollout.Kind{rollout.UnmetGate}},
-	{"These were broken before the roll", []rollout.Kind{rollout.AlreadyBroken}},
+	{"These are broken already", []rollout.Kind{rollout.AlreadyBroken}},
 	{"The plan found a reason to stop before the last node", []rollout.Kind{rollout.LastNodeRefused}},
 	{"Drains may be held up", []rollout.Kind{rollout.Delay, rollout.NoRoomYet, rollout.Expected}},
 	{"The roll causes downtime", []rollout.Kind{rollout.Downtime}},
@@ -109,12 +112,12 @@ func (w rollWarnings) warnOfRecords(status *rollout.Status, diags *diag.Diagnost
 }
 
 func (w rollWarnings) warnOfNodes(plan *rollout.Plan, diags *diag.Diagnostics) {
-	detail := "No node was out of date yet."
-	if pending := plan.Pending(); len(pending) > 0 {
+	detail, pending := "No node is out of date yet.", plan.Pending()
+	if len(pending) > 0 {
 		detail = "These were out of date:\n" + wait.Lines(tf.Describe(pending))
 	}
-	if len(plan.Nodes) > len(plan.Outdated) {
-		detail += "\nThe other selected nodes count too, since the same apply can mark them out of date. It renews none that joins after it begins."
+	if others := slices.DeleteFunc(selection.Names(plan.Nodes), func(name string) bool { return pending[name] != "" }); len(others) > 0 {
+		detail += "\nWhatever else this apply changes may put these out of date: " + wait.Names(others) + "."
 	}
 	if w.arguments.mayHaveWindows() && plan.Rollback == nil {
 		detail += "\nA node is started only while one of the windows is open."

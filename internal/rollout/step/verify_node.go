@@ -12,7 +12,7 @@ import (
 const verifyNode Name = "verify-node"
 
 const (
-	failedChecks = "The renewal of %s did not pass its checks"
+	failedChecks = "The renewal of %s did not pass its gates"
 	// mostReclaimed is how many of one node's replacements may go silent in their soak and be taken for spot reclaims.
 	mostReclaimed = 2
 )
