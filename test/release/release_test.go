@@ -50,8 +50,8 @@ func tool(t *testing.T, environment, name string) string {
 
 func plugins(home string) string { return filepath.Join(home, ".terraform.d", "plugins") }
 
-func install(t *testing.T, checkout, home string) {
-	run(t, checkout, nil, "make", "install", "PLUGINS="+plugins(home), "BIN="+home)
+func install(t *testing.T, checkout, version, home string) {
+	run(t, checkout, nil, "make", "install", "VERSION="+version, "PLUGINS="+plugins(home), "BIN="+home)
 }
 
 // readyToMigrate finds the provider only where a CLI looks by itself, under home.
@@ -87,7 +87,7 @@ func rollOnBothCLIs(t *testing.T, home string) {
 
 func TestMakeInstallFromAClone(t *testing.T) {
 	home := t.TempDir()
-	install(t, clone(t), home)
+	install(t, clone(t), "0.3.0", home)
 	rollOnBothCLIs(t, home)
 }
 
@@ -95,7 +95,7 @@ func TestTheUpgradeStepsFinishARollOfTheLastRelease(t *testing.T) {
 	const lastRelease = "518c942"
 	home, old := t.TempDir(), clone(t)
 	run(t, old, nil, "git", "checkout", "--quiet", lastRelease)
-	install(t, old, home)
+	install(t, old, "0.2.0", home)
 	c, tf, configuration := readyToMigrate(t, tool(t, "env", "terraform"), home)
 	grant := func(checkout string) {
 		roles := filepath.Join(checkout, "examples", "permissions")
@@ -108,7 +108,7 @@ func TestTheUpgradeStepsFinishARollOfTheLastRelease(t *testing.T) {
 	halfWay := map[string]int{lab.Docker.Runtime: 1, lab.Containerd.Runtime: 1}
 	require.Equal(t, halfWay, c.Runtimes())
 
-	install(t, clone(t), home)
+	install(t, clone(t), "0.3.0", home)
 	require.Contains(t, tf.Run("init", "-upgrade"), "v0.3.0")
 	require.Contains(t, tf.Fails("apply", "-auto-approve"), "kubecycle-history")
 	require.Equal(t, halfWay, c.Runtimes())
