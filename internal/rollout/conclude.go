@@ -176,9 +176,10 @@ func describeOpen(open step.Renewals, uncordoned bool) (sentences []string) {
 	cordoned := func(n *step.Renewal) bool {
 		return n.KeepsCordon() && n.Seen.Old != nil && drain.Cordon.IsOn(n.Seen.Old.Node)
 	}
+	outsideGroup := func(n *step.Renewal) bool { return n.Seen.State == step.Surplus && !n.Seen.Grows }
 	say("Cordoned until a run finds it healthy: %s.", cordoned)
 	say("Back in service, with nothing terminated: %s.", func(n *step.Renewal) bool { return uncordoned && !cordoned(n) })
-	say("Outside its Auto Scaling group, and billed, until an apply replaces it: %s.", func(n *step.Renewal) bool { return n.Seen.State == step.Surplus && !n.Seen.Grows })
+	say("Outside its Auto Scaling group, and billed, until an apply replaces it: %s.", outsideGroup)
 	say("Its group is one instance larger until an apply finishes it: %s.", (*step.Renewal).HasGrownPool)
 	return sentences
 }

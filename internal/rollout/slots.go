@@ -245,38 +245,3 @@ func (r *run) repair(n *step.Renewal, method Method) {
 	}
 	r.changed = true
 }
-
-// marksPerPass is how many queued nodes one pass marks, so that no drain waits for thousands.
-const marksPerPass = 25
-
-// markNext steers pods away from the nodes that are next, in their order, once no earlier record may need them.
-func (r *run) markNext(ctx context.Context) error {
-	if !r.renewals.Any(func(n *step.Renewal) bool { return n.Phase == step.Working && n.Origin != step.Repair }) {
-		return nil
-	}
-	var refs []kube.NodeRef
-	for _, node := range r.queue {
-		if len(refs) < marksPerPass && !r.marked.Has(node.UID) {
-			refs = append(refs, kube.RefTo(node))
-		}
-	}
-	for _, n := range r.renewals.Where(func(n *step.Renewal) bool { return n.InFlight() && n.Name != "" }) {
-		if r.marked == nil || n.Origin == step.FromQueue && n.Phase == step.Admitting && !r.marked.Has(n.UID) {
-			refs = append(refs, n.NodeRef)
-		}
-	}
-	marks := r.roll.Procedure.Marks
-	err := wait.Each(ctx, refs, func(ctx context.Context, ref kube.NodeRef) error {
-		return r.cluster.EditNode(ctx, ref, marks.Adding(marks.Next...))
-	})
-	if err != nil {
-		return err
-	}
-	if r.marked == nil {
-		r.marked = sets.New[types.UID]()
-	}
-	for _, ref := range refs {
-		r.marked.Insert(ref.UID)
-	}
-	return nil
-}

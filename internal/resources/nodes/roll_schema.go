@@ -74,7 +74,8 @@ func rollAttributes() map[string]schema.Attribute {
 			"Those in flight then finish, the rest stay pending, and apply succeeds with `complete = false`. Defaults to no limit.", tf.ParseTimeout),
 		"skip_blocked_nodes": tf.OptionalFlag("Goes on past a node that is refused, or whose drain times out. That node is put back in service and " +
 			"stays pending. A failed gate, or three timeouts in a row, still stops the roll. Defaults to `false`."),
-		"rollback": tf.OptionalText("The id of a run to [go back on](../guides/on-call.md#go-back), if that has not failed, or if you go to another image than the previous one. "+
+		"rollback": tf.OptionalText("The id of a run to [go back on](../guides/on-call.md#go-back), "+
+			"if that has not failed, or if you go to another image than the previous one. "+
 			"A revert after a failed roll needs none. One that is left in place does nothing.", history.ParseID),
 		"gate_timeout": tf.OptionalText("How long to wait for the gates before a node, again for its replacement or its command, "+
 			"and again for the workloads to recover. "+
